@@ -1,0 +1,1 @@
+"""A module for each capability. Its ``ROWS`` lists what the benchmark command runs."""

@@ -1,0 +1,1 @@
+"""Where work runs: choosing a device, moving arrays, and the runtimes behind them."""

@@ -1,0 +1,123 @@
+"""Arrays in and out: a call takes NumPy, CuPy or torch arrays, and answers in kind."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.devices.gpu import Queue
+from tiepoint.devices.registry import choose_device, open_gpu
+from tiepoint.errors import InputError
+
+
+def _library(value: object) -> str:
+    """Which of "cupy" and "torch" made it, or "". Neither is imported for the asking."""
+    if type(value) is np.ndarray:
+        return ""
+    if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
+        return "cupy"
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return "torch"
+    return ""
+
+
+def as_array(name: str, value: Any) -> Array:
+    """A real NumPy or CuPy array for any array-like, without moving or, if it can be helped, copying it."""
+    library = _library(value)
+    if library == "torch":
+        value = value.detach()
+        value = value.float() if str(value.dtype) == "torch.bfloat16" else value
+        if value.is_cuda:
+            choose_device("cuda")  # says what to install if CuPy is missing
+            array = sys.modules["cupy"].from_dlpack(value)
+        else:
+            array = value.cpu().numpy()
+    elif library == "cupy":
+        array = value
+    else:
+        try:
+            array = np.asarray(value)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{name} must be an array of numbers: {error}") from error
+    if array.dtype.kind not in "buif":
+        raise InputError(
+            f"{name} must be an array of real numbers, not {type(value).__name__} of {array.dtype}"
+        )
+    return array
+
+
+def to_host(value: Any) -> NDArray[Any]:
+    """A NumPy array for any array-like, downloaded if it must be."""
+    array = as_array("the array", value) if _library(value) else np.asarray(value)
+    return array if isinstance(array, np.ndarray) else np.asarray(array.get())
+
+
+def array_module(array: Array) -> Any:
+    """NumPy or CuPy, whichever made the array."""
+    return np if isinstance(array, np.ndarray) else sys.modules["cupy"]
+
+
+def contiguous(array: Array, dtype: DTypeLike) -> Array:
+    """The array in C order with the given dtype, where it is: itself if it is so already."""
+    if array.dtype == dtype and array.flags.c_contiguous:
+        return array
+    if not isinstance(array, np.ndarray):
+        with array.device:
+            return array.astype(dtype, order="C")
+    # Values too large for the dtype become infinite, which callers report with their place.
+    with np.errstate(over="ignore"):
+        return array.astype(dtype, order="C")
+
+
+class Call:
+    """One public call: its device, and the kind of array that it answers with.
+
+    The answer is on the GPU if any of `inputs` is, and a torch tensor if any of them is.
+
+    Example:
+        call = Call(device, points)
+        points = contiguous(call.take("points", points), np.float32)
+        if call.gpu is None:
+            return call.give(on_cpu(points))
+        with call.queue() as queue:
+            return call.give(on_gpu(queue, points))
+    """
+
+    __slots__ = ("_arrays_on", "_torch", "device", "gpu", "resident")
+
+    def __init__(self, device: DeviceLike, *inputs: object) -> None:
+        self._arrays_on: int | None = None
+        self._torch = False
+        value: Any
+        for value in inputs:
+            library = _library(value)
+            if library == "torch":
+                self._torch = True
+                self._arrays_on = value.device.index if value.is_cuda else self._arrays_on
+            elif library == "cupy":
+                self._arrays_on = value.data.device_id
+        self.device = choose_device(device, self._arrays_on)
+        self.gpu = None if self.device.kind == "cpu" else open_gpu(self.device)
+        self.resident = self.device.kind == "cuda" and self.device.index == self._arrays_on
+
+    def take(self, name: str, value: Any) -> Array:
+        """An input as a CuPy array if it is on the call's device already, else as a NumPy array."""
+        array = as_array(name, value)
+        if isinstance(array, np.ndarray) or (self.resident and array.data.device_id == self._arrays_on):
+            return array
+        return array.get()
+
+    def queue(self) -> Queue:
+        """A queue on the call's GPU, for a ``with`` block."""
+        assert self.gpu is not None
+        return self.gpu.queue(self.resident)
+
+    def give(self, array: Array) -> Array:
+        """A NumPy array, or one from `Queue.export`, as the caller's kind of array."""
+        if self._arrays_on is not None and isinstance(array, np.ndarray):
+            cupy = sys.modules["cupy"]
+            with cupy.cuda.Device(self._arrays_on):
+                array = cupy.asarray(array)
+        return sys.modules["torch"].from_dlpack(array) if self._torch else array

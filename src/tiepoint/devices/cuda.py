@@ -1,0 +1,185 @@
+"""The CUDA runtime: CuPy for NVRTC, memory pools, streams and graphs."""
+
+from collections.abc import Callable, Sequence
+from types import TracebackType
+from typing import Any, Self
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+from numpy.typing import NDArray
+
+from tiepoint.devices.device import Array, Device
+from tiepoint.devices.gpu import Argument, Buffer, Field, Gpu, Queue, size_class
+from tiepoint.devices.program import CUDA_OPTIONS, Program
+from tiepoint.errors import DeviceError
+
+# Pinned memory is taken from the system for good, so larger transfers go without it.
+_LARGEST_STAGED = 64 << 20
+# An upload goes in pieces, so that the host's copy of one overlaps the transfer of the last.
+_UPLOAD_PIECE = 1 << 20
+_OUT_OF_MEMORY = (cupy.cuda.memory.OutOfMemoryError, runtime.CUDARuntimeError)
+
+
+def find_devices() -> list[Device]:
+    """The CUDA devices, or DeviceError with the reason why there are none."""
+    try:
+        count = runtime.getDeviceCount()
+        names = [runtime.getDeviceProperties(index)["name"].decode() for index in range(count)]
+    except RuntimeError as error:
+        raise DeviceError(
+            f"CuPy finds no GPU ({error}); install an NVIDIA driver that is as new as CuPy's CUDA version"
+        ) from error
+    try:
+        cupy.cuda.nvrtc.getVersion()
+    except (RuntimeError, OSError) as error:
+        raise DeviceError(
+            "CuPy finds no NVRTC; install tiepoint's extra cuda13 or cuda12, which brings it"
+        ) from error
+    return [Device("cuda", index, name) for index, name in enumerate(names)]
+
+
+class CudaGpu(Gpu):
+    """An NVIDIA GPU."""
+
+    def __init__(self, device: Device) -> None:
+        properties = runtime.getDeviceProperties(device.index)
+        self.device = device
+        self.compute_units = properties["multiProcessorCount"]
+        self.memory = properties["totalGlobalMem"]
+        self.tensor_cores = properties["major"] >= 8
+        self._modules: dict[Program, Any] = {}
+        self.kernels: dict[tuple[Program, str], Any] = {}
+
+    def queue(self, resident: bool = False) -> Queue:
+        return CudaQueue(self, resident)
+
+    def reserve(self, nbytes: int) -> Buffer:
+        try:
+            with cupy.cuda.Device(self.device.index):
+                return cupy.cuda.MemoryPointer(cupy.cuda.Memory(max(nbytes, 1)), 0)
+        except _OUT_OF_MEMORY as error:
+            raise self.out_of_memory(nbytes) from error
+
+    def load(self, program: Program, kernel: str) -> Any:
+        """Compile a kernel, or take it from CuPy's cache on disk."""
+        if program not in self._modules:
+            self._modules[program] = cupy.RawModule(code=program.source(), options=CUDA_OPTIONS)
+        function = self.kernels[program, kernel] = self._modules[program].get_function(kernel).kernel
+        return function
+
+
+class CudaQueue(Queue):
+    """Work on the caller's current CuPy stream."""
+
+    gpu: CudaGpu
+
+    def __init__(self, gpu: CudaGpu, resident: bool) -> None:
+        self.gpu = gpu
+        self._resident = resident
+        self._stream = cupy.cuda.get_current_stream(gpu.device.index)
+        self._busy = False
+        self._in_flight: list[Any] = []
+
+    def __enter__(self) -> Self:
+        self._callers_device = runtime.getDevice()
+        runtime.setDevice(self.gpu.device.index)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        try:
+            self.wait()
+        finally:
+            if self._callers_device != self.gpu.device.index:
+                runtime.setDevice(self._callers_device)
+
+    def allocate(self, nbytes: int) -> Buffer:
+        try:
+            return cupy.cuda.alloc(size_class(nbytes))
+        except _OUT_OF_MEMORY as error:
+            raise self.gpu.out_of_memory(nbytes) from error
+
+    def _transfer(self, target: int, source: int, nbytes: int) -> None:
+        runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, self._stream.ptr)
+        self._busy = True
+
+    def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
+        nbytes, target = array.nbytes, buffer.ptr + offset
+        if not nbytes:
+            return
+        if not isinstance(array, np.ndarray):
+            self._transfer(target, array.data.ptr, nbytes)
+        elif nbytes > _LARGEST_STAGED:
+            self._transfer(target, array.ctypes.data, nbytes)
+        else:
+            pinned = cupy.cuda.alloc_pinned_memory(nbytes)
+            self._in_flight.append(pinned)
+            staged, source = np.frombuffer(pinned, np.uint8, nbytes), array.reshape(-1).view(np.uint8)
+            for start in range(0, nbytes, _UPLOAD_PIECE):
+                stop = min(start + _UPLOAD_PIECE, nbytes)
+                staged[start:stop] = source[start:stop]
+                self._transfer(target + start, pinned.ptr + start, stop - start)
+
+    def borrow(self, array: Array) -> Buffer:
+        if isinstance(array, np.ndarray) or array.data.ptr % 16:
+            return super().borrow(array)
+        return array.data
+
+    def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
+        self._transfer(target.ptr, source.ptr, nbytes)
+
+    def zero(self, buffer: Buffer, nbytes: int) -> None:
+        runtime.memsetAsync(buffer.ptr, 0, nbytes, self._stream.ptr)
+        self._busy = True
+
+    def launch(
+        self, program: Program, kernel: str, groups: int | tuple[int, ...], items: int, *args: Argument
+    ) -> None:
+        function = self.gpu.kernels.get((program, kernel)) or self.gpu.load(program, kernel)
+        # CuPy passes a Python int as 64 bits, of which an int parameter reads the low half.
+        values = tuple([np.float32(arg) if type(arg) is float else arg for arg in args])
+        function(groups if isinstance(groups, tuple) else (groups,), (items,), values, 0, self._stream)
+        self._busy = True
+
+    def _record(self, enqueue: Callable[[Queue], None]) -> Any:
+        # The caller's stream may be the default one, which cannot be captured.
+        recorder = CudaQueue(self.gpu, self._resident)
+        recorder._stream = cupy.cuda.Stream(non_blocking=True)
+        recorder._stream.begin_capture()
+        try:
+            enqueue(recorder)
+        finally:
+            graph = recorder._stream.end_capture()
+        return graph
+
+    def _play(self, compiled: Any) -> None:
+        compiled.launch(self._stream)
+        self._busy = True
+
+    def read(self, buffer: Buffer, *fields: Field) -> list[NDArray[Any]]:
+        start = min([field.offset for field in fields])
+        stop = max([field.end for field in fields])
+        if stop > _LARGEST_STAGED:
+            arrays = [np.empty(field.shape, field.dtype) for field in fields]
+            for field, array in zip(fields, arrays, strict=True):
+                self._transfer(array.ctypes.data, buffer.ptr + field.offset, array.nbytes)
+            self.wait()
+            return arrays
+        pinned = cupy.cuda.alloc_pinned_memory(max(stop, 1))
+        self._transfer(pinned.ptr + start, buffer.ptr + start, stop - start)
+        self.wait()
+        staged = np.frombuffer(pinned, np.uint8, stop)
+        return [field.view(staged).copy() for field in fields]
+
+    def export(self, buffer: Buffer, *fields: Field) -> Sequence[Array]:
+        if not self._resident:
+            return self.read(buffer, *fields)
+        return [cupy.ndarray(shape, dtype, buffer + offset) for offset, dtype, shape in fields]
+
+    def wait(self) -> None:
+        if self._busy:
+            self._stream.synchronize()
+            self._busy = False
+            self._in_flight.clear()

@@ -1,0 +1,175 @@
+"""The interface that the CUDA and OpenCL runtimes share. Algorithms see a GPU only through it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from types import TracebackType
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tiepoint.devices.device import Array, Device
+from tiepoint.devices.program import Program
+from tiepoint.errors import DeviceError
+
+Buffer = Any
+"""Device memory. It has no views: a kernel takes a whole buffer and, if it must, an offset."""
+
+Argument = Buffer | int | float | np.generic
+"""A kernel's argument. A Python int is passed as int and a float as float; NumPy scalars keep their type."""
+
+_ALIGNMENT = 256
+_LARGEST_SIZE_STEP = 32 << 20
+
+
+def ceil_div(count: int, size: int) -> int:
+    """How many groups of `size` cover `count`."""
+    return -(-count // size)
+
+
+def round_up(count: int, multiple: int) -> int:
+    """The least multiple that is no less than `count`."""
+    return -(-count // multiple) * multiple
+
+
+def size_class(nbytes: int) -> int:
+    """A size to ask of a memory pool. With few distinct sizes, changing shapes do not grow the pool."""
+    if nbytes > _LARGEST_SIZE_STEP:
+        return round_up(nbytes, _LARGEST_SIZE_STEP)
+    return 1 << (max(nbytes, _ALIGNMENT) - 1).bit_length()
+
+
+class Field(NamedTuple):
+    """An array that lies in a buffer, `offset` bytes from its start."""
+
+    offset: int
+    dtype: DTypeLike
+    shape: tuple[int, ...]
+
+    @property
+    def end(self) -> int:
+        """The offset of the first byte after it."""
+        return self.offset + np.dtype(self.dtype).itemsize * math.prod(self.shape)
+
+    def view(self, memory: NDArray[np.uint8]) -> NDArray[Any]:
+        """The array in a host copy of its buffer."""
+        return np.ndarray(self.shape, self.dtype, memory, self.offset)
+
+
+class Recording:
+    """A fixed series of launches on a plan's own buffers, which `Queue.replay` makes cheap to repeat."""
+
+    def __init__(self) -> None:
+        self.used = False
+        self.compiled: Any = None
+
+
+class Queue(ABC):
+    """The ordered work of one call. Leaving its ``with`` block waits for whatever is still running."""
+
+    gpu: "Gpu"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.wait()
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Buffer:
+        """Uninitialised memory from a pool, for this call's scratch or results. It is 256-byte aligned."""
+
+    @abstractmethod
+    def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
+        """Copy a C-contiguous array from the host, or from this device, to `offset` bytes into a buffer."""
+
+    def borrow(self, array: Array) -> Buffer:
+        """A C-contiguous array as a 16-byte aligned buffer to read: its own memory if it can be."""
+        buffer = self.allocate(array.nbytes)
+        self.write(buffer, array)
+        return buffer
+
+    @abstractmethod
+    def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
+        """Copy the start of one buffer to the start of another."""
+
+    @abstractmethod
+    def zero(self, buffer: Buffer, nbytes: int) -> None:
+        """Clear the start of a buffer."""
+
+    @abstractmethod
+    def launch(
+        self, program: Program, kernel: str, groups: int | tuple[int, ...], items: int, *args: Argument
+    ) -> None:
+        """Run a kernel on a grid of work-groups (up to three axes, none empty), each a row of `items`."""
+
+    def replay(self, recording: Recording, enqueue: Callable[["Queue"], None]) -> None:
+        """Do what `enqueue` does: the same launches, copies and clears every time, and nothing else."""
+        if recording.compiled is None:
+            # Recording costs more than a run, so a shape that is seen once does not pay for it.
+            if not recording.used:
+                enqueue(self)
+                recording.used = True
+                return
+            recording.compiled = self._record(enqueue)
+        self._play(recording.compiled)
+
+    @abstractmethod
+    def _record(self, enqueue: Callable[["Queue"], None]) -> Any: ...
+
+    @abstractmethod
+    def _play(self, compiled: Any) -> None: ...
+
+    @abstractmethod
+    def read(self, buffer: Buffer, *fields: Field) -> list[NDArray[Any]]:
+        """Wait, and copy arrays to the host. One transfer spans them all, so keep them close together."""
+
+    def export(self, buffer: Buffer, *fields: Field) -> Sequence[Array]:
+        """Results, from a buffer that came from `allocate` and is not used again.
+
+        They are views of it where the caller's arrays are on this device, else as from `read`.
+        """
+        return self.read(buffer, *fields)
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Wait until everything queued has run."""
+
+
+class Gpu(ABC):
+    """An opened GPU.
+
+    Attributes:
+        device: Its public description.
+        compute_units: How many multiprocessors it has, for sizing grids.
+        memory: Its memory in bytes.
+        tensor_cores: Whether it runs ``mma.sync`` on int8 and float16 with ``cp.async`` (sm_80 and later).
+    """
+
+    device: Device
+    compute_units: int
+    memory: int
+    tensor_cores: bool = False
+
+    @abstractmethod
+    def queue(self, resident: bool = False) -> Queue:
+        """A queue for one call; `resident` says that the caller's arrays are on this device."""
+
+    @abstractmethod
+    def reserve(self, nbytes: int) -> Buffer:
+        """Uninitialised memory for a plan. It goes back to the system, not to a pool, when dropped."""
+
+    def out_of_memory(self, nbytes: int) -> DeviceError:
+        """The error for an allocation that failed."""
+        return out_of_memory(str(self.device), nbytes)
+
+
+def out_of_memory(device: str, nbytes: int) -> DeviceError:
+    """The error for work that needs `nbytes` on a device that cannot give them."""
+    return DeviceError(
+        f"{device} is out of memory: this needs {nbytes / 1e6:,.0f} MB. Use a smaller input (for SIFT, "
+        "upsample=False takes a quarter), free memory with tiepoint.release_memory(), or use another device"
+    )

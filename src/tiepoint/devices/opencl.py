@@ -1,0 +1,176 @@
+"""The OpenCL runtime, on PyOpenCL."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+from pyopencl import tools
+
+from tiepoint.devices.device import Array, Device
+from tiepoint.devices.gpu import Argument, Buffer, Field, Gpu, Queue, size_class
+from tiepoint.devices.program import Program
+from tiepoint.errors import DeviceError
+
+# The pool never shrinks, so larger buffers go without it.
+_LARGEST_POOLED = 64 << 20
+_SCALAR_TYPES: dict[type, Callable[[Any], Any]] = {int: np.int32, bool: np.int32, float: np.float32}
+
+
+def _is_discrete(handle: Any) -> bool:
+    return bool(handle.type & cl.device_type.GPU) and not handle.host_unified_memory
+
+
+@cache
+def _handles() -> list[Any]:
+    """Every OpenCL device: discrete GPUs first, then other GPUs, then the rest."""
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        platforms = []
+    handles = [handle for platform in platforms for handle in platform.get_devices()]
+    return sorted(
+        handles, key=lambda handle: (not _is_discrete(handle), not handle.type & cl.device_type.GPU)
+    )
+
+
+def find_devices() -> list[Device]:
+    """The OpenCL devices, or DeviceError with the reason why there are none."""
+    if not _handles():
+        raise DeviceError(
+            "PyOpenCL finds no device; install your GPU's OpenCL driver, or pocl-opencl-icd to use the CPU"
+        )
+    exact = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+    return [
+        Device("opencl", index, handle.name.strip(), bool(handle.single_fp_config & exact))
+        for index, handle in enumerate(_handles())
+    ]
+
+
+def is_discrete(device: Device) -> bool:
+    """Whether it is a GPU with memory of its own, and so likely to beat the CPU."""
+    return _is_discrete(_handles()[device.index])
+
+
+class OpenClGpu(Gpu):
+    """An OpenCL device, with one in-order command queue that all threads share."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.handle = _handles()[device.index]
+        self.compute_units = self.handle.max_compute_units
+        self.memory = self.handle.global_mem_size
+        self.context = cl.Context([self.handle])
+        self.commands = cl.CommandQueue(self.context)
+        self._allocator = tools.ImmediateAllocator(self.commands)
+        self.pool = tools.MemoryPool(self._allocator)
+        # Arguments are state of a kernel object, so setting them and launching must not interleave.
+        self.lock = threading.Lock()
+        self.kernels: dict[tuple[Program, str], Any] = {}
+        self._programs: dict[Program, Any] = {}
+
+    def queue(self, resident: bool = False) -> Queue:
+        return OpenClQueue(self)
+
+    def reserve(self, nbytes: int) -> Buffer:
+        try:
+            return self._allocator(max(nbytes, 1))
+        except cl.Error as error:
+            raise self.out_of_memory(nbytes) from error
+
+    def load(self, program: Program, kernel: str) -> Any:
+        """A new kernel object, whose program is built on first use."""
+        if program not in self._programs:
+            options = ["-cl-std=CL1.2"]
+            if self.device.bit_exact:
+                options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+            if "cl_nv_compiler_options" in self.handle.extensions:
+                options.append(f"-DNVIDIA_MAJOR={self.handle.compute_capability_major_nv}")
+            # Some drivers log remarks on every build, and PyOpenCL makes a warning of any log.
+            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                self._programs[program] = cl.Program(self.context, program.source()).build(options)
+        return cl.Kernel(self._programs[program], kernel)
+
+
+class OpenClQueue(Queue):
+    """Work on the device's command queue. While it records, commands are collected and not run."""
+
+    gpu: OpenClGpu
+
+    def __init__(self, gpu: OpenClGpu) -> None:
+        self.gpu = gpu
+        self._recorded: list[Callable[[], object]] | None = None
+        self._in_flight: list[Any] = []
+
+    def _submit(self, command: Callable[..., object], *args: Any, **options: Any) -> None:
+        if self._recorded is None:
+            command(self.gpu.commands, *args, **options)
+        else:
+            self._recorded.append(partial(command, self.gpu.commands, *args, **options))
+
+    def allocate(self, nbytes: int) -> Buffer:
+        if nbytes > _LARGEST_POOLED:
+            return self.gpu.reserve(nbytes)
+        try:
+            with self.gpu.lock:
+                return self.gpu.pool.allocate(size_class(nbytes))
+        except cl.Error as error:
+            raise self.gpu.out_of_memory(nbytes) from error
+
+    def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
+        if array.nbytes:
+            # Dropping the event would wait for the transfer.
+            self._in_flight.append(
+                cl.enqueue_copy(self.gpu.commands, buffer, array, dst_offset=offset, is_blocking=False)
+            )
+
+    def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
+        if nbytes:
+            self._submit(cl.enqueue_copy, target, source, byte_count=nbytes)
+
+    def zero(self, buffer: Buffer, nbytes: int) -> None:
+        if nbytes:
+            self._submit(cl.enqueue_fill_buffer, buffer, np.uint8(0), 0, nbytes)
+
+    def launch(
+        self, program: Program, kernel: str, groups: int | tuple[int, ...], items: int, *args: Argument
+    ) -> None:
+        first, *others = groups if isinstance(groups, tuple) else (groups,)
+        with self.gpu.lock:
+            if self._recorded is not None:
+                function = self.gpu.load(program, kernel)  # its own object, which keeps its arguments
+            elif (function := self.gpu.kernels.get((program, kernel))) is None:
+                function = self.gpu.kernels[program, kernel] = self.gpu.load(program, kernel)
+            for position, arg in enumerate(args):
+                convert = _SCALAR_TYPES.get(type(arg))
+                function.set_arg(position, convert(arg) if convert else arg)
+            grid, group = (first * items, *others), (items, *[1] * len(others))
+            self._submit(cl.enqueue_nd_range_kernel, function, grid, group)
+
+    def _record(self, enqueue: Callable[[Queue], None]) -> Any:
+        recorder = OpenClQueue(self.gpu)
+        recorder._recorded = []
+        enqueue(recorder)
+        return recorder._recorded
+
+    def _play(self, compiled: Any) -> None:
+        for command in compiled:
+            command()
+
+    def read(self, buffer: Buffer, *fields: Field) -> list[NDArray[Any]]:
+        arrays = [np.empty(field.shape, field.dtype) for field in fields]
+        self._in_flight += [
+            cl.enqueue_copy(self.gpu.commands, array, buffer, src_offset=field.offset, is_blocking=False)
+            for field, array in zip(fields, arrays, strict=True)
+            if array.nbytes
+        ]
+        self.wait()
+        return arrays
+
+    def wait(self) -> None:
+        self.gpu.commands.finish()
+        self._in_flight.clear()

@@ -1,0 +1,121 @@
+"""Plans own the buffers and recordings for one algorithm, shape and device, and are kept between calls."""
+
+import os
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tiepoint.devices.gpu import Buffer, Gpu, out_of_memory
+from tiepoint.errors import DeviceError
+
+# The plan that was used last is kept whatever its size: a run of large photos needs it most.
+MAX_CACHED_BYTES = 1 << 30
+MAX_CACHED_PLANS = 16
+_CACHE_LINE = 64
+
+
+class Plan:
+    """Memory that outlives a call. Subclasses take it through `reserve`, so that the cache can count it."""
+
+    nbytes = 0
+
+    def reserve(self, gpu: Gpu, nbytes: int) -> Buffer:
+        """Uninitialised device memory that lives as long as the plan."""
+        try:
+            buffer = gpu.reserve(nbytes)
+        except DeviceError:
+            release_memory()
+            try:
+                buffer = gpu.reserve(nbytes)
+            except DeviceError as error:
+                raise gpu.out_of_memory(self.nbytes + nbytes) from error
+        self.nbytes += nbytes
+        return buffer
+
+
+def aligned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An uninitialised array that starts on a cache line, so that vector loads do not straddle two."""
+    nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    try:
+        memory = np.empty(nbytes + _CACHE_LINE, np.uint8)
+    except MemoryError as error:
+        raise out_of_memory("cpu", nbytes) from error
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+
+
+class Workspace(Plan):
+    """The CPU's plan: scratch arrays that only grow. Reuse spares the page faults of fresh memory."""
+
+    def __init__(self) -> None:
+        self._memory: dict[str, NDArray[np.uint8]] = {}
+
+    def array(self, name: str, shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """An uninitialised, aligned array. It shares memory with earlier arrays of the same name."""
+        nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        if name not in self._memory or len(self._memory[name]) < nbytes:
+            self.nbytes -= len(self._memory.pop(name, ()))
+            self._memory[name] = aligned_empty(nbytes, np.uint8)
+            self.nbytes += nbytes
+        return np.ndarray(shape, dtype, self._memory[name])
+
+
+P = TypeVar("P", bound=Plan)
+
+# Idle plans, the longest unused first.
+_idle: list[tuple[Hashable, Any]] = []
+_inherited: list[object] = []
+_lock = threading.Lock()
+
+
+class checkout(Generic[P]):
+    """Lends the plan for `key` to a ``with`` block, making one if none is idle.
+
+    A lent plan is out of the cache, so threads never share one. On a GPU, the block must wait for its
+    queue before it ends.
+    """
+
+    __slots__ = ("_key", "_make", "_plan")
+
+    def __init__(self, key: Hashable, make: Callable[[], P]) -> None:
+        self._key, self._make = key, make
+
+    def __enter__(self) -> P:
+        with _lock:
+            found = next((at for at in reversed(range(len(_idle))) if _idle[at][0] == self._key), None)
+            plan: P | None = None if found is None else _idle.pop(found)[1]
+        self._plan = self._make() if plan is None else plan
+        return self._plan
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not None:
+            return  # its state is unknown, and work may still be queued on it
+        with _lock:
+            _idle.append((self._key, self._plan))
+            while len(_idle) > MAX_CACHED_PLANS or (len(_idle) > 1 and cached_bytes() > MAX_CACHED_BYTES):
+                del _idle[0]
+
+
+def cached_bytes() -> int:
+    """The memory of all idle plans."""
+    return sum([plan.nbytes for _, plan in _idle])
+
+
+def release_memory() -> None:
+    """Free the working memory that tiepoint keeps between calls, on every device. Results stay valid."""
+    with _lock:
+        _idle.clear()
+
+
+def _disown_plans() -> None:
+    """A forked child must not free its parent's device memory."""
+    global _lock
+    _lock = threading.Lock()
+    _inherited.extend(_idle)
+    _idle.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_plans)

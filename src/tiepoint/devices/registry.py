@@ -1,0 +1,129 @@
+"""Finding devices, and turning a ``device=`` into one."""
+
+import importlib
+import os
+import platform
+import re
+import threading
+from functools import cache
+
+from tiepoint.devices.device import Device, DeviceLike
+from tiepoint.devices.gpu import Gpu
+from tiepoint.errors import DeviceError, InputError
+
+CPU = Device("cpu", 0, platform.machine())
+
+_INSTALL = {
+    "cuda": "CuPy cannot be imported ({}); with an NVIDIA GPU, install the extra for your driver's CUDA "
+    "version: pip install 'tiepoint[cuda13]' or 'tiepoint[cuda12]'",
+    "opencl": "PyOpenCL cannot be imported ({}); install the extra: pip install 'tiepoint[opencl]'",
+}
+_FORKED = "its driver was started before this process forked; start workers with the 'spawn' method"
+
+# For each runtime that was probed, its devices or the reason why it has none.
+_found: dict[str, list[Device] | str] = {}
+_opened: dict[str, Gpu] = {}
+_inherited: list[Gpu] = []
+_lock = threading.Lock()
+
+
+def _probe(kind: str) -> list[Device] | str:
+    if kind not in _found:
+        try:
+            _found[kind] = importlib.import_module(f"tiepoint.devices.{kind}").find_devices()
+        except ImportError as error:
+            _found[kind] = _INSTALL[kind].format(str(error).strip().partition("\n")[0])
+        except DeviceError as error:
+            _found[kind] = str(error)
+    return _found[kind]
+
+
+def _usable(kind: str) -> list[Device]:
+    found = _probe(kind)
+    return [] if isinstance(found, str) else found
+
+
+def available_devices() -> list[Device]:
+    """Every device that can be used, the CPU first. ``str(device)`` is a valid ``device=``.
+
+    Example:
+        >>> str(available_devices()[0])
+        'cpu'
+    """
+    return [CPU, *_usable("cuda"), *_usable("opencl")]
+
+
+def missing_devices() -> dict[str, str]:
+    """For each kind of device that cannot be used, the reason and what to install."""
+    return {kind: found for kind in _INSTALL if isinstance(found := _probe(kind), str)}
+
+
+@cache
+def _fastest() -> Device:
+    if cuda := _usable("cuda"):
+        return cuda[0]
+    if devices := _usable("opencl"):
+        from tiepoint.devices.opencl import is_discrete
+
+        if is_discrete(devices[0]):
+            return devices[0]
+    return CPU
+
+
+@cache
+def _named(name: str) -> Device:
+    parsed = re.fullmatch(r"(cpu|cuda|opencl)(?::(\d+))?", name.strip().lower())
+    if not parsed:
+        raise InputError(f"unknown device {name!r}; use 'auto', 'cpu', 'cuda[:n]' or 'opencl[:n]'")
+    kind, index = parsed[1], int(parsed[2] or 0)
+    found = [CPU] if kind == "cpu" else _probe(kind)
+    if isinstance(found, str):
+        raise DeviceError(f"{name} cannot be used: {found}")
+    if index >= len(found):
+        raise DeviceError(f"there is no {name}; use one of {', '.join(map(str, available_devices()))}")
+    return found[index]
+
+
+def choose_device(device: DeviceLike, arrays_on: int | None = None) -> Device:
+    """The device that ``device=`` means, for arrays on the host or on CUDA device `arrays_on`."""
+    name = str(device)
+    if name == "auto":
+        name = f"cuda:{arrays_on}" if arrays_on is not None else os.environ.get("TIEPOINT_DEVICE") or "auto"
+    elif name == "cuda" and arrays_on:
+        name = f"cuda:{arrays_on}"
+    return _fastest() if name == "auto" else _named(name)
+
+
+def open_gpu(device: Device) -> Gpu:
+    """The runtime of a GPU, started on first use."""
+    name = str(device)
+    if name not in _opened:
+        with _lock:
+            if name not in _opened:
+                _opened[name] = _start(device)
+    return _opened[name]
+
+
+def _start(device: Device) -> Gpu:
+    if device.kind == "cuda":
+        from tiepoint.devices.cuda import CudaGpu
+
+        return CudaGpu(device)
+    from tiepoint.devices.opencl import OpenClGpu
+
+    return OpenClGpu(device)
+
+
+def _disown_drivers() -> None:
+    """A driver's threads do not survive a fork: using it in the child, or closing it, would hang."""
+    global _lock
+    _lock = threading.Lock()
+    _found.update({kind: _FORKED for kind, found in _found.items() if not isinstance(found, str)})
+    _inherited.extend(_opened.values())
+    _opened.clear()
+    _fastest.cache_clear()
+    _named.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_drivers)

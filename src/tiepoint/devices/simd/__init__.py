@@ -1,0 +1,84 @@
+"""Explicit SIMD for Numba kernels, as LLVM vectors.
+
+A vector has any number of lanes, given as a literal or a global, never an expression. LLVM splits one
+that is wider than a register, which is how loops are unrolled here. Vectors take Python's arithmetic,
+bitwise and comparison operators, and ``vector[lane]``. A scalar operand is converted to the vector's type
+and repeated. Comparisons give masks, for `select` and `mask_bits`. The lane-wise functions also take
+plain scalars, so that one formula serves both.
+"""
+
+from tiepoint.devices.simd.arithmetic import (
+    absolute,
+    add_saturated,
+    dot_bytes,
+    dot_shorts,
+    floor,
+    fma,
+    maximum,
+    minimum,
+    popcount,
+    rint,
+    select,
+    sqrt,
+    subtract_saturated,
+    trailing_zeros,
+)
+from tiepoint.devices.simd.lanes import (
+    convert,
+    evens,
+    interleave,
+    join,
+    lane_numbers,
+    lane_range,
+    largest,
+    mask_bits,
+    odds,
+    reinterpret,
+    smallest,
+    splat,
+    total,
+)
+from tiepoint.devices.simd.memory import gather, gather_pairs, load, load_one, prefetch, store, store_one
+from tiepoint.devices.simd.vector import FLOAT_LANES, HAS_VECTOR_POPCOUNT, HAS_VNNI, REGISTER_BYTES, Vector
+
+__all__ = [
+    "FLOAT_LANES",
+    "HAS_VECTOR_POPCOUNT",
+    "HAS_VNNI",
+    "REGISTER_BYTES",
+    "Vector",
+    "absolute",
+    "add_saturated",
+    "convert",
+    "dot_bytes",
+    "dot_shorts",
+    "evens",
+    "floor",
+    "fma",
+    "gather",
+    "gather_pairs",
+    "interleave",
+    "join",
+    "lane_numbers",
+    "lane_range",
+    "largest",
+    "load",
+    "load_one",
+    "mask_bits",
+    "maximum",
+    "minimum",
+    "odds",
+    "popcount",
+    "prefetch",
+    "reinterpret",
+    "rint",
+    "select",
+    "smallest",
+    "splat",
+    "sqrt",
+    "store",
+    "store_one",
+    "subtract_saturated",
+    "total",
+    "trailing_zeros",
+]

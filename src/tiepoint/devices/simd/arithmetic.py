@@ -1,0 +1,248 @@
+"""Lane-wise arithmetic. Every float operation is rounded once, as IEEE 754 has it and the GPUs do."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from llvmlite.binding import llvm_version_info
+from numba import types
+from numba.core.imputils import lower_builtin
+from numba.core.typing.templates import AbstractTemplate, infer_global
+
+from tiepoint.devices.simd.vector import (
+    FEATURES,
+    HAS_VNNI,
+    INT32,
+    REGISTER_BYTES,
+    VectorType,
+    call_llvm,
+    coerce,
+    family,
+    operation,
+    shaped_like,
+    shuffle,
+)
+
+Emitter = Callable[..., Any]
+"""Takes LLVM's builder, the operands' `family` and the operands."""
+
+
+def _common_type(*operands: Any) -> Any:
+    """The vector type among the operands, or else the first one's type; None if vectors differ."""
+    vectors = {operand for operand in operands if isinstance(operand, VectorType)}
+    if len(vectors) > 1:
+        return None
+    return vectors.pop() if vectors else types.unliteral(operands[0])
+
+
+def _generator(emit: Emitter) -> Callable[..., Any]:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        common = _common_type(*signature.args)
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, family(common), *(coerce(context, builder, *pair, common) for pair in pairs))
+
+    return generate
+
+
+def _lanewise(emit: Emitter, *operands: Any) -> Any:
+    common = _common_type(*operands)
+    return None if common is None else (common(*operands), _generator(emit))
+
+
+def _intrinsic(name: str) -> Emitter:
+    """An LLVM intrinsic; braces in its name stand for the family."""
+    return lambda builder, kind, *values: call_llvm(builder, name.format(kind), values[0].type, values)
+
+
+def _instruction(integer: str, **others: str) -> Emitter:
+    return lambda builder, kind, *values: getattr(builder, others.get(kind, integer))(*values)
+
+
+def _comparison(symbol: str) -> Emitter:
+    methods = {"f": "fcmp_ordered", "s": "icmp_signed", "u": "icmp_unsigned"}
+    return lambda builder, kind, a, b: getattr(builder, methods[kind])(symbol, a, b)
+
+
+def _choice(symbol: str) -> Emitter:
+    return lambda builder, kind, a, b: builder.select(_comparison(symbol)(builder, kind, a, b), a, b)
+
+
+ADD, SMALLER, LARGER = _instruction("add", f="fadd"), _choice("<"), _choice(">")
+
+
+def _define_operator(function: Any, emit: Emitter, *, compares: bool = False, arity: int = 2) -> None:
+    # A typing template, because `overload` would compile a function for every pair of types.
+    def generic(self: Any, operands: Any, keywords: Any) -> Any:
+        common = _common_type(*operands)
+        if not isinstance(common, VectorType):
+            return None
+        return (shaped_like(common, types.boolean) if compares else common)(*map(types.unliteral, operands))
+
+    infer_global(function)(type("VectorOperator", (AbstractTemplate,), {"generic": generic}))
+    mixed = [(VectorType, types.Number), (types.Number, VectorType)] if arity == 2 else []
+    for operands in [(VectorType,) * arity, *mixed]:
+        lower_builtin(function, *operands)(_generator(emit))
+
+
+for _name, _emit in {
+    "add": ADD,
+    "sub": _instruction("sub", f="fsub"),
+    "mul": _instruction("mul", f="fmul"),
+    "truediv": _instruction("fdiv"),
+    "and": _instruction("and_"),
+    "or": _instruction("or_"),
+    "xor": _instruction("xor"),
+    "lshift": _instruction("shl"),
+    "rshift": _instruction("ashr", u="lshr"),
+}.items():
+    _define_operator(getattr(operator, f"__{_name}__"), _emit)
+    _define_operator(getattr(operator, f"__i{_name}__"), _emit)
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _define_operator(getattr(operator, _name), _comparison(_symbol), compares=True)
+_define_operator(operator.neg, _instruction("neg", f="fneg"), arity=1)
+_define_operator(operator.invert, _instruction("not_"), arity=1)
+
+
+@operation
+def minimum(typing: Any, a: Any, b: Any) -> Any:
+    """``a if a < b else b``."""
+    return _lanewise(SMALLER, a, b)
+
+
+@operation
+def maximum(typing: Any, a: Any, b: Any) -> Any:
+    """``a if a > b else b``."""
+    return _lanewise(LARGER, a, b)
+
+
+@operation
+def select(typing: Any, mask: Any, a: Any, b: Any) -> Any:
+    """``a if mask else b``."""
+    result = _common_type(a, b)
+    result = result if isinstance(result, VectorType) else shaped_like(mask, result)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        choices = (coerce(context, builder, values[at], signature.args[at], result) for at in (1, 2))
+        return builder.select(values[0], *choices)
+
+    return result(mask, a, b), generate
+
+
+@operation
+def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c``, rounded once."""
+    return _lanewise(_intrinsic("llvm.fma"), a, b, c)
+
+
+@operation
+def sqrt(typing: Any, value: Any) -> Any:
+    """The square root."""
+    return _lanewise(_intrinsic("llvm.sqrt"), value)
+
+
+@operation
+def floor(typing: Any, value: Any) -> Any:
+    """The whole number below, still a float."""
+    return _lanewise(_intrinsic("llvm.floor"), value)
+
+
+@operation
+def rint(typing: Any, value: Any) -> Any:
+    """The nearest whole number, halves going to the even one, still a float."""
+    return _lanewise(_intrinsic("llvm.rint"), value)
+
+
+@operation
+def absolute(typing: Any, value: Any) -> Any:
+    """The magnitude of a float or signed integer."""
+    if family(value) == "f":
+        return _lanewise(_intrinsic("llvm.fabs"), value)
+    return _lanewise(lambda builder, kind, a: LARGER(builder, kind, a, builder.neg(a)), value)
+
+
+@operation
+def add_saturated(typing: Any, a: Any, b: Any) -> Any:
+    """``a + b``, held to the range of the integer type."""
+    return _lanewise(_intrinsic("llvm.{}add.sat"), a, b)
+
+
+@operation
+def subtract_saturated(typing: Any, a: Any, b: Any) -> Any:
+    """``a - b``, held to the range of the integer type."""
+    return _lanewise(_intrinsic("llvm.{}sub.sat"), a, b)
+
+
+@operation
+def popcount(typing: Any, value: Any) -> Any:
+    """The number of set bits."""
+    return _lanewise(_intrinsic("llvm.ctpop"), value)
+
+
+@operation
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """The place of the lowest set bit of a scalar that is not zero."""
+    return _lanewise(lambda builder, kind, a: builder.cttz(a, ir.IntType(1)(1)), bits)
+
+
+def _by_register(builder: Any, name: str, element_bits: int, sums: Any, a: Any, b: Any) -> Any:
+    """Emit an x86 dot product for each register of int32 lanes; `sums` is None if it does not add."""
+    lanes = REGISTER_BYTES // 4
+    packed = ir.VectorType(ir.IntType(element_bits), REGISTER_BYTES * 8 // element_bits)
+    parts = []
+    for first in range(0, a.type.count, lanes):
+        part = range(first, first + lanes)
+        operands = [builder.bitcast(shuffle(builder, value, value, part), packed) for value in (a, b)]
+        operands = operands if sums is None else [shuffle(builder, sums, sums, part), *operands]
+        parts.append(call_llvm(builder, name, ir.VectorType(INT32, lanes), operands, typed=False))
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [shuffle(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
+    return parts[0]
+
+
+def _widened_dot(builder: Any, sums: Any, a: Any, b: Any, element_bits: int, a_signed: bool) -> Any:
+    terms = 32 // element_bits
+    count = sums.type.count * terms
+    narrow, wide = ir.VectorType(ir.IntType(element_bits), count), ir.VectorType(INT32, count)
+    widen_a = builder.sext if a_signed else builder.zext
+    products = builder.mul(
+        widen_a(builder.bitcast(a, narrow), wide), builder.sext(builder.bitcast(b, narrow), wide)
+    )
+    for term in range(terms):
+        sums = builder.add(sums, shuffle(builder, products, products, range(term, count, terms)))
+    return sums
+
+
+def _fills_registers(value: Any) -> bool:
+    registers, rest = divmod(value.type.count * 4, REGISTER_BYTES)
+    return not rest and bool(registers.bit_count() == 1)
+
+
+@operation
+def dot_shorts(typing: Any, sums: Any, a: Any, b: Any) -> Any:
+    """`sums` plus, in each int32 lane, the dot product of the two int16 packed in that lane of a and b."""
+    names = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
+
+    def emit(builder: Any, kind: str, sums: Any, a: Any, b: Any) -> Any:
+        if "sse2" in FEATURES and _fills_registers(sums):
+            return builder.add(
+                sums, _by_register(builder, f"llvm.x86.{names[REGISTER_BYTES]}", 16, None, a, b)
+            )
+        return _widened_dot(builder, sums, a, b, 16, True)
+
+    return _lanewise(emit, sums, a, b)
+
+
+@operation
+def dot_bytes(typing: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """`sums` plus, in each int32 lane, the dot product of four uint8 and four int8. Fast if `HAS_VNNI`."""
+
+    def emit(builder: Any, kind: str, sums: Any, a: Any, b: Any) -> Any:
+        if HAS_VNNI and _fills_registers(sums):
+            # LLVM 22 retyped the operands from int32 to bytes.
+            element_bits = 8 if llvm_version_info[0] >= 22 else 32
+            return _by_register(builder, "llvm.x86.avx512.vpdpbusd.512", element_bits, sums, a, b)
+        return _widened_dot(builder, sums, a, b, 8, False)
+
+    return _lanewise(emit, sums, unsigned, signed)

@@ -1,0 +1,69 @@
+"""The CPU's thread pool. Kernels release the GIL, so plain Python threads run them side by side.
+
+Numba's own ``prange`` is not used: its threading layers either break forked children or abort when
+called from several threads.
+"""
+
+import itertools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+from tiepoint.errors import InputError
+
+T = TypeVar("T")
+
+MAX_THREADS = 1024
+# More parts than threads, so that a slow core or an expensive part does not hold up the rest.
+_PARTS_PER_THREAD = 4
+
+
+def thread_count() -> int:
+    """``TIEPOINT_THREADS``, or else the number of cores that this process may use."""
+    setting = os.environ.get("TIEPOINT_THREADS", "").strip()
+    if not setting:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not setting.isdecimal() or not 1 <= int(setting) <= MAX_THREADS:
+        raise InputError(f"TIEPOINT_THREADS must be a whole number from 1 to {MAX_THREADS}, not {setting!r}")
+    return int(setting)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    # It starts a thread only when none is idle.
+    return ThreadPoolExecutor(MAX_THREADS, "tiepoint")
+
+
+def in_parallel(kernel: Callable[..., T], count: int, *args: Any, grain: int = 1) -> list[T]:
+    """Run ``kernel(start, stop, *args)`` on parts of ``range(count)``; return its results in order.
+
+    Parts start at multiples of `grain`, which should be some 50 µs of work or more. Where the parts end
+    depends on the thread count, so a kernel's output must not.
+    """
+    grains = -(-count // grain)
+    threads = min(thread_count(), grains)
+    if threads <= 1:
+        return [kernel(0, count, *args)]
+    size = -(-grains // (threads * _PARTS_PER_THREAD)) * grain
+    results: list[Any] = [None] * -(-count // size)
+    tickets = itertools.count()
+
+    def work() -> None:
+        while (part := next(tickets)) < len(results):
+            results[part] = kernel(part * size, min(part * size + size, count), *args)
+
+    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    try:
+        work()
+    finally:
+        # No helper may outlive the call: its buffers are about to be reused.
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in filter(None, errors):
+        raise error
+    return results
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)

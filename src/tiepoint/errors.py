@@ -1,0 +1,17 @@
+"""The errors that tiepoint raises. Each message names the cause and the remedy."""
+
+
+class TiepointError(Exception):
+    """The base of every error that tiepoint raises on purpose."""
+
+
+class InputError(TiepointError, ValueError):
+    """An argument or a file cannot be used as it is."""
+
+
+class DeviceError(TiepointError):
+    """A device is missing, unusable or out of memory."""
+
+
+class NoFitError(TiepointError):
+    """The points support no model."""

@@ -1,0 +1,1 @@
+"""Keypoints and descriptors: the `Features` record, and a folder for each extractor."""

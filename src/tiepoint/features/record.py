@@ -1,0 +1,149 @@
+"""`Features`: keypoints with their descriptors, and their file format."""
+
+import operator
+import zipfile
+import zlib
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from tiepoint import checks
+from tiepoint.devices.call import Call, array_module, as_array, contiguous, to_host
+from tiepoint.devices.device import Array
+from tiepoint.errors import InputError
+from tiepoint.files import FilePath, written_atomically
+
+METRICS = ("l2", "l1", "cosine", "hamming", "hamming2")
+
+_FORMAT = "tiepoint.features"
+_VERSION = 1
+_COLUMNS = {"size": np.float32, "angle": np.float32, "response": np.float32, "level": np.int32}
+_ARRAYS = ("xy", *_COLUMNS, "descriptors")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Features:
+    """Keypoints of one image, a row each, as NumPy arrays or as the kind of array that the image was.
+
+    Extractors make them; ``Features(xy, ...)`` wraps points from elsewhere, and columns left out are 0.
+    ``features[rows]`` takes a subset by indices, a slice or a boolean mask.
+
+    Attributes:
+        xy: (N, 2) float32 positions in pixels, (0, 0) at the centre of the first pixel.
+        size: (N,) float32 diameters in pixels; 0 means the finest scale of whatever describes them.
+        angle: (N,) float32 degrees clockwise from +x.
+        response: (N,) float32 scores by which the points were selected.
+        level: (N,) int32 pyramid levels, 0 being the finest.
+        descriptors: (N, D), or None.
+        kind: What made the descriptors, such as "sift". Only features of one kind can be matched.
+        metric: The descriptors' distance, such as "l2", or None.
+        image_shape: The image's (height, width), or None.
+
+    Example:
+        >>> len(Features([[10, 20], [30.5, 40]], size=8)[1:])
+        1
+    """
+
+    xy: Array
+    _: KW_ONLY
+    size: Array = 0
+    angle: Array = 0
+    response: Array = 0
+    level: Array = 0
+    descriptors: Array | None = None
+    kind: str = "custom"
+    metric: str | None = None
+    image_shape: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        xy = as_array("xy", self.xy)
+        xy = xy.reshape(0, 2) if xy.shape == (0,) else xy
+        if xy.ndim != 2 or xy.shape[1] != 2:
+            raise InputError(f"xy must have the shape (N, 2), not {xy.shape}")
+        arrays = {"xy": contiguous(xy, np.float32)}
+        for name, dtype in _COLUMNS.items():
+            column = as_array(name, getattr(self, name))
+            if column.shape not in ((), (len(xy),)):
+                raise InputError(f"{name} must be one number or one for each of the {len(xy)} points")
+            arrays[name] = contiguous(array_module(column).broadcast_to(column, (len(xy),)), dtype)
+        for name, array in arrays.items():
+            if not array_module(array).isfinite(array).all():
+                row = np.argwhere(~np.isfinite(to_host(array)))[0, 0]
+                raise InputError(f"{name} is not finite in row {row}; leave that point out")
+        if self.descriptors is not None:
+            arrays["descriptors"] = as_array("descriptors", self.descriptors)
+            if arrays["descriptors"].ndim != 2 or len(arrays["descriptors"]) != len(xy):
+                shape = arrays["descriptors"].shape
+                raise InputError(f"descriptors must have a row for each of the {len(xy)} points, not {shape}")
+        call = Call("cpu", self.xy, self.descriptors)
+        vars(self).update({name: call.give(array.copy()) for name, array in arrays.items()})
+        self._check_labels()
+
+    def _check_labels(self) -> None:
+        if not isinstance(self.kind, str):
+            raise InputError(f"kind must be a name, not {self.kind!r}")
+        if self.metric is not None:
+            checks.choice("metric", self.metric, METRICS)
+        if self.image_shape is not None:
+            if np.shape(self.image_shape) != (2,):
+                raise InputError(f"image_shape must be (height, width), not {self.image_shape!r}")
+            vars(self)["image_shape"] = tuple(checks.integer("image_shape", n, 0) for n in self.image_shape)
+
+    def __len__(self) -> int:
+        return len(self.xy)
+
+    def __repr__(self) -> str:
+        return f"<Features: {len(self)} {self.kind} points>"
+
+    def __getitem__(self, rows: Any) -> "Features":
+        if not isinstance(rows, slice):
+            rows = to_host(rows)
+            rows = np.atleast_1d(rows if rows.size else rows.astype(np.int64))
+        try:
+            chosen = np.arange(len(self))[rows]
+        except (IndexError, TypeError) as error:
+            raise RowError(f"cannot take those rows of {len(self)} features: {error}") from error
+        if chosen.ndim != 1:
+            raise RowError("rows must be a list of indices, a slice or a boolean mask")
+        arrays = {name: array[chosen] for name in _ARRAYS if (array := getattr(self, name)) is not None}
+        return trusted_features(**{**vars(self), **arrays})
+
+    def save(self, path: FilePath) -> None:
+        """Write an ``.npz`` file at exactly this path. An earlier file stays whole until the new one is."""
+        contents: dict[str, Any] = {"format": _FORMAT, "version": _VERSION}
+        contents |= {name: to_host(value) for name, value in vars(self).items() if value is not None}
+        with written_atomically(path) as file:
+            np.savez(file, **contents)
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """Read a file that `save` wrote, as NumPy arrays. Nothing in it is unpickled."""
+        try:
+            with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                if "format" not in archive or str(archive["format"]) != _FORMAT:
+                    raise ValueError("it was not written by Features.save")
+                if (version := operator.index(archive["version"])) > _VERSION:
+                    raise ValueError(f"its format is version {version}, which needs a newer tiepoint")
+                fields: dict[str, Any] = {name: archive[name] for name in ("xy", *_COLUMNS)}
+                fields |= {
+                    name: archive[name].tolist()
+                    for name in ("kind", "metric", "image_shape")
+                    if name in archive
+                }
+                return cls(**fields, descriptors=archive.get("descriptors"))
+        except (OSError, ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise InputError(f"cannot read features from {path}: {reason}") from error
+
+
+class RowError(InputError, IndexError):
+    """Rows that `Features` does not have. As an IndexError it also ends a ``for`` loop over them."""
+
+
+def trusted_features(**fields: Any) -> Features:
+    """Features from every field, already in its final form. Checking would cost more than a GPU's work."""
+    features = object.__new__(Features)
+    vars(features).update(fields)
+    return features

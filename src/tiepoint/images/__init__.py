@@ -1,0 +1,1 @@
+"""Images: reading files, grey values and warping."""

@@ -1,0 +1,1 @@
+"""What several capabilities run: blur, ordering, and maths that rounds alike on every device."""

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from tiepoint.devices import simd
+from tiepoint.devices.jit import f32, helper, i32, kernel, u8
+
+LANES = 32
+BYTES = 4 * LANES
+RANDOM = np.random.default_rng(0)
+
+
+@helper
+def formula(a, b):
+    result = simd.sqrt(simd.absolute(a)) / (b * b + f32(1)) - simd.floor(a)
+    result += simd.select(a < b, simd.rint(-b), f32(2))
+    return simd.minimum(result, f32(3)) * simd.maximum(a, b)
+
+
+@kernel
+def float_operations(a, b, out):
+    x, y = simd.load(a, 0, LANES), simd.load(b, 0, LANES)
+    simd.store(out, 0, formula(x, y))
+    for lane in range(LANES):
+        simd.store_one(out, LANES + lane, formula(x[lane], simd.load_one(b, lane)))
+    simd.store(out, 2 * LANES, simd.fma(x, y, -(x * y)))
+    return simd.total(x), simd.largest(x), simd.smallest(x), simd.mask_bits((x >= y) & ~(x > 2))
+
+
+def test_float_operations_equal_numpys_bit_for_bit():
+    a, b = RANDOM.normal(0, 3, (2, LANES)).astype(np.float32)
+    out = np.empty((3, LANES), np.float32)
+    total, largest, smallest, bits = float_operations(a, b, out)
+    expected = np.sqrt(abs(a)) / (b * b + 1) - np.floor(a) + np.where(a < b, np.rint(-b), 2)
+    np.testing.assert_array_equal(out[:2], [np.minimum(expected, 3) * np.maximum(a, b)] * 2)
+    np.testing.assert_array_equal(out[2], a.astype(float) * b - a * b)  # only a fused product shows this
+    assert (largest, smallest, total) == (a.max(), a.min(), pytest.approx(a.sum(), abs=1e-4))
+    assert bits == sum(1 << int(lane) for lane in np.flatnonzero((a >= b) & (a <= 2)))
+
+
+@kernel
+def integer_operations(a, b, out, dots):
+    x, y = simd.load(a, 0, BYTES), simd.load(b, 0, BYTES)
+    simd.store(out, 0, simd.add_saturated(x, y))
+    simd.store(out, 4 * LANES, simd.subtract_saturated(x, y))
+    simd.store(out, 8 * LANES, simd.popcount(x ^ y) | (x >> 7 << 4))
+    simd.store(out, 12 * LANES, simd.convert(simd.convert(simd.convert(x, f32) * 0.5, i32), u8))
+    first, second = simd.reinterpret(x, i32), simd.reinterpret(y, i32)
+    simd.store(dots, 0, simd.dot_bytes(simd.lane_numbers(LANES), first, second))
+    simd.store(dots, LANES, simd.dot_shorts(simd.splat(i32(1), LANES), first, second[0]))
+    return simd.trailing_zeros(40)
+
+
+def test_integer_operations_equal_numpys():
+    a, b = RANDOM.integers(0, 256, (2, 4 * LANES), np.uint8)
+    out, dots = np.empty((4, 4 * LANES), np.uint8), np.empty((2, LANES), np.int32)
+    assert integer_operations(a, b, out, dots) == 3
+    wide = a.astype(int)
+    expected = [
+        np.minimum(wide + b, 255),
+        np.maximum(wide - b, 0),
+        np.bitwise_count(a ^ b) | (a >> 7 << 4),
+        a // 2,
+    ]
+    np.testing.assert_array_equal(out, expected)
+    np.testing.assert_array_equal(dots[0], (wide * b.view(np.int8)).reshape(-1, 4).sum(1) + np.arange(LANES))
+    np.testing.assert_array_equal(
+        dots[1], a.view(np.int16).reshape(-1, 2) @ b.view(np.int16)[:2].astype(int) + 1
+    )
+
+
+@kernel
+def lane_moves(values, offsets, out):
+    simd.prefetch(values, 1000)
+    where = simd.load(offsets, 0, 8)
+    pairs = simd.gather_pairs(values, where)
+    simd.store(out, 0, simd.join(simd.gather(values, where), simd.odds(pairs)))
+    simd.store(out, 16, simd.interleave(simd.evens(pairs), simd.lane_range(pairs, 3, 8)))
+
+
+def test_lanes_move_where_they_should():
+    values, offsets = RANDOM.random(50, np.float32), RANDOM.integers(0, 49, 8, np.int32)
+    out = np.empty((2, 16), np.float32)
+    lane_moves(values, offsets, out)
+    pairs = np.stack([values[offsets], values[offsets + 1]])
+    np.testing.assert_array_equal(out[0], pairs.ravel())
+    np.testing.assert_array_equal(out[1], np.stack([pairs[0], pairs.T.ravel()[3:11]], 1).ravel())
