@@ -119,5 +119,5 @@ class Call:
         if self._arrays_on is not None and isinstance(array, np.ndarray):
             cupy = sys.modules["cupy"]
             with cupy.cuda.Device(self._arrays_on):
-                array = cupy.asarray(array)
+                array = cupy.asarray(array, blocking=True)
         return sys.modules["torch"].from_dlpack(array) if self._torch else array

@@ -18,7 +18,7 @@ from tiepoint.errors import DeviceError
 
 # The pool never shrinks, so larger buffers go without it.
 _LARGEST_POOLED = 64 << 20
-_SCALAR_TYPES: dict[type, Callable[[Any], Any]] = {int: np.int32, bool: np.int32, float: np.float32}
+_SCALAR_TYPES: dict[type, type] = {int: np.int32, bool: np.int32, float: np.float32}
 
 
 def _is_discrete(handle: Any) -> bool:
@@ -82,8 +82,8 @@ class OpenClGpu(Gpu):
         except cl.Error as error:
             raise self.out_of_memory(nbytes) from error
 
-    def load(self, program: Program, kernel: str) -> Any:
-        """A new kernel object, whose program is built on first use."""
+    def load(self, program: Program, kernel: str, args: tuple[Argument, ...]) -> Any:
+        """A new kernel object for arguments of these types, whose program is built on first use."""
         if program not in self._programs:
             options = ["-cl-std=CL1.2"]
             if self.device.bit_exact:
@@ -93,7 +93,12 @@ class OpenClGpu(Gpu):
             # Some drivers log remarks on every build, and PyOpenCL makes a warning of any log.
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
                 self._programs[program] = cl.Program(self.context, program.source()).build(options)
-        return cl.Kernel(self._programs[program], kernel)
+        function = cl.Kernel(self._programs[program], kernel)
+        # Without the types, PyOpenCL spends 10 µs on finding out what each scalar is.
+        function.set_scalar_arg_dtypes(
+            [arg.dtype if isinstance(arg, np.generic) else _SCALAR_TYPES.get(type(arg)) for arg in args]
+        )
+        return function
 
 
 class OpenClQueue(Queue):
@@ -142,12 +147,10 @@ class OpenClQueue(Queue):
         first, *others = groups if isinstance(groups, tuple) else (groups,)
         with self.gpu.lock:
             if self._recorded is not None:
-                function = self.gpu.load(program, kernel)  # its own object, which keeps its arguments
+                function = self.gpu.load(program, kernel, args)  # its own object, which keeps its arguments
             elif (function := self.gpu.kernels.get((program, kernel))) is None:
-                function = self.gpu.kernels[program, kernel] = self.gpu.load(program, kernel)
-            for position, arg in enumerate(args):
-                convert = _SCALAR_TYPES.get(type(arg))
-                function.set_arg(position, convert(arg) if convert else arg)
+                function = self.gpu.kernels[program, kernel] = self.gpu.load(program, kernel, args)
+            function.set_args(*args)
             grid, group = (first * items, *others), (items, *[1] * len(others))
             self._submit(cl.enqueue_nd_range_kernel, function, grid, group)
 
@@ -162,14 +165,12 @@ class OpenClQueue(Queue):
             command()
 
     def read(self, buffer: Buffer, *fields: Field) -> list[NDArray[Any]]:
-        arrays = [np.empty(field.shape, field.dtype) for field in fields]
-        self._in_flight += [
-            cl.enqueue_copy(self.gpu.commands, array, buffer, src_offset=field.offset, is_blocking=False)
-            for field, array in zip(fields, arrays, strict=True)
-            if array.nbytes
-        ]
+        start = min([field.offset for field in fields])
+        memory = np.empty(max([field.end for field in fields]) - start, np.uint8)
+        if len(memory):
+            cl.enqueue_copy(self.gpu.commands, memory, buffer, src_offset=start)
         self.wait()
-        return arrays
+        return [field._replace(offset=field.offset - start).view(memory) for field in fields]
 
     def wait(self) -> None:
         self.gpu.commands.finish()
