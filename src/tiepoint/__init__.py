@@ -5,6 +5,10 @@ from tiepoint.devices.plans import release_memory
 from tiepoint.devices.registry import available_devices
 from tiepoint.errors import DeviceError, InputError, NoFitError, TiepointError
 from tiepoint.features.record import Features
+from tiepoint.geometry.fit import Fit
+from tiepoint.geometry.homography import find_homography
+from tiepoint.matching.record import Matches
+from tiepoint.matching.search import knn, match
 
 __version__ = "0.1.0"
 
@@ -12,9 +16,14 @@ __all__ = [
     "Device",
     "DeviceError",
     "Features",
+    "Fit",
     "InputError",
+    "Matches",
     "NoFitError",
     "TiepointError",
     "available_devices",
+    "find_homography",
+    "knn",
+    "match",
     "release_memory",
 ]

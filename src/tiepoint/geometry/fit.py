@@ -1,0 +1,28 @@
+"""`Fit`: a model and the matches that agree with it."""
+
+from dataclasses import dataclass
+
+from tiepoint.devices.device import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A model that was fitted to N matches. Its arrays are of the kind that the points were.
+
+    Attributes:
+        model: Its name, such as "homography".
+        matrix: (3, 3) float64, taking (x, y, 1) in a to b.
+        inliers: (N,) bool: exactly the matches whose error under `matrix` is within the threshold.
+        rms: The root mean square of the inliers' errors, in the units of b.
+        iterations: How many samples were drawn.
+    """
+
+    model: str
+    matrix: Array
+    inliers: Array
+    rms: float
+    iterations: int
+
+    def __repr__(self) -> str:
+        support = f"{int(self.inliers.sum())} of {len(self.inliers)} matches"
+        return f"<Fit: {self.model}, {support}, rms {self.rms:.3g}>"

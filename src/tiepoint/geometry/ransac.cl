@@ -1,0 +1,172 @@
+// One round of RANSAC, for whichever model's functions come before this file. `points` has the rows xa, ya,
+// xb and yb, `stride` apart. Model m of a round is solution m % SOLUTIONS of sample first + m / SOLUTIONS.
+
+#define COLUMNS (PARAMETERS + 1)
+// The lower triangle of the normal equations, with the residuals as the last row; then the sum of weights.
+#define AT(row, column) ((row) * ((row) + 1) / 2 + (column))
+#define WEIGHT_AT AT(COLUMNS, 0)
+#define SUMS (WEIGHT_AT + 1)
+
+DEVICE float4 match_at(GLOBAL const float *points, int stride, int i) {
+  return make_float4(points[i], points[stride + i], points[2 * stride + i], points[3 * stride + i]);
+}
+
+DEVICE u32 scramble(u32 bits) {
+  bits = (bits ^ bits >> 16) * 0x85ebca6bu;
+  bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
+  return bits ^ bits >> 16;
+}
+
+// Different matches, by Floyd's method, that depend only on the seed and the sample's number.
+DEVICE void draw_sample(GLOBAL const float *points, int stride, int count, u32 seed, int ordered, int number,
+                        float4 *sample) {
+  int pool = ordered && number % 2 ? min(count, FIRST_POOL + number / POOL_PACE) : count;
+  u32 state = scramble(scramble(seed) + number);
+  int rows[SAMPLE_SIZE];
+  UNROLL for (int i = 0; i < SAMPLE_SIZE; i++) {
+    int top = pool - SAMPLE_SIZE + i;
+    state = scramble(state + 0x9e3779b9u);
+    rows[i] = mul_hi(state, (u32)(top + 1));
+    UNROLL for (int j = 0; j < i; j++) rows[i] = rows[i] == rows[j] ? top : rows[i];
+    sample[i] = match_at(points, stride, rows[i]);
+  }
+}
+
+// This work-item's share of a matrix's score and of its count of inliers.
+DEVICE int2 score_share(GLOBAL const float *points, int stride, int count, float limit, const float *matrix) {
+  float slope = -FULL_SCORE / limit;
+  int score = 0, support = 0;
+#pragma unroll 4
+  for (int i = ITEM; i < count; i += ITEMS) {
+    float error = squared_error(matrix, match_at(points, stride, i));
+    int earned = (int)fmax(fma(error, slope, FULL_SCORE + 1.0f), 0.0f);
+    score += earned;
+    support += earned > 0;
+  }
+  return make_int2(score, support);
+}
+
+// A work-group scores SAMPLES_PER_GROUP samples. One work-item solves each; then all share the matches of
+// each model, so the many degenerate samples idle nobody. Groups are small so that one round fills a GPU.
+KERNEL(ITEMS) score_samples(GLOBAL const float *RESTRICT points, int stride, int count, float limit, u32 seed,
+                            int ordered, int first, int samples, GLOBAL int *RESTRICT scores) {
+  SHARED float models[SAMPLES_PER_GROUP][SOLUTIONS * 9];
+  SHARED int solutions[SAMPLES_PER_GROUP];
+  SHARED int totals[SAMPLES_PER_GROUP * SOLUTIONS];
+  int start = GROUP(0) * SAMPLES_PER_GROUP, own = min(SAMPLES_PER_GROUP, samples - start);
+  if (ITEM < own) {
+    float4 sample[SAMPLE_SIZE];
+    float matrices[SOLUTIONS * 9];
+    draw_sample(points, stride, count, seed, ordered, first + start + ITEM, sample);
+    solutions[ITEM] = solve(sample, matrices);
+    UNROLL for (int i = 0; i < SOLUTIONS * 9; i++) models[ITEM][i] = matrices[i];
+  }
+  if (ITEM < own * SOLUTIONS) totals[ITEM] = 0;
+  BARRIER();
+  for (int s = 0; s < own; s++) {
+    for (int solution = 0; solution < solutions[s]; solution++) {
+      float matrix[9];
+      UNROLL for (int i = 0; i < 9; i++) matrix[i] = models[s][solution * 9 + i];
+      int score = score_share(points, stride, count, limit, matrix).x;
+      if (score) atomic_add(&totals[s * SOLUTIONS + solution], score);
+    }
+  }
+  BARRIER();
+  if (ITEM < own * SOLUTIONS) scores[start * SOLUTIONS + ITEM] = totals[ITEM];
+}
+
+// This work-item's share of the normal equations, with Tukey's weights.
+DEVICE void accumulate(GLOBAL const float *points, int stride, int count, const float *matrix, float4 anchor,
+                       float reach, float *sums) {
+  float slope = -1.0f / reach;
+  UNROLL for (int i = 0; i < SUMS; i++) sums[i] = 0.0f;
+#pragma unroll 2
+  for (int i = ITEM; i < count; i += ITEMS) {
+    float4 match = match_at(points, stride, i);
+    float root = fma(squared_error(matrix, match), slope, 1.0f);
+    if (!(root > 0.0f)) continue;
+    float rows[RESIDUALS * COLUMNS];
+    linearise(matrix, anchor, match, rows);
+    UNROLL for (int j = 0; j < RESIDUALS * COLUMNS; j++) rows[j] *= root;
+    UNROLL for (int r = 0; r < RESIDUALS * COLUMNS; r += COLUMNS)
+      UNROLL for (int j = 0; j < COLUMNS; j++)
+        UNROLL for (int k = 0; k <= j; k++) sums[AT(j, k)] = fma(rows[r + j], rows[r + k], sums[AT(j, k)]);
+    sums[WEIGHT_AT] = fma(root, root, sums[WEIGHT_AT]);
+  }
+}
+
+// Solve the normal equations in place by L D L^T. Returns the squared error that the step will leave.
+DEVICE float solve_step(float *sums, float *step) {
+  UNROLL for (int i = 0; i < PARAMETERS; i++) sums[AT(i, i)] *= 1.0f + DAMPING;
+  UNROLL for (int i = 0; i < PARAMETERS; i++) {
+    float inverse = 1.0f / sums[AT(i, i)];
+    UNROLL for (int j = PARAMETERS; j > i; j--) {
+      float factor = sums[AT(j, i)] * inverse;
+      UNROLL for (int k = i + 1; k <= j; k++) sums[AT(j, k)] = fma(-factor, sums[AT(k, i)], sums[AT(j, k)]);
+      sums[AT(j, i)] = factor;
+    }
+  }
+  UNROLL for (int i = PARAMETERS - 1; i >= 0; i--) {
+    step[i] = sums[AT(PARAMETERS, i)];
+    UNROLL for (int j = i + 1; j < PARAMETERS; j++) step[i] = fma(-sums[AT(j, i)], step[j], step[i]);
+  }
+  return sums[AT(PARAMETERS, PARAMETERS)];
+}
+
+// Work-group c refines the best of the models c, c + CANDIDATES and so on. Its work-items share the matches,
+// and each solves the small system for itself. ITEMS is the most whose sums fit in 32 KB.
+KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT points, int stride, int count, float limit,
+                                u32 seed, int ordered, int first, int samples,
+                                GLOBAL const int *RESTRICT scores, GLOBAL float *RESTRICT candidates) {
+  SHARED float shares[SUMS][ITEMS + 1];  // the odd width spreads a column over the banks
+  SHARED float totals[SUMS];
+  SHARED u64 keys[ITEMS];
+  SHARED int counts[ITEMS];
+
+  u64 key = (u64)0x7fffffff << 32;
+  for (int m = GROUP(0) + ITEM * CANDIDATES; m < samples * SOLUTIONS; m += ITEMS * CANDIDATES)
+    key = min(key, (u64)(0x7fffffff - scores[m]) << 32 | (u64)m);
+  key = group_min_u64(key, keys, ITEMS);
+  int rough_score = 0x7fffffff - (int)(key >> 32), best = (int)key;
+
+  float4 sample[SAMPLE_SIZE];
+  float matrices[SOLUTIONS * 9], rough[9], matrix[9];
+  draw_sample(points, stride, count, seed, ordered, first + best / SOLUTIONS, sample);
+  solve(sample, matrices);
+  UNROLL for (int i = 0; i < 9; i++) matrix[i] = rough[i] = matrices[best % SOLUTIONS * 9 + i];
+
+  float reach = FIRST_REACH * limit;
+  for (int steps = rough_score ? MAX_STEPS : 0; steps > 0; steps--) {
+    float sums[SUMS], step[PARAMETERS];
+    accumulate(points, stride, count, matrix, sample[0], reach, sums);
+    UNROLL for (int i = 0; i < SUMS; i++) shares[i][ITEM] = sums[i];
+    BARRIER();
+    if (ITEM < SUMS) {
+      float parts[4] = {0.0f, 0.0f, 0.0f, 0.0f};
+      UNROLL for (int i = 0; i < ITEMS; i++) parts[i % 4] += shares[ITEM][i];
+      totals[ITEM] = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+    }
+    BARRIER();
+    UNROLL for (int i = 0; i < SUMS; i++) sums[i] = totals[i];
+    float before = sums[AT(PARAMETERS, PARAMETERS)], after = solve_step(sums, step);
+    float spare = fmax(sums[WEIGHT_AT] - (float)PARAMETERS / RESIDUALS, LEAST_SPARE);
+    float last_reach = reach;
+    take_step(matrix, sample[0], step);
+    reach = fmin(fmax(REACH_PER_NOISE * after / spare, MIN_REACH * limit), MAX_REACH * limit);
+    if (!(before - after > SETTLED * before || reach < STEADY_REACH * last_reach)) break;
+  }
+
+  int2 share = score_share(points, stride, count, limit, matrix);
+  int score = group_sum_int(share.x, counts, ITEMS);
+  if (score < rough_score) {
+    UNROLL for (int i = 0; i < 9; i++) matrix[i] = rough[i];
+    share = score_share(points, stride, count, limit, matrix);
+  }
+  int support = group_sum_int(share.y, counts, ITEMS);
+  if (ITEM == 0) {
+    GLOBAL float *candidate = candidates + GROUP(0) * CANDIDATE_SIZE;
+    UNROLL for (int i = 0; i < 9; i++) candidate[i] = matrix[i];
+    ((GLOBAL int *)candidate)[SCORE_AT] = rough_score ? max(score, rough_score) : 0;
+    ((GLOBAL int *)candidate)[SUPPORT_AT] = support;
+  }
+}
