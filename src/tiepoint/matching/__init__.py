@@ -1,0 +1,1 @@
+"""Exact nearest neighbours of descriptors, and the tests that make matches of them."""

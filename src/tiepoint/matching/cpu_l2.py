@@ -1,0 +1,162 @@
+"""The two nearest rows under L2, for uint8 descriptors on the CPU.
+
+A panel of queries, one in each lane, meets four train rows at a time, so no sum crosses lanes. Rows are
+held as int32 words, and ‖q − t‖² = term(q) + term(t) − 2·product(q, t), with the product that the CPU does best:
+
+- With VNNI a word is four bytes, and the product is Σ (q − 128)·t, since one operand must be signed.
+- Otherwise a word is two int16, and the product is Σ (q₀ + t₁)(q₁ + t₀) over pairs of words (Winograd,
+  1968). That halves the multiplications, which fewer ports can do than additions.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.devices import simd
+from tiepoint.devices.gpu import round_up
+from tiepoint.devices.jit import helper, i32, kernel
+from tiepoint.devices.plans import Workspace, checkout
+from tiepoint.devices.simd import Vector
+from tiepoint.devices.threads import in_parallel
+
+Ints = NDArray[np.int32]
+
+# The sums for a panel and four train rows fill half of the registers.
+PANEL = 64 if simd.HAS_VNNI else 2 * simd.FLOAT_LANES
+TRAIN_ROWS = 4
+CHUNK = 16  # rows are padded to a multiple of this many words
+_PRODUCTS_PER_PART = 1 << 24
+NONE = np.int32(2**31 - 1)
+SIGNS = np.int32(-0x7F7F7F80)  # 0x80 in each byte
+
+if simd.HAS_VNNI:
+    ELEMENT: Any = np.uint8
+    QUERY_FLIP = SIGNS
+
+    @helper
+    def add_product(sums: Vector, query0: Vector, query1: Vector, train: Ints, at: int) -> Vector:
+        sums = simd.dot_bytes(sums, simd.load_one(train, at), query0)
+        return simd.dot_bytes(sums, simd.load_one(train, at + 1), query1)
+
+    @helper
+    def terms_of(chunk: Vector) -> tuple[int, int]:
+        """As a query Σ x², and as a train row Σ x·(x − 256)."""
+        zero = simd.splat(i32(0), CHUNK)
+        middle, step = simd.dot_bytes(zero, chunk, chunk ^ SIGNS), simd.dot_bytes(zero, chunk, SIGNS)
+        return simd.total(middle - step), simd.total(middle + step)
+
+else:
+    ELEMENT = np.int16
+    QUERY_FLIP = np.int32(0)
+
+    @helper
+    def add_product(sums: Vector, query0: Vector, query1: Vector, train: Ints, at: int) -> Vector:
+        return simd.dot_shorts(sums, query0 + simd.load_one(train, at + 1), query1 + simd.load_one(train, at))
+
+    @helper
+    def terms_of(chunk: Vector) -> tuple[int, int]:
+        """Σ (x₀ + x₁)², as a query and as a train row."""
+        pairs = simd.evens(chunk) + simd.odds(chunk)
+        term = simd.total(simd.dot_shorts(pairs & 0, pairs, pairs))
+        return term, term
+
+
+@kernel
+def fill_terms(rows: Ints, as_train: bool, terms: Ints) -> None:
+    words = rows.shape[1]
+    for row in range(rows.shape[0]):
+        term = 0
+        for word in range(0, words, CHUNK):
+            of_query, of_train = terms_of(simd.load(rows, row * words + word, CHUNK))
+            term += of_train if as_train else of_query
+        simd.store_one(terms, row, term)
+
+
+@helper
+def keep_two(best: Vector, second: Vector, key: Vector) -> tuple[Vector, Vector]:
+    return simd.minimum(best, key), simd.minimum(second, simd.maximum(best, key))
+
+
+@helper
+def scan_run(panel: Ints, train: Ints, keys: Ints, first: int, stop: int, bits: int) -> tuple[Vector, Vector]:
+    """Each query's two least keys among some train rows: (term(t) − 2·product) << bits | place in the run."""
+    words = train.shape[1]
+    best = second = simd.splat(NONE, PANEL)
+    for row in range(first, stop, TRAIN_ROWS):
+        sums0 = sums1 = sums2 = sums3 = simd.splat(i32(0), PANEL)
+        for word in range(0, words, 2):
+            query0, query1 = (
+                simd.load(panel, word * PANEL, PANEL),
+                simd.load(panel, (word + 1) * PANEL, PANEL),
+            )
+            at = row * words + word
+            sums0 = add_product(sums0, query0, query1, train, at)
+            sums1 = add_product(sums1, query0, query1, train, at + words)
+            sums2 = add_product(sums2, query0, query1, train, at + 2 * words)
+            sums3 = add_product(sums3, query0, query1, train, at + 3 * words)
+        best, second = keep_two(best, second, simd.load_one(keys, row) - (sums0 << bits + 1))
+        if row + 1 < stop:
+            best, second = keep_two(best, second, simd.load_one(keys, row + 1) - (sums1 << bits + 1))
+        if row + 2 < stop:
+            best, second = keep_two(best, second, simd.load_one(keys, row + 2) - (sums2 << bits + 1))
+        if row + 3 < stop:
+            best, second = keep_two(best, second, simd.load_one(keys, row + 3) - (sums3 << bits + 1))
+    return best, second
+
+
+@kernel
+def search(
+    start: int, stop: int, query: Ints, train: Ints, keys: Ints, bits: int, panels: Ints, found: Ints
+) -> None:
+    """Write the indices and the scores of the best two for a range of queries, in `found` (2, 2, N)."""
+    queries, words = query.shape
+    trains, run = len(keys), 1 << bits
+    for first_query in range(start, stop, PANEL):
+        panel = panels[first_query // PANEL]
+        for lane in range(PANEL):
+            for word in range(words):
+                value = simd.load_one(query, (first_query + lane) * words + word)
+                simd.store_one(panel, word * PANEL + lane, value ^ QUERY_FLIP)
+        score0 = score1 = simd.splat(i32(NONE >> bits), PANEL)
+        index0 = index1 = simd.splat(i32(-1), PANEL)
+        for first in range(0, trains, run):
+            for key in scan_run(panel, train, keys, first, min(first + run, trains), bits):
+                score, index = key >> bits, (key & run - 1) + first
+                index1 = simd.select(score < score0, index0, simd.select(score < score1, index, index1))
+                index0 = simd.select(score < score0, index, index0)
+                score0, score1 = keep_two(score0, score1, score)
+        simd.store(found, first_query, index0)
+        simd.store(found, queries + first_query, index1)
+        simd.store(found, 2 * queries + first_query, score0)
+        simd.store(found, 3 * queries + first_query, score1)
+
+
+def _pack(space: Workspace, rows: NDArray[np.uint8], as_train: bool) -> tuple[Ints, Ints]:
+    """The rows as words, padded with zeros both ways, and their terms."""
+    count, width = rows.shape
+    name, multiple = ("train", TRAIN_ROWS) if as_train else ("query", PANEL)
+    shape = round_up(count, multiple), round_up(width, CHUNK * 4 // np.dtype(ELEMENT).itemsize)
+    packed = space.array(name, shape, ELEMENT)
+    packed[:count, :width] = rows
+    packed[:count, width:] = packed[count:] = 0
+    words, terms = packed.view(np.int32), np.empty(len(packed), np.int32)
+    fill_terms(words, as_train, terms)
+    return words, terms[:count]
+
+
+def nearest_two(query: NDArray[np.uint8], train: NDArray[np.uint8]) -> tuple[Ints, Ints]:
+    """(2, N) indices, -1 where there is none, and (2, N) squared distances."""
+    count, width = query.shape
+    # A key has the bits that a signed score leaves for a row's place in its run: 7 at a width of 128.
+    bits = 31 - (2 * 255**2 * width).bit_length()
+    with checkout("matching", Workspace) as space:
+        queries, query_terms = _pack(space, query, as_train=False)
+        trains, train_terms = _pack(space, train, as_train=True)
+        keys = train_terms << bits | np.arange(len(train), dtype=np.int32) & (1 << bits) - 1
+        panels = space.array("panels", (len(queries) // PANEL, queries.shape[1] * PANEL), np.int32)
+        found = np.empty((2, 2, len(queries)), np.int32)
+        grain = round_up(1 + _PRODUCTS_PER_PART // train.size, PANEL)
+        in_parallel(search, len(queries), queries, trains, keys, bits, panels, found, grain=grain)
+    indices, scores = found[..., :count]
+    return indices, scores + query_terms

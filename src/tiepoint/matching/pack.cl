@@ -1,0 +1,39 @@
+// Up to four bytes as a word, the rest of it zero.
+DEVICE u32 partial_word(GLOBAL const u8 *row, int at, int width) {
+  u32 word = 0;
+  UNROLL for (int i = 0; i < 4; i++) word |= at + i < width ? (u32)row[at + i] << 8 * i : 0;
+  return word;
+}
+
+// Copies sets a and b to a bank, b from row `first_b` on, padded with zeros so that the search tests no
+// bounds. A work-item moves one chunk of each slab of a row, so that neighbours touch neighbouring memory.
+KERNEL(ITEMS) pack(GLOBAL const u8 *RESTRICT a, GLOBAL const u8 *RESTRICT b, int count_a, int count_b,
+                   int first_b, int width, GLOBAL uint4 *RESTRICT rows, GLOBAL int *RESTRICT norms) {
+  SHARED u32 squares[ITEMS];
+  int row = GROUP(0) * (ITEMS / SLAB_CHUNKS) + ITEM / SLAB_CHUNKS;
+  bool in_b = row >= first_b;
+  int source_row = in_b ? row - first_b : row;
+  bool real = source_row < (in_b ? count_b : count_a);
+  GLOBAL const u8 *source = (in_b ? b : a) + (i64)source_row * width;
+
+  u32 sum = 0;
+  for (int chunk = ITEM % SLAB_CHUNKS; chunk < ROW_CHUNKS; chunk += SLAB_CHUNKS) {
+    int at = 16 * chunk;
+    uint4 bytes = make_uint4(0, 0, 0, 0);
+    if (real && at < width) {
+      if (width % 16 == 0)
+        bytes = ((GLOBAL const uint4 *)source)[chunk];
+      else
+        bytes = make_uint4(partial_word(source, at, width), partial_word(source, at + 4, width),
+                           partial_word(source, at + 8, width), partial_word(source, at + 12, width));
+    }
+    rows[(i64)row * ROW_CHUNKS + chunk] = bytes;
+    sum = dot_chunks(bytes, bytes, sum);
+  }
+  squares[ITEM] = sum;
+  BARRIER();
+  if (ITEM % SLAB_CHUNKS == 0) {
+    UNROLL for (int i = 1; i < SLAB_CHUNKS; i++) sum += squares[ITEM + i];
+    norms[row] = real ? (int)sum : NO_SCORE;
+  }
+}
