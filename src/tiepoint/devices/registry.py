@@ -74,7 +74,7 @@ def _fastest() -> Device:
 def _named(name: str) -> Device:
     parsed = re.fullmatch(r"(cpu|cuda|opencl)(?::(\d+))?", name.strip().lower())
     if not parsed:
-        raise InputError(f"unknown device {name!r}; use 'auto', 'cpu', 'cuda[:n]' or 'opencl[:n]'")
+        raise InputError(f"there is no device {name!r}; use 'auto', 'cpu', 'cuda[:n]' or 'opencl[:n]'")
     kind, index = parsed[1], int(parsed[2] or 0)
     found = [CPU] if kind == "cpu" else _probe(kind)
     if isinstance(found, str):
@@ -84,14 +84,20 @@ def _named(name: str) -> Device:
     return found[index]
 
 
+def _default() -> Device:
+    name = os.environ.get("TIEPOINT_DEVICE") or "auto"
+    try:
+        return _fastest() if name == "auto" else _named(name)
+    except (InputError, DeviceError) as error:
+        raise type(error)(f"TIEPOINT_DEVICE is set, but {error}") from None
+
+
 def choose_device(device: DeviceLike, arrays_on: int | None = None) -> Device:
     """The device that ``device=`` means, for arrays on the host or on CUDA device `arrays_on`."""
     name = str(device)
-    if name == "auto":
-        name = f"cuda:{arrays_on}" if arrays_on is not None else os.environ.get("TIEPOINT_DEVICE") or "auto"
-    elif name == "cuda" and arrays_on:
+    if name in ("auto", "cuda") and arrays_on is not None:
         name = f"cuda:{arrays_on}"
-    return _fastest() if name == "auto" else _named(name)
+    return _default() if name == "auto" else _named(name)
 
 
 def open_gpu(device: Device) -> Gpu:

@@ -1,8 +1,6 @@
 """`Features`: keypoints with their descriptors, and their file format."""
 
 import operator
-import zipfile
-import zlib
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +19,7 @@ _FORMAT = "tiepoint.features"
 _VERSION = 1
 _COLUMNS = {"size": np.float32, "angle": np.float32, "response": np.float32, "level": np.int32}
 _ARRAYS = ("xy", *_COLUMNS, "descriptors")
+_LABELS = ("kind", "metric", "image_shape")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +66,11 @@ class Features:
             column = as_array(name, getattr(self, name))
             if column.shape not in ((), (len(xy),)):
                 raise InputError(f"{name} must be one number or one for each of the {len(xy)} points")
-            arrays[name] = contiguous(array_module(column).broadcast_to(column, (len(xy),)), dtype)
+            column = array_module(column).broadcast_to(column, (len(xy),))
+            with np.errstate(invalid="ignore"):
+                arrays[name] = contiguous(column, dtype)
+            if dtype is np.int32 and (changed := arrays[name] != column).any():
+                raise InputError(f"{name} is not a whole number of 32 bits in row {int(changed.argmax())}")
         for name, array in arrays.items():
             if not array_module(array).isfinite(array).all():
                 row = np.argwhere(~np.isfinite(to_host(array)))[0, 0]
@@ -98,12 +101,12 @@ class Features:
         return f"<Features: {len(self)} {self.kind} points>"
 
     def __getitem__(self, rows: Any) -> "Features":
-        if not isinstance(rows, slice):
-            rows = to_host(rows)
-            rows = np.atleast_1d(rows if rows.size else rows.astype(np.int64))
         try:
+            if not isinstance(rows, slice):
+                rows = to_host(rows)
+                rows = np.atleast_1d(rows if rows.size else rows.astype(np.int64))
             chosen = np.arange(len(self))[rows]
-        except (IndexError, TypeError) as error:
+        except (IndexError, TypeError, ValueError) as error:
             raise RowError(f"cannot take those rows of {len(self)} features: {error}") from error
         if chosen.ndim != 1:
             raise RowError("rows must be a list of indices, a slice or a boolean mask")
@@ -112,8 +115,11 @@ class Features:
 
     def save(self, path: FilePath) -> None:
         """Write an ``.npz`` file at exactly this path. An earlier file stays whole until the new one is."""
-        contents: dict[str, Any] = {"format": _FORMAT, "version": _VERSION}
-        contents |= {name: to_host(value) for name, value in vars(self).items() if value is not None}
+        contents: dict[str, Any] = {
+            name: to_host(value) for name, value in vars(self).items() if value is not None
+        }
+        # Last, so that a directory which damage has cut short lacks them.
+        contents |= {"version": _VERSION, "format": _FORMAT}
         with written_atomically(path) as file:
             np.savez(file, **contents)
 
@@ -126,14 +132,12 @@ class Features:
                     raise ValueError("it was not written by Features.save")
                 if (version := operator.index(archive["version"])) > _VERSION:
                     raise ValueError(f"its format is version {version}, which needs a newer tiepoint")
-                fields: dict[str, Any] = {name: archive[name] for name in ("xy", *_COLUMNS)}
-                fields |= {
-                    name: archive[name].tolist()
-                    for name in ("kind", "metric", "image_shape")
-                    if name in archive
-                }
-                return cls(**fields, descriptors=archive.get("descriptors"))
-        except (OSError, ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+                # Reading every member checks its name, which if damaged would pass for a field left out.
+                stored = dict(archive)
+            fields: dict[str, Any] = {name: stored[name] for name in ("xy", *_COLUMNS)}
+            labels = {name: stored[name].tolist() for name in _LABELS if name in stored}
+            return cls(**fields, **labels, descriptors=stored.get("descriptors"))
+        except Exception as error:  # zipfile and NumPy raise a dozen kinds for a damaged file
             reason = getattr(error, "strerror", None) or error
             raise InputError(f"cannot read features from {path}: {reason}") from error
 

@@ -1,0 +1,87 @@
+import importlib
+import multiprocessing
+import sys
+
+import pytest
+
+import tiepoint as tp
+from tiepoint.devices import registry
+from tiepoint.devices.registry import choose_device, missing_devices
+
+
+@pytest.fixture
+def unprobed(monkeypatch):
+    """The registry as a new process has it."""
+    monkeypatch.delenv("TIEPOINT_DEVICE", raising=False)
+    monkeypatch.setattr(registry, "_found", {})
+    for remembered in (registry._named, registry._fastest):
+        monkeypatch.setattr(registry, remembered.__name__, remembered.__wrapped__)
+
+
+@pytest.fixture
+def no_runtimes(unprobed, monkeypatch):
+    for kind, package in (("cuda", "cupy"), ("opencl", "pyopencl")):
+        monkeypatch.setitem(sys.modules, package, None)
+        monkeypatch.delitem(sys.modules, f"tiepoint.devices.{kind}", raising=False)
+
+
+def test_each_device_is_chosen_by_itself_and_by_its_name():
+    for device in tp.available_devices():
+        assert choose_device(device) == choose_device(str(device).upper()) == device
+
+
+@pytest.mark.parametrize("name", ["gpu", "", "cuda:", "cuda:-1", "opencl:a", 0, None])
+def test_a_bad_name_lists_the_good_ones(name):
+    with pytest.raises(tp.InputError, match="'auto', 'cpu'"):
+        choose_device(name)
+
+
+def test_an_index_too_high_lists_the_devices(device):
+    with pytest.raises(tp.DeviceError, match="use one of cpu"):
+        choose_device(f"{choose_device(device).kind}:99")
+
+
+def test_the_environment_chooses_only_for_auto(device, monkeypatch):
+    monkeypatch.setenv("TIEPOINT_DEVICE", device)
+    assert choose_device("auto") == choose_device(device)
+    assert str(choose_device("cpu")) == "cpu"
+
+
+def test_a_bad_name_in_the_environment_is_traced_to_it(monkeypatch):
+    monkeypatch.setenv("TIEPOINT_DEVICE", "gpu")
+    with pytest.raises(tp.InputError, match=r"TIEPOINT_DEVICE.*'gpu'"):
+        choose_device("auto")
+
+
+def test_without_runtimes_there_is_the_cpu(no_runtimes):
+    assert tp.available_devices() == [choose_device("auto")] == [registry.CPU]
+    assert list(missing_devices()) == ["cuda", "opencl"]
+
+
+@pytest.mark.parametrize("kind", ["cuda", "opencl"])
+def test_a_missing_runtime_is_never_replaced_silently(no_runtimes, monkeypatch, kind):
+    with pytest.raises(tp.DeviceError, match=f"pip install .*{kind}"):
+        choose_device(kind)
+    monkeypatch.setenv("TIEPOINT_DEVICE", kind)
+    with pytest.raises(tp.DeviceError, match=f"TIEPOINT_DEVICE.*pip install .*{kind}"):
+        choose_device("auto")
+
+
+def test_a_runtime_without_a_driver_says_so(unprobed, monkeypatch):
+    pytest.importorskip("pyopencl")
+    monkeypatch.setattr(importlib.import_module("tiepoint.devices.opencl"), "_handles", list)
+    assert "OpenCL driver" in missing_devices()["opencl"]
+
+
+def _refuses(device):
+    with pytest.raises(tp.DeviceError, match="spawn"):
+        choose_device(device)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_refuses_its_parents_gpu(gpu_device):
+    registry.open_gpu(choose_device(gpu_device))
+    child = multiprocessing.get_context("fork").Process(target=_refuses, args=(gpu_device,), daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
