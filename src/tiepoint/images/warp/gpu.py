@@ -1,0 +1,32 @@
+"""Warping on a GPU."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.devices.device import Array
+from tiepoint.devices.gpu import Field, Queue, ceil_div
+from tiepoint.devices.program import Program
+
+_TILE_WIDTH, _TILE_HEIGHT = 32, 8
+_PROGRAM = Program(["images/warp/warp.cl"], {"TILE_WIDTH": _TILE_WIDTH, "TILE_HEIGHT": _TILE_HEIGHT})
+PROGRAMS = [_PROGRAM]
+
+# The dtypes that have a kernel of their own. Any other goes through float32.
+PIXEL_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
+
+
+def warp(
+    queue: Queue,
+    source: Array,
+    inverse: NDArray[np.float32],
+    shape: tuple[int, int],
+    fill: float,
+    rounding: float,
+) -> Array:
+    """An (H, W, C) source resampled to `shape`. `rounding` is added to each value before it is stored."""
+    result = Field(0, source.dtype, (*shape, source.shape[2]))
+    warped, pixels = queue.allocate(result.end), queue.borrow(source)
+    if tiles := ceil_div(shape[0], _TILE_HEIGHT) * ceil_div(shape[1], _TILE_WIDTH):
+        arguments = (pixels, *source.shape, *inverse, fill, rounding, warped, *shape)
+        queue.launch(_PROGRAM, f"warp_{source.dtype.name}", tiles, _TILE_WIDTH * _TILE_HEIGHT, *arguments)
+    return queue.export(warped, result)[0]

@@ -1,0 +1,140 @@
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+import tiepoint as tp
+from support import data_path, texture
+
+GREY = texture(40, 56)
+COLOUR = np.dstack([texture(40, 56, seed) for seed in range(3)])
+LUMA = [0.299, 0.587, 0.114]
+
+
+def png(width, height, depth, colour_type, rows):
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
+    pixels = zlib.compress(b"".join(b"\0" + bytes(row) for row in rows))
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
+
+
+def test_every_public_sample_has_opencvs_grey_values():
+    paths = [path for path in data_path("images").rglob("*.*") if path.suffix in (".jpg", ".png", ".tif")]
+    assert len(paths) >= 16
+    for path in paths:
+        expected = cv2.imread(str(path), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+        if path.stem in ("basn2c16", "basn6a16"):
+            expected = (expected >> 8).astype(np.uint8)
+        grey = tp.read_image(path)
+        assert grey.dtype == expected.dtype, path
+        expected = expected[..., 2::-1] @ LUMA if expected.ndim == 3 else expected.astype(float)
+        assert grey.shape == expected.shape, path
+        # A JPEG's luma differs from that of its clipped colours, and OpenCV rounds CMYK up.
+        error = np.abs(grey - expected)
+        assert error.mean() < 1.5 if path.suffix == ".jpg" else error.max() < 0.51, path
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".bmp", ".ppm", ".webp", ".jp2", ".jpg"])
+def test_colour_becomes_luma(tmp_path, suffix):
+    Image.fromarray(COLOUR).save(path := tmp_path / f"colour{suffix}", lossless=True, quality=100)
+    grey = tp.read_image(path)
+    assert grey.dtype == np.uint8 and grey.flags.writeable and grey.flags.c_contiguous
+    np.testing.assert_allclose(grey, COLOUR @ LUMA, atol=2 if suffix == ".jpg" else 0.51)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_palette_is_looked_up_and_its_transparency_ignored(tmp_path):
+    image = Image.fromarray(COLOUR).quantize(16)
+    image.save(path := tmp_path / "palette.png", transparency=bytes(range(16)))
+    np.testing.assert_allclose(tp.read_image(path), np.asarray(image.convert("RGB")) @ LUMA, atol=0.51)
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels"),
+    [
+        *[(f"deep{suffix}", GREY.astype(np.uint16) * 251) for suffix in (".png", ".tif", ".pgm")],
+        ("float.tif", GREY.astype(np.float32) / 7 - 3),
+        ("signed.tif", GREY.astype(np.int32) * -70_000),
+        ("unsigned.tif", GREY.astype(np.uint32) * 16_000_001),
+    ],
+)
+def test_deep_grey_is_kept(tmp_path, name, pixels):
+    assert cv2.imwrite(str(tmp_path / name), pixels)
+    np.testing.assert_array_equal(tp.read_image(tmp_path / name), pixels, strict=True)
+
+
+def test_16_bit_grey_is_kept_beside_alpha_and_when_big_endian(tmp_path):
+    pixels = GREY.astype(np.uint16) * 251
+    rows = np.dstack([pixels, ~pixels]).astype(">u2")
+    (tmp_path / "alpha.png").write_bytes(png(56, 40, 16, 4, [row.tobytes() for row in rows]))
+    Image.fromarray(pixels.astype(">u2")).save(tmp_path / "big.tif")
+    for name in ("alpha.png", "big.tif"):
+        np.testing.assert_array_equal(tp.read_image(tmp_path / name), pixels, strict=True)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_exif_orientation(tmp_path, suffix, orientation):
+    image = Image.fromarray(GREY)
+    image.getexif()[274] = orientation
+    image.save(path := tmp_path / f"turned{suffix}", exif=image.getexif(), quality=100)
+    tolerance = 2 if suffix == ".jpg" else 0
+    np.testing.assert_allclose(tp.read_image(path), ImageOps.exif_transpose(image), atol=tolerance)
+    np.testing.assert_allclose(tp.read_image(path, upright=False), GREY, atol=tolerance)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_damaged_exif_does_not_cost_the_pixels(tmp_path, suffix):
+    Image.fromarray(GREY).save(path := tmp_path / f"a{suffix}", exif=b"Exif\0\0not a TIFF", quality=100)
+    np.testing.assert_allclose(tp.read_image(path), GREY, atol=2)
+
+
+@pytest.mark.parametrize("name", ["église de nuit.PNG", "写真 1.JPG", "no suffix"])
+def test_the_name_does_not_matter(tmp_path, name):
+    Image.fromarray(GREY).save(tmp_path / name, "PNG")
+    np.testing.assert_array_equal(tp.read_image(str(tmp_path / name)), GREY)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".bmp", ".webp"])
+@pytest.mark.parametrize("kept", [0, 0.01, 0.7])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_truncated_file_is_named(tmp_path, suffix, kept):
+    Image.fromarray(COLOUR).save(path := tmp_path / f"cut{suffix}")
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(tp.InputError, match=path.name):
+        tp.read_image(path)
+
+
+def test_what_is_no_image_is_named(tmp_path):
+    (tmp_path / "notes.png").write_text("not a picture")
+    for path, reason in [("notes.png", "not an image"), ("absent.png", "No such file"), ("", "directory")]:
+        with pytest.raises(tp.InputError, match=f"{tmp_path / path}: .*{reason}"):
+            tp.read_image(tmp_path / path)
+    with pytest.raises(tp.InputError, match="name of an image file"):
+        tp.read_image(GREY)
+
+
+@pytest.mark.parametrize(("side", "reason"), [(60_000, "limit is 268,435,456"), (16_000, "too short")])
+def test_a_small_file_that_claims_a_huge_size(tmp_path, side, reason):
+    (tmp_path / "huge.png").write_bytes(png(side, side, 8, 0, [bytes(side)]))
+    Image.fromarray(GREY).save(jpeg := tmp_path / "huge.jpg")
+    jpeg.write_bytes(
+        jpeg.read_bytes().replace(struct.pack(">BHH", 8, 40, 56), struct.pack(">BHH", 8, side, side))
+    )
+    for name in ("huge.png", "huge.jpg"):
+        with pytest.raises(tp.InputError, match=f"{name}.*{reason}"):
+            tp.read_image(tmp_path / name)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
+def test_pillows_limit_neither_applies_nor_changes(tmp_path, monkeypatch, suffix):
+    Image.new("L", (2000, 1500), 128).save(path := tmp_path / f"flat{suffix}", optimize=True)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    assert tp.read_image(path).shape == (1500, 2000)
+    assert Image.MAX_IMAGE_PIXELS == 1000
