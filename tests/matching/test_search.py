@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from numpy.testing import assert_array_equal
 
 import tiepoint as tp
 from tiepoint.devices.call import to_host
-from tiepoint.matching import search
+from tiepoint.matching import gpu, search
 
 
 def rows(count, width=128, seed=0, values=range(256)):
@@ -69,6 +70,14 @@ def test_knn_is_exact_at_any_count(device, queries, trains, k):
 @pytest.mark.parametrize("width", [1, 3, 32, 61, 128, 129, 256, 333, 4096])
 def test_knn_is_exact_at_any_width(device, width):
     assert_exact(rows(70, width), rows(301, width), device)
+
+
+@pytest.mark.parametrize(("width", "trains"), [(128, 17_000), (333, 4500), (4096, 700)])
+def test_one_work_group_can_take_all_train_rows(monkeypatch, gpu_device, width, trains):
+    """As it does when there are queries enough to fill the device."""
+    monkeypatch.setattr(gpu, "_span_count", lambda *_: 1)
+    assert_exact(rows(70, width), np.tile(rows(trains // 2, width), (2, 1)), gpu_device)
+    assert_exact(rows(70, width), rows(trains, width), gpu_device)
 
 
 @pytest.mark.parametrize("width", [1, 61, 128, 129, 256, 4096])
@@ -224,8 +233,7 @@ def test_matches_are_frozen_picklable_and_own_their_memory(device):
 @pytest.mark.parametrize("library", ["cupy", "torch"])
 @pytest.mark.parametrize("count_b", [0, 1, 530])
 def test_gpu_arrays_are_answered_in_kind(cupy, device, library, count_b):
-    place = cupy.asarray if library == "cupy" else lambda array: torch.tensor(array, device="cuda")
-    torch = pytest.importorskip("torch") if library == "torch" else None
+    place = cupy.asarray if library == "cupy" else partial(pytest.importorskip("torch").tensor, device="cuda")
     a, b = related_sets(count_b=count_b)
     matches = tp.match(features(place(a)), features(place(b)), device=device)
     assert_same_matches(matches, tp.match(features(a), features(b), device="cpu"))

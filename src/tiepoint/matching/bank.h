@@ -27,6 +27,11 @@ DEVICE TwoKeys keep_two(TwoKeys kept, i64 key) {
   return kept;
 }
 
+DEVICE TwoKeys merge_two(TwoKeys a, TwoKeys b) {
+  a.second = min(a.second, b.second);
+  return keep_two(a, b.best);
+}
+
 DEVICE u32 dot_chunks(uint4 a, uint4 b, u32 sum) {
   return dot_bytes(a.w, b.w, dot_bytes(a.z, b.z, dot_bytes(a.y, b.y, dot_bytes(a.x, b.x, sum))));
 }

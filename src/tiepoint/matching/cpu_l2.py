@@ -1,7 +1,7 @@
 """The two nearest rows under L2, for uint8 descriptors on the CPU.
 
-A panel of queries, one in each lane, meets four train rows at a time, so no sum crosses lanes. Rows are
-held as int32 words, and ‖q − t‖² = term(q) + term(t) − 2·product(q, t), with the product that the CPU does best:
+A panel of queries, one in each lane, meets the train rows in turn, so no sum crosses lanes. Rows are held
+as int32 words, and ‖q − t‖² = term(q) + term(t) − 2·product(q, t), with the product that suits the CPU:
 
 - With VNNI a word is four bytes, and the product is Σ (q − 128)·t, since one operand must be signed.
 - Otherwise a word is two int16, and the product is Σ (q₀ + t₁)(q₁ + t₀) over pairs of words (Winograd,
@@ -22,22 +22,27 @@ from tiepoint.devices.threads import in_parallel
 
 Ints = NDArray[np.int32]
 
-# The sums for a panel and four train rows fill half of the registers.
-PANEL = 64 if simd.HAS_VNNI else 2 * simd.FLOAT_LANES
-TRAIN_ROWS = 4
 CHUNK = 16  # rows are padded to a multiple of this many words
 _PRODUCTS_PER_PART = 1 << 24
-NONE = np.int32(2**31 - 1)
+NONE = np.int32(2**31 - 1)  # the key of no row
 SIGNS = np.int32(-0x7F7F7F80)  # 0x80 in each byte
 
 if simd.HAS_VNNI:
     ELEMENT: Any = np.uint8
     QUERY_FLIP = SIGNS
+    PANEL, TRAIN_ROWS = 64, 4  # their sums fill half of the registers
 
     @helper
-    def add_product(sums: Vector, query0: Vector, query1: Vector, train: Ints, at: int) -> Vector:
-        sums = simd.dot_bytes(sums, simd.load_one(train, at), query0)
-        return simd.dot_bytes(sums, simd.load_one(train, at + 1), query1)
+    def products(panel: Ints, train: Ints, row: int) -> tuple[Vector, ...]:
+        words = train.shape[1]
+        sums0 = sums1 = sums2 = sums3 = simd.splat(i32(0), PANEL)
+        for word in range(words):
+            queries, at = simd.load(panel, word * PANEL, PANEL), row * words + word
+            sums0 = simd.dot_bytes(sums0, simd.load_one(train, at), queries)
+            sums1 = simd.dot_bytes(sums1, simd.load_one(train, at + words), queries)
+            sums2 = simd.dot_bytes(sums2, simd.load_one(train, at + 2 * words), queries)
+            sums3 = simd.dot_bytes(sums3, simd.load_one(train, at + 3 * words), queries)
+        return sums0, sums1, sums2, sums3
 
     @helper
     def terms_of(chunk: Vector) -> tuple[int, int]:
@@ -49,10 +54,18 @@ if simd.HAS_VNNI:
 else:
     ELEMENT = np.int16
     QUERY_FLIP = np.int32(0)
+    PANEL, TRAIN_ROWS = 8 * simd.FLOAT_LANES, 1  # an addition reads the panel for free, but a broadcast costs
 
     @helper
-    def add_product(sums: Vector, query0: Vector, query1: Vector, train: Ints, at: int) -> Vector:
-        return simd.dot_shorts(sums, query0 + simd.load_one(train, at + 1), query1 + simd.load_one(train, at))
+    def products(panel: Ints, train: Ints, row: int) -> tuple[Vector, ...]:
+        words = train.shape[1]
+        sums = simd.splat(i32(0), PANEL)
+        for word in range(0, words, 2):
+            at = row * words + word
+            left = simd.load(panel, word * PANEL, PANEL) + simd.load_one(train, at + 1)
+            right = simd.load(panel, (word + 1) * PANEL, PANEL) + simd.load_one(train, at)
+            sums = simd.dot_shorts(sums, left, right)
+        return (sums,)
 
     @helper
     def terms_of(chunk: Vector) -> tuple[int, int]:
@@ -80,28 +93,12 @@ def keep_two(best: Vector, second: Vector, key: Vector) -> tuple[Vector, Vector]
 
 @helper
 def scan_run(panel: Ints, train: Ints, keys: Ints, first: int, stop: int, bits: int) -> tuple[Vector, Vector]:
-    """Each query's two least keys among some train rows: (term(t) − 2·product) << bits | place in the run."""
-    words = train.shape[1]
+    """Each query's two least keys among some train rows: score << bits | place in the run."""
     best = second = simd.splat(NONE, PANEL)
     for row in range(first, stop, TRAIN_ROWS):
-        sums0 = sums1 = sums2 = sums3 = simd.splat(i32(0), PANEL)
-        for word in range(0, words, 2):
-            query0, query1 = (
-                simd.load(panel, word * PANEL, PANEL),
-                simd.load(panel, (word + 1) * PANEL, PANEL),
-            )
-            at = row * words + word
-            sums0 = add_product(sums0, query0, query1, train, at)
-            sums1 = add_product(sums1, query0, query1, train, at + words)
-            sums2 = add_product(sums2, query0, query1, train, at + 2 * words)
-            sums3 = add_product(sums3, query0, query1, train, at + 3 * words)
-        best, second = keep_two(best, second, simd.load_one(keys, row) - (sums0 << bits + 1))
-        if row + 1 < stop:
-            best, second = keep_two(best, second, simd.load_one(keys, row + 1) - (sums1 << bits + 1))
-        if row + 2 < stop:
-            best, second = keep_two(best, second, simd.load_one(keys, row + 2) - (sums2 << bits + 1))
-        if row + 3 < stop:
-            best, second = keep_two(best, second, simd.load_one(keys, row + 3) - (sums3 << bits + 1))
+        sums = products(panel, train, row)
+        for i in range(TRAIN_ROWS):
+            best, second = keep_two(best, second, simd.load_one(keys, row + i) - (sums[i] << bits + 1))
     return best, second
 
 
@@ -109,7 +106,7 @@ def scan_run(panel: Ints, train: Ints, keys: Ints, first: int, stop: int, bits: 
 def search(
     start: int, stop: int, query: Ints, train: Ints, keys: Ints, bits: int, panels: Ints, found: Ints
 ) -> None:
-    """Write the indices and the scores of the best two for a range of queries, in `found` (2, 2, N)."""
+    """Write the best two's indices and scores, term(t) − 2·product, to `found` (2, 2, N)."""
     queries, words = query.shape
     trains, run = len(keys), 1 << bits
     for first_query in range(start, stop, PANEL):
@@ -142,7 +139,7 @@ def _pack(space: Workspace, rows: NDArray[np.uint8], as_train: bool) -> tuple[In
     packed[:count, width:] = packed[count:] = 0
     words, terms = packed.view(np.int32), np.empty(len(packed), np.int32)
     fill_terms(words, as_train, terms)
-    return words, terms[:count]
+    return words, terms
 
 
 def nearest_two(query: NDArray[np.uint8], train: NDArray[np.uint8]) -> tuple[Ints, Ints]:
@@ -153,10 +150,11 @@ def nearest_two(query: NDArray[np.uint8], train: NDArray[np.uint8]) -> tuple[Int
     with checkout("matching", Workspace) as space:
         queries, query_terms = _pack(space, query, as_train=False)
         trains, train_terms = _pack(space, train, as_train=True)
-        keys = train_terms << bits | np.arange(len(train), dtype=np.int32) & (1 << bits) - 1
+        keys = train_terms << bits | np.arange(len(trains), dtype=np.int32) & (1 << bits) - 1
+        keys[len(train) :] = NONE  # only VNNI pads the train rows, and its product with zeros is 0
         panels = space.array("panels", (len(queries) // PANEL, queries.shape[1] * PANEL), np.int32)
         found = np.empty((2, 2, len(queries)), np.int32)
         grain = round_up(1 + _PRODUCTS_PER_PART // train.size, PANEL)
         in_parallel(search, len(queries), queries, trains, keys, bits, panels, found, grain=grain)
     indices, scores = found[..., :count]
-    return indices, scores + query_terms
+    return indices, scores + query_terms[:count]

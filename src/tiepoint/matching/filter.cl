@@ -11,8 +11,8 @@ DEVICE float ratio_of(float2 distances) {
 
 // Gives each row that passes its place among those of its work-group, the others -1, and counts them in
 // counts[1 + group]. `backward` has the nearest row of a for each row of b.
-KERNEL(ITEMS) judge(GLOBAL const i64 *forward, GLOBAL const i64 *backward, int rows, float max_ratio,
-                    float max_distance, int mutual, GLOBAL int *places, GLOBAL int *counts) {
+KERNEL(ITEMS) judge(GLOBAL const i64 *forward, int rows, GLOBAL int *places, GLOBAL int *counts,
+                    GLOBAL const i64 *backward, float max_ratio, float max_distance, int mutual) {
   SHARED int scratch[ITEMS];
   int row = GROUP(0) * ITEMS + ITEM, passes = 0, count;
   if (row < rows) {

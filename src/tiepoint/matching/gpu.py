@@ -29,6 +29,7 @@ ITEMS = 256  # of the other kernels
 _PACK_ROWS = ITEMS // (SLAB_BYTES // 16)
 _RESCORE_QUERIES = ITEMS // (2 * BUNDLE)
 _MAX_SPANS = 64
+_MATCH_BYTES = 40  # a pair, two positions, a distance and a ratio
 
 
 @cache
@@ -71,10 +72,9 @@ class Bank(NamedTuple):
 
 def knn(queue: Queue, query: Array, train: Array, k: int) -> Sequence[Array]:
     """(N, k) indices and distances. Neither set is empty."""
-    bank, queries, trains = _pack(queue, query, train)
-    neighbours = _search(queue, bank, queries, trains, k)
-    indices = Field(0, np.int64, (queries.length, k))
-    return queue.export(neighbours, indices, Field(8 * queries.length * k, np.float32, indices.shape))
+    neighbours = _search(queue, *_pack(queue, query, train), k)
+    shape = len(query), k
+    return queue.export(neighbours, Field(0, np.int64, shape), Field(8 * len(query) * k, np.float32, shape))
 
 
 def match(queue: Queue, a: Descriptors, b: Descriptors, filters: Filters) -> list[Array | None]:
@@ -82,41 +82,18 @@ def match(queue: Queue, a: Descriptors, b: Descriptors, filters: Filters) -> lis
     bank, rows_a, rows_b = _pack(queue, a.rows, b.rows)
     forward = _search(queue, bank, rows_a, rows_b, 2)
     backward = _search(queue, bank, rows_b, rows_a, 1) if filters.mutual else forward
-
-    rows, groups = rows_a.length, ceil_div(rows_a.length, ITEMS)
-    places, counts = queue.allocate(4 * rows), queue.allocate(4 * (1 + groups))
-    limits = filters.ratio, filters.max_distance, int(filters.mutual)
-    queue.launch(FILTER, "judge", groups, ITEMS, forward, backward, rows, *limits, places, counts)
-
-    given = [xy is not None for xy in (a.xy, b.xy)]
-    positions = [places if xy is None else queue.borrow(xy) for xy in (a.xy, b.xy)]
-    out = queue.allocate(40 * rows)
-    queue.launch(
-        FILTER, "compact", groups, ITEMS, forward, rows, places, counts, *positions, *map(int, given), out
-    )
-    count = int(queue.read(counts, Field(0, np.int32, (1,)))[0][0])
-    pairs, xy_a, xy_b, distance, ratio = queue.export(
-        out,
-        Field(0, np.int64, (count, 2)),
-        Field(16 * count, np.float32, (count, 2)),
-        Field(24 * count, np.float32, (count, 2)),
-        Field(32 * count, np.float32, (count,)),
-        Field(36 * count, np.float32, (count,)),
-    )
-    return [pairs, distance, ratio, xy_a if given[0] else None, xy_b if given[1] else None]
+    return _filter(queue, forward, backward, a, b, filters)
 
 
 def _pack(queue: Queue, a: Array, b: Array) -> tuple[Bank, Rows, Rows]:
-    """A bank of two sets."""
+    """A bank of two sets, and where each lies in it."""
     (count_a, width), count_b = a.shape, len(b)
     slabs, first_b = ceil_div(width, SLAB_BYTES), round_up(count_a, QUERY_TILE)
     total = first_b + round_up(count_b, QUERY_TILE)
     program = _search_program(slabs, queue.gpu.tensor_cores)
     rows, norms = queue.allocate(total * slabs * SLAB_BYTES), queue.allocate(4 * total)
-    sources = queue.borrow(a), queue.borrow(b)
-    queue.launch(
-        program, "pack", total // _PACK_ROWS, ITEMS, *sources, count_a, count_b, first_b, width, rows, norms
-    )
+    sets = queue.borrow(a), queue.borrow(b), count_a, count_b, first_b, width
+    queue.launch(program, "pack", total // _PACK_ROWS, ITEMS, *sets, rows, norms)
     return Bank(program, rows, norms), Rows(0, count_a), Rows(first_b, count_b)
 
 
@@ -125,16 +102,10 @@ def _search(queue: Queue, bank: Bank, queries: Rows, trains: Rows, k: int) -> Bu
     query_tiles, train_tiles = ceil_div(queries.length, QUERY_TILE), ceil_div(trains.length, TRAIN_TILE)
     spans = _span_count(query_tiles, train_tiles, queue.gpu.compute_units)
     shortlists = queue.allocate(16 * spans * query_tiles * QUERY_TILE)
-    program, rows, norms = bank
-    queue.launch(
-        program, "shortlist", (query_tiles, spans), SHORTLIST_ITEMS,
-        rows, norms, queries.first, trains.first, train_tiles, shortlists,
-    )  # fmt: skip
-    neighbours = queue.allocate(12 * queries.length * k)
-    queue.launch(
-        program, "rescore", ceil_div(queries.length, _RESCORE_QUERIES), ITEMS,
-        rows, norms, *queries, trains.first, shortlists, spans, k, neighbours,
-    )  # fmt: skip
+    common = bank.rows, bank.norms, queries.first, trains.first, shortlists
+    queue.launch(bank.program, "shortlist", (query_tiles, spans), SHORTLIST_ITEMS, *common, train_tiles)
+    neighbours, groups = queue.allocate(12 * queries.length * k), ceil_div(queries.length, _RESCORE_QUERIES)
+    queue.launch(bank.program, "rescore", groups, ITEMS, *common, spans, queries.length, k, neighbours)
     return neighbours
 
 
@@ -147,3 +118,29 @@ def _span_count(query_tiles: int, train_tiles: int, compute_units: int) -> int:
         return ceil_div(query_tiles * spans, 2 * compute_units) * (ceil_div(train_tiles, spans) + 1)
 
     return min(range(1, min(train_tiles, _MAX_SPANS) + 1), key=duration)
+
+
+def _filter(
+    queue: Queue, forward: Buffer, backward: Buffer, a: Descriptors, b: Descriptors, filters: Filters
+) -> list[Array | None]:
+    """The fields of `Matches`, from the searches in both directions."""
+    rows, groups = len(a.rows), ceil_div(len(a.rows), ITEMS)
+    places, counts = queue.allocate(4 * rows), queue.allocate(4 * (1 + groups))
+    common = forward, rows, places, counts
+    limits = filters.ratio, filters.max_distance, int(filters.mutual)
+    queue.launch(FILTER, "judge", groups, ITEMS, *common, backward, *limits)
+
+    # A kernel needs some buffer even where it reads none.
+    positions = [places if xy is None else queue.borrow(xy) for xy in (a.xy, b.xy)]
+    has_a, has_b, columns = a.xy is not None, b.xy is not None, queue.allocate(_MATCH_BYTES * rows)
+    queue.launch(FILTER, "compact", groups, ITEMS, *common, *positions, int(has_a), int(has_b), columns)
+    count = int(queue.read(counts, Field(0, np.int32, ()))[0])
+    pairs, xy_a, xy_b, distance, ratio = queue.export(
+        columns,
+        Field(0, np.int64, (count, 2)),
+        Field(16 * count, np.float32, (count, 2)),
+        Field(24 * count, np.float32, (count, 2)),
+        Field(32 * count, np.float32, (count,)),
+        Field(36 * count, np.float32, (count,)),
+    )
+    return [pairs, distance, ratio, xy_a if has_a else None, xy_b if has_b else None]

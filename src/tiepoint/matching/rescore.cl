@@ -1,39 +1,52 @@
 #define CANDIDATES (2 * BUNDLE)
+#if BUNDLE != SLAB_CHUNKS
+#error "a work-item takes one chunk of each slab, then one row of a bundle"
+#endif
 
 // The k nearest rows of each query, from its shortlists: (count, k) indices, then (count, k) distances.
 //
-// A work-group takes 16 queries. A work-item scores one of the 16 rows in a query's two best bundles, and
-// the first k of them write the result.
+// A work-group takes 16 queries, with eight work-items for each of a query's two best bundles. So that
+// neighbours read neighbouring memory, a work-item first multiplies one chunk of all eight rows. Then it
+// gathers the parts of one row, and the first k work-items of the query write the result.
 KERNEL(ITEMS) rescore(GLOBAL const uint4 *RESTRICT rows, GLOBAL const int *RESTRICT norms, int first_query,
-                      int count, int first_train, GLOBAL const TwoKeys *RESTRICT shortlists, int spans, int k,
+                      int first_train, GLOBAL const TwoKeys *RESTRICT shortlists, int spans, int count, int k,
                       GLOBAL i64 *RESTRICT indices) {
+  SHARED u32 parts[BUNDLE][ITEMS + 1];  // the odd length spreads a column over the banks
   SHARED i64 keys[ITEMS];
-  int query = GROUP(0) * (ITEMS / CANDIDATES) + ITEM / CANDIDATES, candidate = ITEM % CANDIDATES;
+  int query = GROUP(0) * (ITEMS / CANDIDATES) + ITEM / CANDIDATES;
+  int candidate = ITEM % CANDIDATES, place = ITEM % BUNDLE;
   i64 padded_count = (count + QUERY_TILE - 1) / QUERY_TILE * QUERY_TILE;
 
   TwoKeys bundles = no_keys();
-  for (int span = 0; span < spans; span++) {
-    TwoKeys listed = shortlists[span * padded_count + query];
-    bundles = keep_two(keep_two(bundles, listed.best), listed.second);
+  for (int span = 0; span < spans; span++)
+    bundles = merge_two(bundles, shortlists[span * padded_count + query]);
+  i64 bundle = candidate < BUNDLE ? bundles.best : bundles.second;
+  bool wanted = key_score(bundle) < NO_SCORE && candidate < k * BUNDLE;
+  int train = key_index(bundle) + place, train_norm = NO_SCORE, query_norm = norms[first_query + query];
+
+  u32 dots[BUNDLE] = {0};
+  if (wanted) {
+    GLOBAL const uint4 *ours = rows + (i64)(first_query + query) * ROW_CHUNKS + place;
+    GLOBAL const uint4 *theirs = rows + (i64)(first_train + key_index(bundle)) * ROW_CHUNKS + place;
+    train_norm = norms[first_train + train];
+    for (int slab = 0; slab < ROW_CHUNKS; slab += SLAB_CHUNKS) {
+      UNROLL for (int t = 0; t < BUNDLE; t++)
+        dots[t] = dot_chunks(ours[slab], theirs[t * ROW_CHUNKS + slab], dots[t]);
+    }
   }
-  i64 bundle = candidate < BUNDLE ? bundles.best : bundles.second, key = NO_KEY;
-  if (key_score(bundle) < NO_SCORE && candidate < k * BUNDLE) {
-    int train = key_index(bundle) + candidate % BUNDLE;
-    GLOBAL const uint4 *ours = rows + (i64)(first_query + query) * ROW_CHUNKS;
-    GLOBAL const uint4 *theirs = rows + (i64)(first_train + train) * ROW_CHUNKS;
-    u32 product = 0;
-    for (int c = 0; c < ROW_CHUNKS; c++) product = dot_chunks(ours[c], theirs[c], product);
-    key = make_key(norms[first_train + train] - 2 * (int)product, train);
-  }
-  keys[ITEM] = key;
+  UNROLL for (int t = 0; t < BUNDLE; t++) parts[t][ITEM] = dots[t];
+  BARRIER();
+  int product = 0;
+  UNROLL for (int c = 0; c < SLAB_CHUNKS; c++) product += parts[place][ITEM - place + c];
+  keys[ITEM] = make_key(train_norm - 2 * product, train);
   BARRIER();
   if (candidate >= k || query >= count) return;
 
   TwoKeys nearest = no_keys();
-  for (int i = 0; i < CANDIDATES; i++) nearest = keep_two(nearest, keys[ITEM - candidate + i]);
-  key = candidate ? nearest.second : nearest.best;
+  UNROLL for (int i = 0; i < CANDIDATES; i++) nearest = keep_two(nearest, keys[ITEM - candidate + i]);
+  i64 key = candidate ? nearest.second : nearest.best;
   bool found = key_score(key) < NO_SCORE;
   GLOBAL float *distances = (GLOBAL float *)(indices + (i64)count * k);
   indices[query * k + candidate] = found ? key_index(key) : -1;
-  distances[query * k + candidate] = found ? sqrt((float)(key_score(key) + norms[first_query + query])) : INFINITE;
+  distances[query * k + candidate] = found ? sqrt((float)(key_score(key) + query_norm)) : INFINITE;
 }

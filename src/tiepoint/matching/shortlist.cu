@@ -72,15 +72,14 @@ DEVICE TwoKeys merge_quad(int best, int second, int first_row) {
   TwoKeys keys = {widen(best), widen(second)};
   UNROLL for (int other = 1; other < 4; other *= 2) {
     TwoKeys theirs = {__shfl_xor_sync(~0u, keys.best, other), __shfl_xor_sync(~0u, keys.second, other)};
-    keys = keep_two(keys, theirs.best);
-    keys.second = min(keys.second, theirs.second);
+    keys = merge_two(keys, theirs);
   }
   return keys;
 }
 
 extern "C" __global__ void __launch_bounds__(SHORTLIST_ITEMS, 2)
     shortlist(const uint4 *RESTRICT rows, const int *RESTRICT norms, int first_query, int first_train,
-              int train_tiles, TwoKeys *RESTRICT shortlists) {
+              TwoKeys *RESTRICT shortlists, int train_tiles) {
   SHARED Stage stages[2];
   int lane = threadIdx.x % 4, quad = threadIdx.x % 32 / 4;
   int query = GROUP(0) * QUERY_TILE + threadIdx.x / 32 * WARP_QUERIES + quad;
@@ -102,7 +101,8 @@ extern "C" __global__ void __launch_bounds__(SHORTLIST_ITEMS, 2)
     for (u32 first_step = 0, turn = 0; first_step < steps; first_step += STAGE_STEPS, turn ^= 1) {
       asm volatile("cp.async.wait_all;" ::: "memory");
       BARRIER();
-      if (first_step + STAGE_STEPS < steps) fetch(stages[turn ^ 1], trains, train_norms, first_step + STAGE_STEPS);
+      if (first_step + STAGE_STEPS < steps)
+        fetch(stages[turn ^ 1], trains, train_norms, first_step + STAGE_STEPS);
       const Stage &stage = stages[turn];
 
       UNROLL for (u32 s = 0; s < STAGE_STEPS; s++) {
@@ -117,7 +117,7 @@ extern "C" __global__ void __launch_bounds__(SHORTLIST_ITEMS, 2)
             multiply(sums[q / 2][p], held[q][1], held[q + 1][1], high);
           }
         }
-        if (slab < SLABS - 1) continue;
+        if (slab != SLABS - 1) continue;
         UNROLL for (int q = 0; q < LANE_QUERIES; q++) {
           int score = 0x7fffffff;
           UNROLL for (int t = 0; t < BUNDLE; t++)
@@ -132,7 +132,7 @@ extern "C" __global__ void __launch_bounds__(SHORTLIST_ITEMS, 2)
 
     UNROLL for (int q = 0; q < LANE_QUERIES; q++) {
       TwoKeys keys = merge_quad(best[q], second[q], run + lane * BUNDLE);
-      if (lane == 0) kept[8 * q] = run == start ? keys : keep_two(keep_two(kept[8 * q], keys.best), keys.second);
+      if (lane == 0) kept[8 * q] = run == start ? keys : merge_two(kept[8 * q], keys);
     }
   }
 }
