@@ -27,13 +27,13 @@ _WIDEST_CELL = 0.01
 _TINY_AREA = 0.002
 # Crowding is measured between this many inliers and this many matches, within this many cells.
 _CROWD_INLIERS, _CROWD_MATCHES, _CROWD_CELLS = 64, 512, 5
-# Inliers lie on a line if their spread across it is within this many rms errors, and slight beside its length.
+# Inliers lie on a line if their spread across it is within so many rms errors and this share of its length.
 _LINE_WIDTH, _LINE_ASPECT = 2.0, 0.05
 
 
 def _cells(points: Doubles, threshold: float) -> Doubles:
     """(2, N): a number for the cell of each match's point in a, and in b."""
-    cells = np.rint(points * (1 / min(threshold, _WIDEST_CELL)))
+    cells = np.rint(points[:4] * (1 / min(threshold, _WIDEST_CELL)))
     return cells[::2] + cells[1::2] * (math.pi * 1e6)
 
 
@@ -49,15 +49,15 @@ def count_distinct(points: Doubles, threshold: float) -> int:
     """At most ``len(distinct(points, threshold))``, and much quicker."""
     cells = _cells(points, threshold)
     cells.sort()
-    return points.shape[1] - int(np.count_nonzero(cells[:, 1:] == cells[:, :-1]))
+    return int(cells.shape[1] - np.count_nonzero(cells[:, 1:] == cells[:, :-1]))
 
 
 def require_spread(model: Model, inliers: Doubles, rms: float) -> None:
     """Raise NoFitError if the inliers lie on a line in b, as far as their noise lets one tell."""
-    centred = inliers[2:] - inliers[2:].sum(axis=1, keepdims=True) / inliers.shape[1]
-    (xx, xy), (_, yy) = (centred @ centred.T).tolist()
+    (xx, xy, x), (_, yy, y), (_, _, count) = np.dot(inliers[2:], inliers[2:].T).tolist()
+    xx, xy, yy = xx - x * x / count, xy - x * y / count, yy - y * y / count
     mean, gap = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
-    if mean - gap <= min(inliers.shape[1] * (_LINE_WIDTH * rms) ** 2, _LINE_ASPECT**2 * (mean + gap)):
+    if mean - gap <= min(count * (_LINE_WIDTH * rms) ** 2, _LINE_ASPECT**2 * (mean + gap)):
         raise NoFitError(
             f"the matches that agree are collinear, which fixes no {model.name}; add points off that line"
         )
@@ -95,7 +95,7 @@ def _passes(model: Model, count: int, support: int, chance: float) -> bool:
 def _area(points: Doubles, support: NDArray[np.intp], threshold: float) -> float:
     """The area that b's points cover, or less if they crowd round the inliers."""
     targets: Any = points[2] + 1j * points[3]
-    ranked = np.sort(points[2:])
+    ranked = np.sort(points[2:4])
     trimmed = len(targets) // 8
     box = float(np.prod(ranked[:, -1 - trimmed] - ranked[:, trimmed])) / 0.75**2
     cell = min(threshold, _WIDEST_CELL)

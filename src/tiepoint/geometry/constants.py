@@ -17,18 +17,19 @@ FLATNESS = 5e-5
 # A round deals its models into this many hands, and the best of each is refined.
 CANDIDATES = 8
 
-# Refinement weights a match by (1 - error² / reach²)². The squared reach starts wide, to gather what a
-# rough model misses, and then is REACH_PER_NOISE times the mean squared error, within limits that are
-# multiples of threshold². For Gaussian noise that is 7 sigma, where 98% of the information is used.
-FIRST_REACH = 16.0
-MAX_REACH = 4.0
-MIN_REACH = 1 / 64
-REACH_PER_NOISE = 26.0
-MAX_STEPS = 12
-# The mean squared error is per match beyond those that the model uses up, but at least this many.
-LEAST_SPARE = 1e-3
-# Refinement ends when a step lowers the squared error by less than one share, and the reach keeps another.
-SETTLED = 1e-4
+# Refinement weights a match by (1 - error² / reach)². The reach starts at twice its cap, to gather what a
+# rough model misses, and then is REACH_PER_NOISE times the mean squared error, up to the cap. Even candidates
+# have the wide cap, which is as good as least squares on Gaussian noise. Odd ones have the narrow cap, which
+# keeps clear of a second surface nearby; they win only by a clear margin. Caps are in units of threshold².
+REACH_PER_NOISE = 100.0
+WIDE_REACH = 9.0
+NARROW_REACH = 1.0
+NARROW_MARGIN = 1.03
+# A few matches fit too well to show their noise, so the mean counts one more, with this much of threshold².
+PRIOR_NOISE = 0.1
+MAX_STEPS = 10
+# Refinement ends when a step gains less than SETTLED mean squared errors and the reach has stopped shrinking.
+SETTLED = 0.2
 STEADY_REACH = 0.9
 # Keeps the normal equations solvable in float32 when the inliers barely fix the model.
 DAMPING = 1e-5

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.jit import f32, helper, i32
+from tiepoint.devices.jit import f32, helper, i32, i64
 from tiepoint.devices.simd import (
     convert,
     fma,
     load,
+    load_one,
     mask_bits,
     maximum,
     minimum,
@@ -24,6 +25,7 @@ from tiepoint.devices.simd import (
     store,
     store_one,
     total,
+    trailing_zeros,
 )
 from tiepoint.devices.threads import in_parallel
 from tiepoint.geometry.constants import (
@@ -31,24 +33,24 @@ from tiepoint.geometry.constants import (
     CANDIDATES,
     DAMPING,
     FIRST_POOL,
-    FIRST_REACH,
     FULL_SCORE,
     LANES,
-    LEAST_SPARE,
-    MAX_REACH,
     MAX_STEPS,
-    MIN_REACH,
+    NARROW_REACH,
     POOL_PACE,
+    PRIOR_NOISE,
     REACH_PER_NOISE,
     SCORE_AT,
     SETTLED,
     STEADY_REACH,
     SUPPORT_AT,
+    WIDE_REACH,
 )
-from tiepoint.geometry.model import Model, Task
+from tiepoint.geometry.model import Task
 
 # A thread is worth waking for this many pairs of a sample and a match, or of a candidate and a match.
 _SCORING_GRAIN, _REFINING_GRAIN = 1 << 23, 1 << 14
+_ROUNDING_SLACK = 1.25
 _LOW_32 = 0xFFFFFFFF
 
 
@@ -58,7 +60,8 @@ class Scratch(NamedTuple):
     picks: NDArray[np.int64]  # a sample's rows in the points
     sample: NDArray[np.float32]
     matrices: NDArray[np.float32]
-    row: NDArray[np.float32]  # a weighted row from ``linearise``
+    near: NDArray[np.float32]  # the matches that have weight
+    weighted: NDArray[np.float32]  # a row from ``linearise``
     shares: NDArray[np.float32]  # each lane's share of `sums`
     sums: NDArray[np.float32]  # the normal equations' lower triangle, the residuals being the last row
     step: NDArray[np.float32]
@@ -75,7 +78,7 @@ def try_samples(task: Task, samples: range) -> NDArray[np.float32]:
     args = task.points, np.float32(task.squared_threshold), draw, scores
 
     def run(start: int, stop: int, kernel: Any, *outputs: Any) -> None:
-        kernel(start, stop, (*args, *outputs, _scratch(model)))
+        kernel(start, stop, (*args, *outputs, _scratch(task)))
 
     in_parallel(run, len(samples), kernels.score_samples, grain=_SCORING_GRAIN // task.matches + 1)
     outputs = candidates, candidates.view(np.int32)
@@ -85,12 +88,13 @@ def try_samples(task: Task, samples: range) -> NDArray[np.float32]:
     return candidates
 
 
-def _scratch(model: Model) -> Scratch:
-    columns = model.parameters + 1
+def _scratch(task: Task) -> Scratch:
+    model, columns = task.model, task.model.parameters + 1
     return Scratch(
         np.empty(model.sample_size, np.int64),
         np.empty((model.sample_size, 4), np.float32),
         np.empty(model.solutions * 9, np.float32),
+        np.zeros((4, task.points.shape[1] + LANES), np.float32),
         np.empty((columns, LANES), np.float32),
         np.empty((columns, columns, LANES), np.float32),
         np.empty((columns, columns), np.float32),
@@ -132,20 +136,21 @@ def _matches_at(points: Any, i: int) -> Any:
 
 
 @helper
-def _score(squared_error: Any, points: Any, limit: Any, matrix: Any) -> Any:
+def _score(may_agree: Any, squared_error: Any, points: Any, limit: Any, matrix: Any) -> Any:
     """A matrix's score and its count of inliers."""
     slope = f32(-FULL_SCORE) / limit
     score = support = splat(i32(0), LANES)
     for i in range(0, points.shape[1], LANES):
-        error = squared_error(matrix, _matches_at(points, i))
-        earned = convert(maximum(fma(error, slope, FULL_SCORE + 1), 0), i32)
-        score += earned
-        support += minimum(earned, 1)
+        matches = _matches_at(points, i)
+        if mask_bits(may_agree(matrix, matches, limit * f32(_ROUNDING_SLACK))):
+            earned = convert(maximum(fma(squared_error(matrix, matches), slope, FULL_SCORE + 1), 0), i32)
+            score += earned
+            support += minimum(earned, 1)
     return total(score), total(support)
 
 
 @helper
-def score_samples(solve: Any, squared_error: Any, start: int, stop: int, args: Any) -> None:
+def score_samples(solve: Any, may_agree: Any, squared_error: Any, start: int, stop: int, args: Any) -> None:
     """Score the models of the round's samples from `start` to `stop`."""
     points, limit, draw, scores, scratch = args
     solutions = len(scratch.matrices) // 9
@@ -153,7 +158,23 @@ def score_samples(solve: Any, squared_error: Any, start: int, stop: int, args: A
         _draw_sample(points, draw, index, scratch.picks, scratch.sample)
         for solution in range(solve(scratch.sample, scratch.matrices)):
             matrix = load(scratch.matrices, solution * 9, 9)
-            scores[index * solutions + solution] = _score(squared_error, points, limit, matrix)[0]
+            scores[index * solutions + solution] = _score(may_agree, squared_error, points, limit, matrix)[0]
+
+
+@helper
+def _gather_near(squared_error: Any, points: Any, matrix: Any, reach: Any, near: Any) -> int:
+    """Pack the matches within reach into `near`, padded like `points`, and count them."""
+    count, stride, near_stride = i64(0), points.shape[1], near.shape[1]
+    for i in range(0, stride, LANES):
+        lanes = mask_bits(squared_error(matrix, _matches_at(points, i)) < reach)
+        while lanes:
+            for axis in range(4):
+                value = load_one(points, axis * stride + i + trailing_zeros(lanes))
+                store_one(near, axis * near_stride + count, value)
+            count += 1
+            lanes &= lanes - 1
+    store(near, count, splat(f32(np.nan), LANES))
+    return int(count)
 
 
 @helper
@@ -161,27 +182,22 @@ def _accumulate(
     squared_error: Any, linearise: Any, points: Any, matrix: Any, reach: Any, scratch: Any
 ) -> Any:
     """Fill in the normal equations, with Tukey's weights. Returns the sum of the weights."""
-    shares, columns = scratch.shares, len(scratch.sums)
+    shares, weighted = scratch.shares, scratch.weighted
     weights = zeros = splat(f32(0), LANES)
     for at in range(0, shares.size, LANES):
         store(shares, at, zeros)
-    for i in range(0, points.shape[1], LANES):
-        matches = _matches_at(points, i)
+    for i in range(0, _gather_near(squared_error, points, matrix, reach, scratch.near), LANES):
+        matches = _matches_at(scratch.near, i)
         root = maximum(fma(squared_error(matrix, matches), f32(-1) / reach, 1), 0)
-        if not mask_bits(root > 0):
-            continue
         weights = fma(root, root, weights)
         for row in linearise(matrix, scratch.sample, matches):
-            # The row's length is known when compiling, so these loops unroll.
             for j in range(len(row)):
                 entry = select(root > 0, row[j] * root, zeros)
-                store(scratch.row, j * LANES, entry)
+                store(weighted, j * LANES, entry)
                 for k in range(j + 1):
                     at = (j * len(row) + k) * LANES
-                    store(
-                        shares, at, fma(entry, load(scratch.row, k * LANES, LANES), load(shares, at, LANES))
-                    )
-    for at in range(columns * columns):
+                    store(shares, at, fma(entry, load(weighted, k * LANES, LANES), load(shares, at, LANES)))
+    for at in range(scratch.sums.size):
         store_one(scratch.sums, at, total(load(shares, at * LANES, LANES)))
     return total(weights)
 
@@ -207,7 +223,14 @@ def _solve_step(sums: Any, step: Any) -> Any:
 
 @helper
 def refine_candidates(
-    solve: Any, squared_error: Any, linearise: Any, take_step: Any, start: int, stop: int, args: Any
+    solve: Any,
+    may_agree: Any,
+    squared_error: Any,
+    linearise: Any,
+    take_step: Any,
+    start: int,
+    stop: int,
+    args: Any,
 ) -> None:
     """Refine the best model of each hand from `start` to `stop`."""
     points, limit, draw, scores, candidates, as_integers, scratch = args
@@ -221,23 +244,18 @@ def refine_candidates(
         _draw_sample(points, draw, best // solutions, scratch.picks, scratch.sample)
         solve(scratch.sample, scratch.matrices)
         at = best % solutions * 9
-        rough, reach = load(scratch.matrices, at, 9), f32(FIRST_REACH) * limit
+        cap = f32(NARROW_REACH if hand % 2 else WIDE_REACH) * limit
+        reach = cap + cap
         for _ in range(MAX_STEPS):
             matrix = load(scratch.matrices, at, 9)
             weight = _accumulate(squared_error, linearise, points, matrix, reach, scratch)
             before, after = scratch.sums[parameters, parameters], _solve_step(scratch.sums, scratch.step)
             take_step(scratch.matrices, at, scratch.sample, scratch.step)
-            spare = maximum(weight - f32(scratch.used_up), LEAST_SPARE)
-            last_reach = reach
-            reach = minimum(
-                maximum(f32(REACH_PER_NOISE) * after / spare, MIN_REACH * limit), MAX_REACH * limit
-            )
-            if not (before - after > SETTLED * before or reach < STEADY_REACH * last_reach):
+            noise = (after + PRIOR_NOISE * limit) / (maximum(weight - scratch.used_up, 0) + 1)
+            last_reach, reach = reach, minimum(f32(REACH_PER_NOISE * noise), cap)
+            if not (before - after > SETTLED * noise or reach < STEADY_REACH * last_reach):
                 break
         matrix = load(scratch.matrices, at, 9)
-        score, support = _score(squared_error, points, limit, matrix)
-        if score < scores[best]:
-            matrix = rough
-            score, support = _score(squared_error, points, limit, matrix)
+        score, support = _score(may_agree, squared_error, points, limit, matrix)
         store(candidates, hand * CANDIDATE_SIZE, matrix)
         as_integers[hand, SCORE_AT], as_integers[hand, SUPPORT_AT] = score, support

@@ -68,18 +68,16 @@ def _restore(matrix: Doubles, a: Frame, b: Frame) -> Doubles:
 
 
 def _errors(matrix: Doubles, points: Doubles) -> Doubles:
-    mapped = matrix[:, :2] @ points[:2]
-    mapped += matrix[:, 2:]
-    offsets = mapped[:2]
-    offsets /= mapped[2]
-    offsets -= points[2:]
-    offsets *= offsets
-    return np.asarray(np.sqrt(offsets[0] + offsets[1]))
+    widened = np.zeros((3, 5))
+    widened[:, :2], widened[:, 4] = matrix[:, :2], matrix[:, 2]
+    x, y, w = widened @ points
+    dx, dy = x / w - points[2], y / w - points[3]
+    return np.asarray(np.sqrt(dx * dx + dy * dy))
 
 
 def _least_squares(points: Doubles) -> Doubles:
     """The direct linear transform, which is as good as any for the nearly exact points that it gets."""
-    a = np.column_stack([*points[:2], np.ones(points.shape[1])])
+    a = points[[0, 1, 4]].T
     zeros = np.zeros_like(a)
     equations = np.block([[a, zeros, -points[2, :, None] * a], [zeros, a, -points[3, :, None] * a]])
     return np.asarray(np.linalg.svd(np.linalg.qr(equations, mode="r"))[2][-1].reshape(3, 3))

@@ -53,6 +53,15 @@ def _squared_error(matrix: Any, matches: Any) -> Any:
 
 
 @helper
+def _may_agree(h: Any, matches: Any, limit: Any) -> Any:
+    """Whether the error in x alone is within the limit, which needs no division."""
+    x, y, target_x, _ = matches
+    w = fma(h[6], x, fma(h[7], y, h[8]))
+    dx = fma(-target_x, w, fma(h[0], x, fma(h[1], y, h[2])))
+    return dx * dx < w * w * limit
+
+
+@helper
 def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
     mapped_x, mapped_y = _transfer(matrix, matches)
     x, y = mapped_x - sample[0, 2], mapped_y - sample[0, 3]
@@ -78,10 +87,10 @@ def _take_step(matrices: Any, at: int, sample: Any, step: Any) -> None:
 @kernel
 def score_samples(start: int, stop: int, args: Any) -> None:
     """`cpu.score_samples` for homographies."""
-    cpu.score_samples(_solve, _squared_error, start, stop, args)
+    cpu.score_samples(_solve, _may_agree, _squared_error, start, stop, args)
 
 
 @kernel
 def refine_candidates(start: int, stop: int, args: Any) -> None:
     """`cpu.refine_candidates` for homographies."""
-    cpu.refine_candidates(_solve, _squared_error, _linearise, _take_step, start, stop, args)
+    cpu.refine_candidates(_solve, _may_agree, _squared_error, _linearise, _take_step, start, stop, args)

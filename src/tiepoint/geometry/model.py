@@ -7,6 +7,8 @@ A model is three files. For the homography: ``homography.py`` has its `Model` an
 - ``squared_error`` of a match under a matrix;
 - ``linearise``: the derivatives of a match's residuals by the parameters of a step, and the residuals;
 - ``take_step``: the matrix moved by such a step.
+
+The CPU has a fifth, ``may_agree``: a cheap test that passes over most wrong matches.
 """
 
 from collections.abc import Callable
@@ -38,7 +40,7 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A kind of model. Its functions work in float64, on (4, N) points whose rows are xa, ya, xb and yb.
+    """A kind of model. Its functions work in float64, on (5, N) points: xa, ya, xb, yb and a row of ones.
 
     Attributes:
         name: As in `Fit.model`, and the stem of its files.

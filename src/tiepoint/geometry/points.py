@@ -16,7 +16,7 @@ _FRAME_SAMPLE = 64
 
 
 def checked_points(xy_a: Any, xy_b: Any) -> Doubles:
-    """The matches as (4, N) float64 on the host, the rows being xa, ya, xb and yb."""
+    """The matches as (5, N) float64 on the host. The rows are xa, ya, xb, yb and ones."""
     a, b = _checked_xy("xy_a", xy_a), _checked_xy("xy_b", xy_b)
     if len(a) != len(b):
         raise InputError(
@@ -24,8 +24,8 @@ def checked_points(xy_a: Any, xy_b: Any) -> Doubles:
         )
     if len(a) > MAX_MATCHES:
         raise InputError(f"{len(a):,} matches are too many; give the best {MAX_MATCHES:,} at most")
-    points = np.empty((4, len(a)))
-    points[:2], points[2:] = a.T, b.T
+    points = np.empty((5, len(a)))
+    points[:2], points[2:4], points[4] = a.T, b.T, 1
     if not np.isfinite(points).all():
         row, coordinate = np.argwhere(~np.isfinite(points.T))[0]
         raise InputError(f"xy_{'aabb'[coordinate]} is not finite in row {row}; leave that match out")
@@ -51,7 +51,7 @@ def best_first(quality: Any, count: int) -> NDArray[np.intp]:
 
 def frames_of(points: Doubles) -> tuple[Frame, Frame]:
     """Frames for a and b. They come from quantiles, which a few wild points cannot move."""
-    ranked = np.sort(points[:, :: ceil_div(points.shape[1], _FRAME_SAMPLE)])
+    ranked = np.sort(points[:4, :: ceil_div(points.shape[1], _FRAME_SAMPLE)])
     trimmed = ranked.shape[1] // 8
     low, high = ranked[:, trimmed].tolist(), ranked[:, -1 - trimmed].tolist()
     frames = []
@@ -65,15 +65,15 @@ def frames_of(points: Doubles) -> tuple[Frame, Frame]:
 
 def normalised(points: Doubles, a: Frame, b: Frame) -> Doubles:
     """The points in their frames."""
-    table = np.array([a.x, a.y, b.x, b.y, 1 / a.size, 1 / a.size, 1 / b.size, 1 / b.size])[:, None]
-    shifted: Doubles = points - table[:4]
-    shifted *= table[4:]
-    return shifted
+    change = np.zeros(25)
+    change[::6] = 1 / a.size, 1 / a.size, 1 / b.size, 1 / b.size, 1
+    change[4:20:5] = -a.x / a.size, -a.y / a.size, -b.x / b.size, -b.y / b.size
+    return change.reshape(5, 5) @ points
 
 
 def for_kernels(points: Doubles) -> NDArray[np.float32]:
     """Normalised points as float32, padded to whole vectors with NaN, which agrees with no model."""
     count = points.shape[1]
     padded = np.empty((4, round_up(count, LANES)), np.float32)
-    padded[:, :count], padded[:, count:] = points, np.nan
+    padded[:, :count], padded[:, count:] = points[:4], np.nan
     return padded

@@ -127,16 +127,16 @@ KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT points, int stride,
   for (int m = GROUP(0) + ITEM * CANDIDATES; m < samples * SOLUTIONS; m += ITEMS * CANDIDATES)
     key = min(key, (u64)(0x7fffffff - scores[m]) << 32 | (u64)m);
   key = group_min_u64(key, keys, ITEMS);
-  int rough_score = 0x7fffffff - (int)(key >> 32), best = (int)key;
+  int solved = key >> 32 < 0x7fffffff, best = (int)key;
 
   float4 sample[SAMPLE_SIZE];
-  float matrices[SOLUTIONS * 9], rough[9], matrix[9];
+  float matrices[SOLUTIONS * 9], matrix[9];
   draw_sample(points, stride, count, seed, ordered, first + best / SOLUTIONS, sample);
   solve(sample, matrices);
-  UNROLL for (int i = 0; i < 9; i++) matrix[i] = rough[i] = matrices[best % SOLUTIONS * 9 + i];
+  UNROLL for (int i = 0; i < 9; i++) matrix[i] = matrices[best % SOLUTIONS * 9 + i];
 
-  float reach = FIRST_REACH * limit;
-  for (int steps = rough_score ? MAX_STEPS : 0; steps > 0; steps--) {
+  float cap = (GROUP(0) % 2 ? NARROW_REACH : WIDE_REACH) * limit, reach = 2.0f * cap;
+  for (int steps = solved ? MAX_STEPS : 0; steps > 0; steps--) {
     float sums[SUMS], step[PARAMETERS];
     accumulate(points, stride, count, matrix, sample[0], reach, sums);
     UNROLL for (int i = 0; i < SUMS; i++) shares[i][ITEM] = sums[i];
@@ -149,24 +149,20 @@ KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT points, int stride,
     BARRIER();
     UNROLL for (int i = 0; i < SUMS; i++) sums[i] = totals[i];
     float before = sums[AT(PARAMETERS, PARAMETERS)], after = solve_step(sums, step);
-    float spare = fmax(sums[WEIGHT_AT] - (float)PARAMETERS / RESIDUALS, LEAST_SPARE);
-    float last_reach = reach;
+    float spare = fmax(sums[WEIGHT_AT] - (float)PARAMETERS / RESIDUALS, 0.0f) + 1.0f;
+    float noise = (after + PRIOR_NOISE * limit) / spare, last_reach = reach;
     take_step(matrix, sample[0], step);
-    reach = fmin(fmax(REACH_PER_NOISE * after / spare, MIN_REACH * limit), MAX_REACH * limit);
-    if (!(before - after > SETTLED * before || reach < STEADY_REACH * last_reach)) break;
+    reach = fmin(REACH_PER_NOISE * noise, cap);
+    if (!(before - after > SETTLED * noise || reach < STEADY_REACH * last_reach)) break;
   }
 
   int2 share = score_share(points, stride, count, limit, matrix);
   int score = group_sum_int(share.x, counts, ITEMS);
-  if (score < rough_score) {
-    UNROLL for (int i = 0; i < 9; i++) matrix[i] = rough[i];
-    share = score_share(points, stride, count, limit, matrix);
-  }
   int support = group_sum_int(share.y, counts, ITEMS);
   if (ITEM == 0) {
     GLOBAL float *candidate = candidates + GROUP(0) * CANDIDATE_SIZE;
     UNROLL for (int i = 0; i < 9; i++) candidate[i] = matrix[i];
-    ((GLOBAL int *)candidate)[SCORE_AT] = rough_score ? max(score, rough_score) : 0;
+    ((GLOBAL int *)candidate)[SCORE_AT] = solved ? score : 0;
     ((GLOBAL int *)candidate)[SUPPORT_AT] = support;
   }
 }

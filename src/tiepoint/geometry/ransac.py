@@ -21,7 +21,7 @@ from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.devices.gpu import Field, round_up
 from tiepoint.errors import NoFitError
 from tiepoint.geometry import chance, gpu
-from tiepoint.geometry.constants import SCORE_AT
+from tiepoint.geometry.constants import NARROW_MARGIN, SCORE_AT
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Doubles, Model, Task
 from tiepoint.geometry.points import best_first, checked_points, for_kernels, frames_of, normalised
@@ -60,7 +60,7 @@ class Search:
 
     def __init__(self, model: Model, options: Options, count: int, ordered: bool) -> None:
         self._model, self._options, self._count, self._ordered = model, options, count, ordered
-        self._score = self._support = 0
+        self._merit, self._support = 0.0, 0
         self.iterations = 0
         self.matrix: Doubles | None = None
 
@@ -84,8 +84,8 @@ class Search:
         """Take in the refined candidates of a round."""
         self.iterations = samples.stop
         for row, (score, support) in enumerate(candidates.view(np.int32)[:, SCORE_AT:].tolist()):
-            if score > self._score:
-                self._score, self._support = score, support
+            if (merit := score / NARROW_MARGIN if row % 2 else score) > self._merit:
+                self._merit, self._support = merit, support
                 self.matrix = candidates[row, :SCORE_AT].astype(np.float64).reshape(3, 3)
 
     def run(self, try_samples: Callable[[range], NDArray[np.float32]]) -> None:

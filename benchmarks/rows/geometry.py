@@ -1,0 +1,88 @@
+"""Homographies: 2,000 matches of which a quarter are right, with a pixel of noise."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import tiepoint as tp
+from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report
+from tiepoint.devices.call import to_host
+
+TRUTH = np.array([[0.9, 0.12, 40], [-0.08, 1.05, 25], [6e-5, -4e-5, 1]])
+CORNERS = np.array([[0, 0], [1920, 0], [1920, 1080], [0, 1080]])
+MATCHES, RIGHT, SAMPLES = 2000, 500, 10_000
+ACCURACY_SETS = 50
+
+
+def mapped(matrix: Any, xy: Any) -> Any:
+    points = xy @ matrix[:, :2].T + matrix[:, 2]
+    return points[:, :2] / points[:, 2:]
+
+
+def matches(seed: int, noise: float = 1.0) -> tuple[Any, Any]:
+    random = np.random.default_rng(seed)
+    a, b = random.uniform(0, CORNERS[2], (2, MATCHES, 2))
+    right = random.permutation(MATCHES)[:RIGHT]
+    b[right] = mapped(TRUTH, a[right]) + random.normal(0, noise, (RIGHT, 2))
+    return a.astype(np.float32), b.astype(np.float32)
+
+
+def corner_error(matrix: Any) -> float:
+    return float(np.linalg.norm(mapped(to_host(matrix), CORNERS) - mapped(TRUTH, CORNERS), axis=1).mean())
+
+
+def magsac(a: Any, b: Any) -> Any:
+    import cv2
+
+    return cv2.findHomography(a, b, cv2.USAC_MAGSAC, 3.0, maxIters=SAMPLES, confidence=0.9999)[0]
+
+
+def mean_corner_errors(device: str, noise: float) -> tuple[float, float]:
+    """Ours and the peer's. On any one set, luck decides."""
+    sets = [matches(seed, noise) for seed in range(ACCURACY_SETS)]
+    ours = [corner_error(tp.find_homography(a, b, device=device).matrix) for a, b in sets]
+    return float(np.mean(ours)), float(np.mean([corner_error(magsac(a, b)) for a, b in sets]))
+
+
+def check(fit: tp.Fit) -> None:
+    assert corner_error(fit.matrix) < 0.5
+    assert 0.97 * RIGHT < to_host(fit.inliers).sum() < 1.01 * RIGHT
+
+
+def every_sample(device: str, place: Place) -> Case:
+    a, b = map(place, matches(0))
+
+    def check_all(fit: tp.Fit) -> None:
+        check(fit)
+        assert fit.iterations == SAMPLES
+
+    return Case(
+        lambda: tp.find_homography(a, b, confidence=1, max_iterations=SAMPLES, device=device), check_all
+    )
+
+
+def early_stop() -> Case:
+    a, b = matches(0)
+    ours, theirs = mean_corner_errors("cpu", 1.0)
+    assert ours <= 1.01 * theirs  # both are at the limit of least squares, so they differ by chance
+    return Case(lambda: tp.find_homography(a, b, device="cpu"), check, lambda: magsac(a, b))
+
+
+def accuracy(device: str) -> Iterator[str]:
+    for noise in (0.3, 1.0, 2.0):
+        ours, theirs = mean_corner_errors(device, noise)
+        yield f"noise {noise} px: {ours:.4f} px, USAC_MAGSAC {theirs:.4f} px"
+
+
+ROWS = [
+    GpuRow(
+        "G10",
+        "homography, 2,000 matches, 25% inliers, 10,000 hypotheses, refined",
+        0.35,
+        "CudaSift 1.23, unrefined",
+        every_sample,
+    ),
+    CpuRow("C7", "homography as G10, early stop allowed", 1.5, "OpenCV USAC_MAGSAC", early_stop),
+    Report("homography", f"mean corner error over {ACCURACY_SETS} sets as G10", accuracy),
+]
