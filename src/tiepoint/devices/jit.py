@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from tiepoint.devices import compiling
 from tiepoint.devices.program import PACKAGE
@@ -58,7 +59,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return (*super()._index_key(signature, codegen), digest, numba.config.BOUNDSCHECK)
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        compiled = super().load_overload(signature, target_context)
+        # Numba's own method first imports its whole compiler and scipy.linalg, which takes a second.
+        # Compiled code needs only the runtime.
+        rtsys.initialize(target_context)
+        compiled = None
+        with self._guard_against_spurious_io_errors():
+            compiled = self._load_overload(signature, target_context)
         if compiled is None:
             compiling.announce()
         return compiled
