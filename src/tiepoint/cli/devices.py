@@ -1,0 +1,17 @@
+"""``tiepoint devices``."""
+
+from tiepoint.cli.terminal import say
+from tiepoint.devices.registry import available_devices, choose_device, missing_devices
+from tiepoint.devices.threads import thread_count
+
+
+def devices() -> None:
+    """List the devices, and say what to install for those that are missing."""
+    for device in available_devices():
+        threads = f", threads: {thread_count()}" if device.kind == "cpu" else ""
+        exact = "bit-exact" if device.bit_exact else "not bit-exact: features may differ from the CPU's"
+        say(f"{device!s:9} {device.name}{threads} ({exact})")
+    for kind, reason in missing_devices().items():
+        say(f"{kind:9} missing: {reason}")
+    # Last, so that a TIEPOINT_DEVICE that cannot be used fails below the list that explains it.
+    say(f"\nThe default is {choose_device('auto')}. Choose another with --device or TIEPOINT_DEVICE.")

@@ -1,0 +1,53 @@
+"""``tiepoint features``."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tiepoint.cli.inputs import absolute, features_of, image_files
+from tiepoint.cli.options import (
+    DeviceOption,
+    OutputOption,
+    make_folder,
+    usable_device,
+    with_extractor_options,
+)
+from tiepoint.cli.terminal import note, progress, say
+from tiepoint.errors import InputError
+from tiepoint.features.extractor import Extractor
+from tiepoint.images.read import read_image
+
+
+@with_extractor_options
+def features(
+    images: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
+    output: OutputOption,
+    extractor: Extractor,
+    device: DeviceOption = "auto",
+) -> None:
+    """Extract the features of images: photo.jpg gives DIR/photo.jpg.npz."""
+    paths, chosen = image_files(images), usable_device(device)
+    # Whole names, below the folder that all the images share, cannot collide.
+    root = os.path.commonpath([absolute(path).parent for path in paths])
+    make_folder(output)
+    skipped = 0
+    with progress(len(paths)) as step:
+        for path in paths:
+            step(path.name)
+            try:
+                found = features_of(path, read_image(path), extractor, chosen)
+            except InputError as error:
+                if len(paths) == 1:
+                    raise
+                note(f"Skipped: {error}")
+                skipped += 1
+                continue
+            target = output / f"{absolute(path).relative_to(root)}.npz"
+            make_folder(target.parent)
+            found.save(target)
+            say(f"{target}: {len(found):,} features")
+    if skipped == len(paths):
+        raise InputError(f"none of the {skipped} files could be used")
+    say(f"{len(paths) - skipped:,} of {len(paths):,} images done on {chosen}, {skipped:,} skipped")

@@ -1,0 +1,100 @@
+"""Registering a pair of images: features, matches, then a model."""
+
+import os
+from dataclasses import dataclass
+
+from tiepoint import checks
+from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.errors import InputError, NoFitError
+from tiepoint.features.extractor import Extractor
+from tiepoint.features.record import Features
+from tiepoint.features.sift.options import SIFT
+from tiepoint.files import FilePath
+from tiepoint.geometry import FINDERS
+from tiepoint.geometry.fit import Fit
+from tiepoint.images.read import read_image
+from tiepoint.matching.record import Matches
+from tiepoint.matching.search import match
+
+# Fewer can pass the chance test on a repeated pattern, a logo or a caption that two scenes share.
+MIN_INLIERS = 15
+DEFAULT_RATIO = 0.8
+DEFAULT_THRESHOLD = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """How image a maps to image b, and the evidence for it.
+
+    Attributes:
+        features_a: The features of image a.
+        features_b: The features of image b.
+        matches: Their matches, right and wrong.
+        fit: The model. Its `matrix` takes a to b, and its `inliers` has an entry for each match.
+    """
+
+    features_a: Features
+    features_b: Features
+    matches: Matches
+    fit: Fit
+
+
+def register(
+    image_a: Array | FilePath,
+    image_b: Array | FilePath,
+    *,
+    features: Extractor | None = None,
+    model: str = "homography",
+    ratio: float = DEFAULT_RATIO,
+    threshold: float = DEFAULT_THRESHOLD,
+    seed: int = 0,
+    device: DeviceLike = "auto",
+) -> Registration:
+    """Find the transform that takes image a to image b.
+
+    Args:
+        image_a: An (H, W) or (H, W, 3|4) array, or a file for `read_image`.
+        image_b: The same, of any size.
+        features: The extractor; ``SIFT()`` if None.
+        model: The kind of transform.
+        ratio: The limit of the ratio test, as in `match`.
+        threshold: The largest error of an inlier, in pixels of b.
+        seed: Chooses RANSAC's samples.
+        device: Where to compute.
+
+    Raises:
+        NoFitError: No model has 15 inliers and more support than chance gives.
+
+    Example:
+        >>> from matplotlib.cbook import get_sample_data
+        >>> photo = read_image(get_sample_data("grace_hopper.jpg", asfileobj=False))
+        >>> register(photo, photo[40:, 24:]).fit.matrix[:2, 2].round()
+        array([-24., -40.])
+    """
+    extractor = SIFT() if features is None else features
+    if not isinstance(extractor, Extractor):
+        raise InputError(f"features must be an extractor such as tiepoint.SIFT(), not {features!r}")
+    checks.choice("model", model, FINDERS)
+    images = [read_image(one) if isinstance(one, str | os.PathLike) else one for one in (image_a, image_b)]
+    features_a, features_b = (extractor.extract(image, device=device) for image in images)
+    matches = match(features_a, features_b, ratio=ratio, device=device)
+    fit = fit_matches(matches, model=model, threshold=threshold, seed=seed, device=device)
+    return Registration(features_a, features_b, matches, fit)
+
+
+def fit_matches(matches: Matches, *, model: str, threshold: float, seed: int, device: DeviceLike) -> Fit:
+    """The model of matches between `Features`, sampling the least ambiguous first, or NoFitError."""
+    remedy = "check that the images overlap, or extract more features (upsample small images)"
+    try:
+        fit = FINDERS[model](
+            matches.xy_a, matches.xy_b, threshold=threshold, seed=seed, quality=-matches.ratio, device=device
+        )
+    except NoFitError as error:
+        if len(matches) >= MIN_INLIERS:
+            raise
+        raise NoFitError(
+            f"there are {len(matches)} matches, and {MIN_INLIERS} must agree; {remedy}"
+        ) from error
+    if (inliers := int(fit.inliers.sum())) < MIN_INLIERS:
+        raise NoFitError(f"only {inliers} of {len(matches)} matches agree, and {MIN_INLIERS} must; {remedy}")
+    return fit

@@ -1,0 +1,90 @@
+"""What the pictures show, as plain arrays, whichever library then draws them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint import checks
+from tiepoint.devices.call import as_array, to_host
+from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.errors import InputError
+from tiepoint.images.warp import warp
+from tiepoint.matching.record import Matches
+
+# Told apart with any kind of colour vision, and from grey.
+INLIER_COLOUR = "#00e5a0"
+OUTLIER_COLOUR = "#ff6a2b"
+# With more lines than this, none can be followed.
+MAX_LINES = 100
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_SHOWN_PERCENTILES = (0.1, 99.9)
+
+
+class Links(NamedTuple):
+    """Matches of one colour: the (N, 2, 2) ends of them all, and of those that get a line."""
+
+    colour: str
+    ends: NDArray[np.float64]
+    lines: NDArray[np.float64]
+
+
+def shown_grey(image: Array) -> NDArray[np.uint8]:
+    """Any image as (H, W) uint8. Other dtypes are stretched, and what is not finite is black."""
+    pixels = to_host(as_array("image", image))
+    if not pixels.size or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise InputError(f"image must be (H, W) or (H, W, 3|4), and not empty; its shape is {pixels.shape}")
+    grey: NDArray[Any] = pixels
+    if pixels.ndim == 3:
+        grey = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3] @ _LUMA
+    if pixels.dtype != np.uint8:
+        finite = np.isfinite(grey)
+        values = grey[finite].astype(np.float64) if finite.any() else np.zeros(1)
+        low, high = np.percentile(values, _SHOWN_PERCENTILES)
+        low, high = (low, high) if low < high else (values.min(), values.max())
+        grey = (np.where(finite, grey, low).clip(low, high) - low) * (255 / ((high - low) or 1))
+    return grey if grey.dtype == np.uint8 else grey.round().astype(np.uint8)
+
+
+def side_by_side(grey_a: NDArray[np.uint8], grey_b: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], int]:
+    """Both images on white, their tops level, and the column at which b starts."""
+    (height_a, width_a), (height_b, width_b) = grey_a.shape, grey_b.shape
+    start_b = width_a + max(1, (width_a + width_b) // 100)
+    canvas = np.full((max(height_a, height_b), start_b + width_b), 255, np.uint8)
+    canvas[:height_a, :width_a] = grey_a
+    canvas[:height_b, start_b:] = grey_b
+    return canvas, start_b
+
+
+def links(matches: Matches, inliers: Array | None, start_b: int, max_lines: int) -> list[Links]:
+    """The outliers and then the inliers, as they lie side by side. Lines go to an even sample of each."""
+    if not isinstance(matches, Matches) or matches.xy_a is None:
+        raise InputError("matches must come from matching two Features, so that they have positions")
+    ends = np.stack([to_host(matches.xy_a), to_host(matches.xy_b)], axis=1).astype(np.float64)
+    ends[:, 1, 0] += start_b
+    good = np.ones(len(ends), bool) if inliers is None else to_host(inliers)
+    if good.dtype != bool or good.shape != (len(ends),):
+        raise InputError(f"inliers must be True or False for each of the {len(ends)} matches, as in a Fit")
+    lined = np.zeros(len(ends), bool)
+    count = min(checks.integer("max_lines", max_lines, 0), len(ends))
+    lined[np.linspace(0, len(ends) - 1, count).round().astype(int)] = True
+    return [
+        Links(colour, ends[chosen], ends[chosen & lined])
+        for colour, chosen in ((OUTLIER_COLOUR, ~good), (INLIER_COLOUR, good))
+    ]
+
+
+def blend(image_a: Array, image_b: Array, matrix: Array, device: DeviceLike) -> NDArray[np.uint8]:
+    """(H, W, 3) in b's frame: a in magenta and b in green, which add up to grey where they agree."""
+    grey_a, grey_b = shown_grey(image_a), shown_grey(image_b)
+    warped = warp(grey_a, matrix, grey_b.shape, device=device)
+    overlap = warp(np.ones_like(grey_a), matrix, grey_b.shape, device=device).view(bool)
+    warped[overlap] = _exposed_like(warped[overlap], grey_b[overlap])
+    return np.dstack([warped, grey_b, warped])
+
+
+def _exposed_like(values: NDArray[np.uint8], model: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The values with the histogram of as many others, so that a change of exposure shows as no colour."""
+    own, wanted = (np.bincount(one, minlength=256) for one in (values, model))
+    table: NDArray[np.uint8] = np.searchsorted(wanted.cumsum(), own.cumsum() - own / 2).astype(np.uint8)
+    return table[values]

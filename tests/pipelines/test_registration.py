@@ -1,0 +1,100 @@
+import pickle
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import tiepoint as tp
+from support import data_path, texture
+from tiepoint.pipelines.registration import fit_matches
+
+TRUTH = np.array([[0.9, -0.25, 50], [0.2, 0.95, -20], [2e-4, -1e-4, 1]])
+A = texture(240, 320)
+B = cv2.warpPerspective(A, TRUTH, (300, 260))
+
+
+def corner_error(matrix, truth, shape):
+    corners = np.array([[[0, 0], [1, 0], [1, 1], [0, 1]]]) * (np.array(shape[::-1]) - 1.0)
+    offsets = cv2.perspectiveTransform(corners, matrix) - cv2.perspectiveTransform(corners, truth)
+    return np.linalg.norm(offsets, axis=-1).mean()
+
+
+def test_a_known_homography_is_found(device):
+    result = tp.register(A, B, device=device)
+    assert corner_error(result.fit.matrix, TRUTH, A.shape) < 0.5
+    assert (result.features_a.image_shape, result.features_b.image_shape) == (A.shape, B.shape)
+    np.testing.assert_array_equal(result.matches.xy_b, result.features_b.xy[result.matches.pairs[:, 1]])
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).fit.matrix, result.fit.matrix)
+
+
+def test_paths_give_what_arrays_give(tmp_path):
+    Image.fromarray(A).save(tmp_path / "a.png")
+    Image.fromarray(B).save(tmp_path / "b.tif")
+    from_files = tp.register(tmp_path / "a.png", str(tmp_path / "b.tif"))
+    np.testing.assert_array_equal(from_files.fit.matrix, tp.register(A, B).fit.matrix)
+
+
+def test_options_reach_their_stages():
+    result = tp.register(A, B, features=tp.SIFT(max_features=200), ratio=0.5, threshold=0.2)
+    matches, fit = result.matches, result.fit
+    assert len(result.features_a) == 200 and matches.ratio.max() < 0.5
+    mapped = cv2.perspectiveTransform(matches.xy_a[None].astype(float), fit.matrix)[0]
+    np.testing.assert_array_equal(fit.inliers, np.linalg.norm(mapped - matches.xy_b, axis=1) <= 0.2)
+
+
+@pytest.mark.parametrize(
+    "other", [texture(240, 320, 1), np.zeros((50, 50), np.uint8)], ids=["other", "blank"]
+)
+def test_unrelated_images_have_no_fit(device, other):
+    with pytest.raises(tp.NoFitError):
+        tp.register(A, other, device=device)
+
+
+def test_fifteen_inliers_are_needed():
+    xy = np.random.default_rng(0).uniform(0, 500, (15, 2))
+    points = tp.Features(xy, descriptors=np.eye(15, dtype=np.uint8), metric="l2")
+    options = {"model": "homography", "threshold": 3.0, "seed": 0, "device": "cpu"}
+    assert fit_matches(tp.match(points, points), **options).inliers.all()
+    with pytest.raises(tp.NoFitError, match=r"14.* 15 must"):
+        fit_matches(tp.match(points[1:], points), **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"features": "sift"}, "extractor"),
+        ({"features": tp.SIFT}, "extractor"),
+        ({"model": "x"}, "'homography'"),
+    ],
+)
+def test_bad_options(options, reason):
+    with pytest.raises(tp.InputError, match=reason):
+        tp.register(A, B, **options)
+
+
+def test_gpu_arrays_stay_there(cupy):
+    result = tp.register(cupy.asarray(A), cupy.asarray(B))
+    assert isinstance(result.matches.pairs, cupy.ndarray)
+    assert corner_error(cupy.asnumpy(result.fit.matrix), TRUTH, A.shape) < 0.5
+
+
+def test_oxford_corner_errors(device):
+    # graf 5 and 6 are beyond SIFT's range of viewpoints, and the published matrix of boat 6 is 11 px off.
+    errors = {}
+    for scene, last in {"graf": 4, "boat": 5, "leuven": 6, "bikes": 6}.items():
+        folder = data_path(f"oxford/{scene}")
+        for view in range(2, last + 1):
+            result = tp.register(folder / "img1.png", folder / f"img{view}.png", device=device)
+            truth = np.loadtxt(folder / f"H1to{view}.txt")
+            errors[scene, view] = corner_error(result.fit.matrix, truth, result.features_a.image_shape)
+    assert sum(error <= 5 for error in errors.values()) >= 16, errors
+    assert max(errors.values()) <= 8, errors
+
+
+@pytest.mark.parametrize(
+    "scenes", [("graf", "boat"), ("boat", "leuven"), ("leuven", "bikes"), ("bikes", "graf")]
+)
+def test_unrelated_photos_have_no_fit(device, scenes):
+    with pytest.raises(tp.NoFitError):
+        tp.register(*(data_path(f"oxford/{scene}/img1.png") for scene in scenes), device=device)
