@@ -1,0 +1,75 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+
+import tiepoint as tp
+from tiepoint.devices.program import PACKAGE
+
+# A part may import from itself and from the layers before its own.
+LAYERS = [
+    {"errors"},
+    {"checks", "files"},
+    {"devices"},
+    {"primitives"},
+    {"images"},
+    {"features"},
+    {"geometry", "matching", "poses"},
+    {"correlation"},
+    {"pipelines"},
+    {"__init__"},
+    {"plot", "compat"},
+    {"cli"},
+    {"__main__"},
+]
+RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
+HEAVY = {"numba", "llvmlite", "scipy", "PIL", "matplotlib", "cupy", "pyopencl", "torch", "rich"}
+PEERS = {"cv2", "skimage", "faiss", "poselib", "torch"}
+
+
+def imports():
+    """Each file with the dotted name of each thing that it imports, inside functions too."""
+    for path in sorted(PACKAGE.rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{path}: the kernel cache follows only absolute imports"
+                yield from ((path, f"{node.module}.{alias.name}") for alias in node.names)
+            elif isinstance(node, ast.Import):
+                yield from ((path, alias.name) for alias in node.names)
+
+
+def modules_after(code):
+    script = f"import sys\n{code}\nprint(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+
+
+def test_imports_point_one_way():
+    for path, name in imports():
+        package, part, *_ = *name.split("."), ""
+        if package == "tiepoint":
+            importer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+            part = part if part in RANK else "__init__"
+            assert part == importer or RANK[part] < RANK[importer], f"{path} imports {name}"
+
+
+def test_no_peer_is_imported():
+    assert not [(path, name) for path, name in imports() if name.partition(".")[0] in PEERS]
+
+
+@pytest.mark.parametrize("module", ["tiepoint", "tiepoint.plot", "tiepoint.cli"])
+def test_importing_loads_nothing_heavy(module):
+    assert not modules_after(f"import {module}") & HEAVY
+
+
+def test_work_on_a_gpu_does_not_load_numba(gpu_device):
+    code = f"""
+import numpy as np, tiepoint as tp
+image = np.random.default_rng(0).random((40, 40)).repeat(4, 0).repeat(4, 1)
+tp.warp(image, tp.register(image, image[8:], device={gpu_device!r}).fit.matrix, (9, 9), device={gpu_device!r})
+"""
+    assert "numba" not in modules_after(code)
+
+
+def test_every_public_name_is_documented():
+    assert not [name for name in tp.__all__ if not getattr(tp, name).__doc__]
