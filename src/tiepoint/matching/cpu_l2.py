@@ -57,14 +57,18 @@ else:
     PANEL, TRAIN_ROWS = 8 * simd.FLOAT_LANES, 1  # an addition reads the panel for free, but a broadcast costs
 
     @helper
+    def add_pair(sums: Vector, panel: Ints, word: int, train: Ints, at: int) -> Vector:
+        left = simd.load(panel, word * PANEL, PANEL) + simd.load_one(train, at + 1)
+        right = simd.load(panel, (word + 1) * PANEL, PANEL) + simd.load_one(train, at)
+        return simd.dot_shorts(sums, left, right)
+
+    @helper
     def products(panel: Ints, train: Ints, row: int) -> tuple[Vector, ...]:
         words = train.shape[1]
         sums = simd.splat(i32(0), PANEL)
-        for word in range(0, words, 2):
-            at = row * words + word
-            left = simd.load(panel, word * PANEL, PANEL) + simd.load_one(train, at + 1)
-            right = simd.load(panel, (word + 1) * PANEL, PANEL) + simd.load_one(train, at)
-            sums = simd.dot_shorts(sums, left, right)
+        for word in range(0, words, 4):
+            sums = add_pair(sums, panel, word, train, row * words + word)
+            sums = add_pair(sums, panel, word + 2, train, row * words + word + 2)
         return (sums,)
 
     @helper
