@@ -85,7 +85,7 @@ class OpenClGpu(Gpu):
     def load(self, program: Program, kernel: str, args: tuple[Argument, ...]) -> Any:
         """A new kernel object for arguments of these types, whose program is built on first use."""
         if program not in self._programs:
-            options = ["-cl-std=CL1.2"]
+            options = ["-cl-std=CL1.2", "-w"]
             if self.device.bit_exact:
                 options.append("-cl-fp32-correctly-rounded-divide-sqrt")
             if "cl_nv_compiler_options" in self.handle.extensions:

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tiepoint.devices.gpu import Buffer, Gpu, out_of_memory
+from tiepoint.devices.gpu import Buffer, Gpu, Queue, out_of_memory
 from tiepoint.errors import DeviceError
 
 # The plan that was used last is kept whatever its size: a run of large photos needs it most.
@@ -33,6 +33,12 @@ class Plan:
             except DeviceError as error:
                 raise gpu.out_of_memory(self.nbytes + nbytes) from error
         self.nbytes += nbytes
+        return buffer
+
+    def constant(self, queue: Queue, array: NDArray[Any]) -> Buffer:
+        """A copy of a C-contiguous table that lives as long as the plan."""
+        buffer = self.reserve(queue.gpu, array.nbytes)
+        queue.write(buffer, array)
         return buffer
 
 

@@ -1,0 +1,96 @@
+"""SIFT: speed, quality and memory."""
+
+import gc
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+import tiepoint as tp
+from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, data_path
+from benchmarks.oxford import from_opencv, match_quality
+from tiepoint.devices.call import to_host
+from tiepoint.devices.plans import cached_bytes
+
+COUNT = 8192
+
+
+def frame() -> np.ndarray:
+    return tp.read_image(data_path("frames/a_1080p.png"))
+
+
+def on_gpu(upsample: bool, device: str, place: Place) -> Case:
+    sift, image = tp.SIFT(upsample=upsample), place(frame())
+    expected = sift.extract(frame(), device="cpu")
+
+    def check(features: tp.Features) -> None:
+        assert len(features) == COUNT
+        assert np.array_equal(to_host(features.xy), expected.xy)
+        assert np.array_equal(to_host(features.descriptors), expected.descriptors)
+
+    return Case(lambda: sift.extract(image, device=device), check)
+
+
+def on_cpu() -> Case:
+    import cv2
+
+    # Both at the highest round threshold that gives the count, and with the same selection.
+    sift = tp.SIFT(upsample=True, contrast_threshold=0.02, root=False, ranking="contrast")
+    image, peer = frame(), cv2.SIFT_create(COUNT, contrastThreshold=0.02)
+    theirs = from_opencv(*peer.detectAndCompute(image, None), "sift", "l2")
+
+    def check(features: tp.Features) -> None:
+        matches = tp.match(features, theirs, device="cpu")
+        assert len(features) == COUNT <= len(theirs)
+        assert (np.linalg.norm(matches.xy_a - matches.xy_b, axis=1) < 1).sum() > 0.75 * COUNT
+
+    return Case(lambda: sift.extract(image, device="cpu"), check, lambda: peer.detectAndCompute(image, None))
+
+
+def quality(device: str) -> Iterator[str]:
+    import cv2
+
+    extractors = {
+        "SIFT()": partial(tp.SIFT(max_features=4096).extract, device=device),
+        "SIFT(upsample=True)": partial(tp.SIFT(max_features=4096, upsample=True).extract, device=device),
+        "OpenCV": lambda image: from_opencv(
+            *cv2.SIFT_create(4096).detectAndCompute(image, None), "sift", "l2"
+        ),
+    }
+    for name, extract in extractors.items():
+        right, precision = match_quality(data_path("oxford"), extract, device)
+        yield f"{name}: {right:,} right, {precision:.3f} of all"
+
+
+def memory(device: str) -> Iterator[str]:
+    import psutil
+
+    def in_use() -> str:
+        gc.collect()
+        figures = f"{psutil.Process().memory_info().rss / 1e6:.0f} MB resident"
+        if device.startswith("cuda"):
+            import cupy
+
+            free, total = cupy.cuda.runtime.memGetInfo()
+            figures += f", {(total - free) / 1e6:.0f} MB on the card"
+        return figures
+
+    image = frame()
+    for upsample in (False, True):
+        tp.release_memory()
+        tp.SIFT(upsample=upsample).extract(image, device=device)
+        yield f"1080p, upsample={upsample}: {cached_bytes() / 1e6:.0f} MB of buffers"
+    tp.release_memory()
+    for call, (height, width) in enumerate(np.random.default_rng(0).integers(200, 500, (1000, 2)), 1):
+        tp.SIFT().extract(image[:height, :width], device=device)
+        if call in (100, 1000):
+            yield f"after {call} calls on changing shapes: {in_use()}"
+
+
+ROWS = [
+    GpuRow("G1", "SIFT, 8,192 features", 0.35, "CudaSift 0.44 for 6,493 points", partial(on_gpu, False)),
+    GpuRow("G2", "SIFT, 8,192, upsampled", 0.65, "CudaSift 0.83 for 9,263 points", partial(on_gpu, True)),
+    CpuRow("C1", "SIFT, upsampled, 8,192", 3, "OpenCV", on_cpu),
+    Report("sift-quality", "matches within 3 px on the 20 Oxford pairs, 4,096 features", quality),
+    Report("sift-memory", "SIFT's working memory", memory),
+]

@@ -1,0 +1,130 @@
+"""What every extractor does around its own algorithm: checks, devices, and arrays in and out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiepoint.devices.call import Call, contiguous
+from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.errors import InputError
+from tiepoint.features.record import Features, trusted_features
+from tiepoint.images.frame import Frame, ValueRange, take_frame
+
+MAX_FEATURES = 1 << 26
+
+
+class Points(NamedTuple):
+    """What a descriptor depends on: C-contiguous float32 columns of `Features`."""
+
+    xy: Array
+    size: Array
+    angle: Array
+
+
+class Extractor(ABC):
+    """The base of the detectors. A subclass is a frozen dataclass of its options."""
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """The `Features.kind` of its results."""
+
+    @property
+    @abstractmethod
+    def metric(self) -> str | None:
+        """The distance under which its descriptors are compared."""
+
+    @property
+    @abstractmethod
+    def descriptor_size(self) -> int:
+        """The bytes in a descriptor, or 0 if it makes none."""
+
+    @abstractmethod
+    def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
+        """The columns xy, size, angle, response, level and descriptors, for a frame with pixels."""
+
+    @abstractmethod
+    def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
+        """The descriptors of one or more points, in a frame of at least 2 x 2 pixels."""
+
+    def extract(
+        self,
+        image: Array,
+        mask: Array | None = None,
+        value_range: ValueRange | None = None,
+        *,
+        device: DeviceLike = "auto",
+    ) -> Features:
+        """Find and describe the keypoints of an image, strongest first.
+
+        Args:
+            image: (H, W) grey, or (H, W, 3 or 4) RGB or RGBA, of any real dtype.
+            mask: (H, W); keypoints lie where it is not zero. Pixels outside it may be NaN.
+            value_range: The values of black and white. By default (0, 255) for uint8, and otherwise the
+                0.01 and 99.99 percentiles of the unmasked pixels. Give it for video, so that frames agree.
+            device: "auto", "cpu", "cuda[:n]" or "opencl[:n]". All give the same result.
+        """
+        call = Call(device, image)
+        frame = take_frame(call, image, mask, value_range)
+        columns = self._extract(call, frame) if frame.pixels.size else empty_columns(0, self.descriptor_size)
+        return self._features(call, frame, columns)
+
+    def describe(
+        self,
+        image: Array,
+        features: Features,
+        mask: Array | None = None,
+        value_range: ValueRange | None = None,
+        *,
+        device: DeviceLike = "auto",
+    ) -> Features:
+        """Describe given points at their own position, size and angle: a row for each, in their order.
+
+        The image is mirrored beyond its borders. `mask` drops no point: as in `extract`, it says which
+        pixels set the value range and must be finite.
+        """
+        if not isinstance(features, Features):
+            raise InputError(
+                f"features must be Features, not {type(features).__name__}; wrap points as Features(xy)"
+            )
+        call = Call(device, image)
+        frame = take_frame(call, image, mask, value_range)
+        if len(features) and min(frame.shape) < 2:
+            raise InputError(
+                f"an image of shape {frame.shape} has nothing to describe; it needs 2 x 2 pixels"
+            )
+        given = (features.xy, features.size, features.angle, features.response, features.level)
+        columns = [call.take("features", column).copy() for column in given]
+        if len(features):
+            descriptors = self._describe(
+                call, frame, Points(*(contiguous(column, np.float32) for column in columns[:3]))
+            )
+        else:
+            descriptors = empty_columns(0, self.descriptor_size)[-1]
+        return self._features(call, frame, [*columns, descriptors])
+
+    def _features(self, call: Call, frame: Frame, columns: Sequence[Array]) -> Features:
+        xy, size, angle, response, level, descriptors = map(call.give, columns)
+        return trusted_features(
+            xy=xy,
+            size=size,
+            angle=angle,
+            response=response,
+            level=level,
+            descriptors=descriptors if self.descriptor_size else None,
+            kind=self.kind,
+            metric=self.metric,
+            image_shape=frame.shape,
+        )
+
+
+def column_types(descriptor_size: int) -> list[tuple[Any, tuple[int, ...]]]:
+    """The dtype and the shape of one row, for each column that `Extractor._extract` returns."""
+    return [(np.float32, (2,)), *[(np.float32, ())] * 3, (np.int32, ()), (np.uint8, (descriptor_size,))]
+
+
+def empty_columns(count: int, descriptor_size: int) -> list[Array]:
+    """Uninitialised NumPy columns for `count` features."""
+    return [np.empty((count, *row), dtype) for dtype, row in column_types(descriptor_size)]

@@ -1,0 +1,138 @@
+"""What every extractor does on a GPU: one recording from intensity to a table of features, and one wait."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tiepoint.devices.call import Call
+from tiepoint.devices.device import Array
+from tiepoint.devices.gpu import Buffer, Field, Queue, Recording, round_up
+from tiepoint.devices.plans import Plan, checkout
+from tiepoint.features.extractor import Points, column_types
+from tiepoint.images.frame import Frame
+from tiepoint.images.intensity.gpu import intensity
+
+_HEADER_BYTES = 256
+_COUNTERS = Field(0, np.int32, (2,))
+
+TABLE_HEADER = "features/table.h"
+TABLE_CONSTANTS = {"TABLE_HEADER_BYTES": _HEADER_BYTES}
+
+
+class FeatureTable:
+    """The layout of a buffer with two counters and a column for each field of `Features`: see table.h."""
+
+    def __init__(self, rows: int, descriptor_size: int) -> None:
+        self.rows = round_up(rows, 64)
+        self.nbytes = _HEADER_BYTES
+        self._columns = []
+        for dtype, row in column_types(descriptor_size):
+            self._columns.append((self.nbytes, dtype, row))
+            self.nbytes = Field(self.nbytes, dtype, (self.rows, *row)).end
+
+    def fields(self, count: int) -> list[Field]:
+        """The first `count` rows of each column."""
+        return [Field(offset, dtype, (count, *row)) for offset, dtype, row in self._columns]
+
+
+class ExtractionPlan(Plan, ABC):
+    """The buffers and launches of one extractor for one image shape.
+
+    Kernels count every candidate and feature, also those for which there is no room. If any did not fit,
+    the room is made and the work done again, so a full buffer never decides which points survive.
+
+    Attributes:
+        intensity: The frame's intensity, without gaps between rows.
+        mask: A byte for each pixel, if `masked`.
+        features: The buffer that `table` lays out. Its counters are cleared before `enqueue`.
+    """
+
+    descriptor_size: int
+
+    def __init__(self, queue: Queue, shape: tuple[int, int], masked: bool, limit: int) -> None:
+        self.shape, self.masked, self.limit = shape, masked, limit
+        self.intensity = self.reserve(queue.gpu, 4 * shape[0] * shape[1])
+        self.mask = self.reserve(queue.gpu, shape[0] * shape[1]) if masked else self.intensity
+        self._capacity = 0
+
+    @abstractmethod
+    def usual_candidates(self) -> int:
+        """A number of candidates that few photos of this shape exceed."""
+
+    @abstractmethod
+    def reserve_candidates(self, queue: Queue, capacity: int) -> None:
+        """Reserve whatever grows with the number of candidates. `table` is laid out already."""
+
+    @abstractmethod
+    def enqueue(self, queue: Queue) -> None:
+        """Queue everything from `intensity` to `features`."""
+
+    @abstractmethod
+    def enqueue_descriptors(self, queue: Queue, features: Buffer, table: FeatureTable) -> None:
+        """Queue everything from `intensity` and a table's count, xy, size and angle to its descriptors."""
+
+    def load(self, queue: Queue, frame: Frame) -> None:
+        """Fill `intensity` and `mask`."""
+        if frame.mask is not None:
+            queue.write(self.mask, frame.mask)
+        intensity(queue, frame, self.mask if self.masked else None, self.intensity)
+
+    def _make_room(self, queue: Queue, capacity: int) -> None:
+        if not self._capacity:
+            self._fixed_bytes = self.nbytes
+        self.nbytes, self._capacity, self._recording = self._fixed_bytes, capacity, Recording()
+        self.table = FeatureTable(min(self.limit, capacity), self.descriptor_size)
+        self.features = self.reserve(queue.gpu, self.table.nbytes)
+        self.reserve_candidates(queue, capacity)
+
+    def _enqueue_all(self, queue: Queue) -> None:
+        queue.zero(self.features, _COUNTERS.end)
+        self.enqueue(queue)
+
+    def run(self, queue: Queue) -> Sequence[Array]:
+        """The columns of the loaded frame's features."""
+        if not self._capacity:
+            self._make_room(queue, self.usual_candidates())
+        while True:
+            queue.replay(self._recording, self._enqueue_all)
+            result = queue.allocate(self.table.nbytes)
+            queue.copy(result, self.features, self.table.nbytes)
+            candidates, count = queue.read(result, _COUNTERS)[0].tolist()
+            if (needed := max(candidates, count)) <= self._capacity:
+                break
+            self._make_room(queue, needed + needed // 2)
+        columns = queue.export(result, *self.table.fields(count))
+        # Views of a table that is mostly empty would keep all of it alive.
+        return columns if 4 * count >= self.table.rows else [column.copy() for column in columns]
+
+
+def _plan(queue: Queue, kind: Any, settings: Hashable, frame: Frame) -> checkout[ExtractionPlan]:
+    """`kind` is a subclass of `ExtractionPlan` that is made from (queue, settings, shape, masked)."""
+    arguments = (settings, frame.shape, frame.mask is not None)
+    return checkout((kind, queue.gpu, *arguments), lambda: kind(queue, *arguments))
+
+
+def extract(call: Call, kind: type[ExtractionPlan], settings: Hashable, frame: Frame) -> Sequence[Array]:
+    """The columns of a frame's features."""
+    with call.queue() as queue, _plan(queue, kind, settings, frame) as plan:
+        plan.load(queue, frame)
+        return plan.run(queue)
+
+
+def describe(
+    call: Call, kind: type[ExtractionPlan], settings: Hashable, frame: Frame, points: Points
+) -> Array:
+    """The descriptors of given points."""
+    count = len(points.xy)
+    with call.queue() as queue, _plan(queue, kind, settings, frame) as plan:
+        plan.load(queue, frame)
+        table = FeatureTable(count, plan.descriptor_size)
+        features, fields = queue.allocate(table.nbytes), table.fields(count)
+        queue.write(features, np.array([count, count], np.int32))
+        for column, field in zip(points, fields, strict=False):
+            queue.write(features, column, field.offset)
+        plan.enqueue_descriptors(queue, features, table)
+        queue.wait()
+        return queue.export(features, fields[-1])[0]

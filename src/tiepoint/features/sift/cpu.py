@@ -1,0 +1,139 @@
+"""SIFT on the CPU: the order of its stages, and the scale space."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.devices import simd
+from tiepoint.devices.jit import f32, helper, kernel
+from tiepoint.devices.plans import Workspace, checkout
+from tiepoint.devices.threads import in_parallel
+from tiepoint.features.extractor import Points
+from tiepoint.features.sift import cpu_patches
+from tiepoint.features.sift.cpu_extrema import find_extrema
+from tiepoint.features.sift.tables import (
+    BORDER,
+    DESCRIPTOR_SIZE,
+    MAX_ORIENTATIONS,
+    Pyramid,
+    Settings,
+    parameters,
+)
+from tiepoint.images.frame import Frame
+from tiepoint.images.intensity.cpu import intensity, mask_of
+from tiepoint.primitives.blur.cpu import blur
+from tiepoint.primitives.ordering.cpu import smallest_keys
+from tiepoint.primitives.plane import SLACK, Plane
+
+Floats = NDArray[np.float32]
+
+LANES = simd.FLOAT_LANES
+_PIXELS_PER_GRAIN = 1 << 16
+_POINTS_PER_GRAIN = 32
+
+
+@helper
+def towards(near: Any, far: Any) -> Any:
+    """The value a quarter of the way from one pixel to the next."""
+    return simd.fma(f32(0.25), far, f32(0.75) * near)
+
+
+@kernel
+def double_image(first: int, stop: int, source: Floats, images: Floats, target: Plane) -> None:
+    """Double an image by linear interpolation: new pixel p lies at old position p / 2 - 1 / 4."""
+    height, width = target.height // 2, target.width // 2
+    line = np.zeros(width + 2 + SLACK, np.float32)
+    for y in range(first, stop):
+        near, far = y // 2 * width, min(max(y // 2 + 2 * (y % 2) - 1, 0), height - 1) * width
+        for x in range(0, width, LANES):
+            simd.store(
+                line, 1 + x, towards(simd.load(source, near + x, LANES), simd.load(source, far + x, LANES))
+            )
+        line[0], line[width + 1] = line[1], line[width]
+        for x in range(0, width, LANES):
+            middle = simd.load(line, 1 + x, LANES)
+            left, right = (
+                towards(middle, simd.load(line, x, LANES)),
+                towards(middle, simd.load(line, 2 + x, LANES)),
+            )
+            simd.store(images, target.offset + y * target.pitch + 2 * x, simd.interleave(left, right))
+
+
+class ScaleSpace:
+    """The Gaussian images of one frame, and the stages that read them."""
+
+    def __init__(self, settings: Settings, frame: Frame, workspace: Workspace) -> None:
+        self.pyramid = pyramid = Pyramid(settings, frame.shape)
+        self.octaves, self.given = pyramid.table(), parameters(settings)
+        source = intensity(frame, workspace)
+        self.images = images = workspace.array("pyramid", pyramid.size, np.float32)
+        if settings.upsample:
+            grain = 1 + _PIXELS_PER_GRAIN // pyramid.input.width
+            in_parallel(double_image, pyramid.input.height, source, images, pyramid.input, grain=grain)
+        blur(images if settings.upsample else source, images, pyramid.job(0, 0), pyramid.taps[0])
+        for octave in range(len(pyramid.octaves)):
+            for index in range(1, settings.layers + 3):
+                blur(images, images, pyramid.job(octave, index), pyramid.taps[index])
+
+    def find_extrema(self, frame: Frame) -> NDArray[np.uint64]:
+        """The keys of all extrema."""
+        found = [np.empty(0, np.uint64)]
+        for octave, plane in enumerate(self.pyramid.octaves):
+            if min(plane.height, plane.width) > 2 * BORDER:
+                source = (self.images, self.pyramid.stride, self.octaves, octave)
+                parts = in_parallel(
+                    find_extrema,
+                    plane.height - 2 * BORDER,
+                    *(*source, mask_of(frame), frame.shape[1], self.given),
+                    grain=16 + _PIXELS_PER_GRAIN // plane.width,
+                )
+                found += [keys[:count] for keys, count in parts]
+        return np.concatenate(found)
+
+    def orient(self, keys: NDArray[np.uint64], limit: int) -> list[NDArray[Any]]:
+        """The columns xy, size, angle, response and level, with a row for each orientation of each key."""
+        fits, angles = (
+            np.empty((len(keys), 4), np.float32),
+            np.empty((len(keys), MAX_ORIENTATIONS), np.float32),
+        )
+        levels, counts = np.empty((2, len(keys)), np.int32)
+        order = np.argsort(keys.astype(np.uint32))  # by place, so that neighbours share the cache
+        self._for_each(cpu_patches.orient, order, (keys,), (fits, levels, angles, counts))
+        rows, slots = (index[:limit] for index in np.nonzero(np.arange(MAX_ORIENTATIONS) < counts[:, None]))
+        return [
+            np.ascontiguousarray(fits[rows, :2]),
+            fits[rows, 2],
+            angles[rows, slots],
+            fits[rows, 3],
+            levels[rows],
+        ]
+
+    def describe(self, points: Points, order: NDArray[np.int64]) -> NDArray[np.uint8]:
+        """The points' descriptors, computed in the given order."""
+        descriptors = np.empty((len(order), DESCRIPTOR_SIZE), np.uint8)
+        self._for_each(cpu_patches.describe, order, points, (descriptors,))
+        return descriptors
+
+    def _for_each(
+        self, stage: Any, order: NDArray[np.int64], inputs: Sequence[Any], outputs: Sequence[Any]
+    ) -> None:
+        source = (self.images, self.pyramid.stride, self.octaves, self.given)
+        in_parallel(stage, len(order), order, *inputs, *source, *outputs, grain=_POINTS_PER_GRAIN)
+
+
+def extract(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
+    """The columns of a frame's features."""
+    with checkout("sift", Workspace) as workspace:
+        space = ScaleSpace(settings, frame, workspace)
+        keys = smallest_keys(space.find_extrema(frame), settings.limit)
+        xy, size, angle, response, level = space.orient(keys, settings.limit)
+        order = np.argsort(level * frame.shape[0] + xy[:, 1])
+        return [xy, size, angle, response, level, space.describe(Points(xy, size, angle), order)]
+
+
+def describe(settings: Settings, frame: Frame, points: Points) -> NDArray[np.uint8]:
+    """The descriptors of given points."""
+    with checkout("sift", Workspace) as workspace:
+        return ScaleSpace(settings, frame, workspace).describe(points, np.argsort(points.xy[:, 1]))

@@ -1,0 +1,273 @@
+"""Orientations and descriptors on the CPU, from grids of samples around each point."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.devices import simd
+from tiepoint.devices.jit import f32, helper, i32, kernel, u8
+from tiepoint.devices.simd import Vector, fma, maximum, minimum
+from tiepoint.features.sift.cpu_extrema import keypoint_of
+from tiepoint.features.sift.tables import (
+    BYTE_SCALE,
+    CELL_WEIGHTS,
+    CELLS,
+    CLIP,
+    DESCRIPTOR_SIZE,
+    DESCRIPTOR_SPACING,
+    DIRECTIONS,
+    FULL_VOTE,
+    LEAST_SQUARED_GRADIENT,
+    MAX_ORIENTATIONS,
+    ORIENTATION_BINS,
+    ORIENTATION_SPACING,
+    ORIENTATION_WEIGHTS,
+    PEAK_SHARE,
+    SAMPLES_PER_CELL,
+    SIDE,
+    Parameters,
+)
+from tiepoint.primitives.elementary.cpu import direction_of, unit_vector
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int32]
+
+LANES = simd.FLOAT_LANES
+# A grid is stored flat, and gradient i lies between samples i, i + 1, i + SIDE and i + SIDE + 1.
+ROOM = (SIDE + 1) * SIDE + 2 * LANES
+GRID_ROWS, GRID_COLUMNS = (np.indices((SIDE, SIDE)) - (SIDE - 1) / 2).astype(np.float32)
+# From element DIRECTIONS + 1 - bin on, this reads as a vector with 1 in that bin.
+ONE_HOT = (np.arange(2 * DIRECTIONS + 1) % DIRECTIONS == 1).astype(np.float32)
+
+
+@helper
+def pixel_and_fraction(position: Vector, length: int) -> tuple[Vector, Vector]:
+    """Any position folded into the image by mirrors, as a pixel that has a successor and the rest."""
+    period = f32(2 * length - 2)
+    position = simd.absolute(position)
+    position = fma(simd.floor(position * (f32(1) / period)), -period, position)
+    position = minimum(maximum(minimum(position, period - position), f32(0)), f32(length - 1))
+    pixel = minimum(simd.floor(position), f32(length - 2))
+    return simd.convert(pixel, i32), position - pixel
+
+
+@kernel
+def sample_grid(
+    images: Floats,
+    stride: int,
+    octaves: NDArray[np.int64],
+    given: Parameters,
+    point: tuple[Any, Any, Any, Any],
+    spacing: Any,
+    samples: Floats,
+) -> None:
+    """Interpolate the Gaussian image nearest to a point's scale on a grid that turns with the point."""
+    x, y, size, angle = point
+    sigma = f32(0.5) * size / given.step if size > 0 else given.sigma * given.layer_ratio
+    octave, layer, scale = 0, 1, f32(1) / given.step
+    bound = given.sigma * given.layer_ratio * simd.sqrt(given.layer_ratio)
+    next_bound = bound
+    while sigma > next_bound and (layer < given.layers or octave + 1 < len(octaves)):
+        layer, next_bound = layer + 1, next_bound * given.layer_ratio
+        if layer > given.layers:
+            octave, layer, next_bound, sigma, scale = octave + 1, 1, bound, f32(0.5) * sigma, f32(0.5) * scale
+    pitch, height, width = octaves[octave, 1], octaves[octave, 2], octaves[octave, 3]
+    start = octaves[octave, 0] + layer * stride
+    image = images[start:]
+    x, y = (x - given.origin) * scale, (y - given.origin) * scale
+    cosine, sine = unit_vector(angle)
+    along_x, along_y = cosine * (sigma * spacing), sine * (sigma * spacing)
+
+    offsets = samples.view(np.int32)
+    for i in range(0, SIDE * SIDE, LANES):
+        u, v = simd.load(GRID_COLUMNS, i, LANES), simd.load(GRID_ROWS, i, LANES)
+        left, right_share = pixel_and_fraction(fma(u, along_x, fma(v, -along_y, x)), width)
+        top, lower_share = pixel_and_fraction(fma(u, along_y, fma(v, along_x, y)), height)
+        simd.store(offsets, i, top * pitch + left)
+        simd.store(samples, ROOM + i, right_share)
+        simd.store(samples, 2 * ROOM + i, lower_share)
+    # A loop of little but loads, so that many cache misses are under way at once.
+    for i in range(0, SIDE * SIDE, LANES):
+        at, right_share = simd.load(offsets, i, LANES), simd.load(samples, ROOM + i, LANES)
+        upper_pairs, lower_pairs = simd.gather_pairs(image, at), simd.gather_pairs(image, at + pitch)
+        upper = fma(simd.odds(upper_pairs) - simd.evens(upper_pairs), right_share, simd.evens(upper_pairs))
+        lower = fma(simd.odds(lower_pairs) - simd.evens(lower_pairs), right_share, simd.evens(lower_pairs))
+        simd.store(samples, i, fma(lower - upper, simd.load(samples, 2 * ROOM + i, LANES), upper))
+
+
+@helper
+def gradient_at(samples: Floats, i: int) -> tuple[Vector, Vector, Vector]:
+    """Along the grid's rows, down its columns, and the magnitude."""
+    falling = simd.load(samples, i + SIDE + 1, LANES) - simd.load(samples, i, LANES)
+    rising = simd.load(samples, i + 1, LANES) - simd.load(samples, i + SIDE, LANES)
+    along, down = falling + rising, falling - rising
+    square = fma(along, along, down * down)
+    return along, down, simd.sqrt(simd.select(square > LEAST_SQUARED_GRADIENT, square, f32(0)))
+
+
+@helper
+def vote_for_directions(samples: Floats, votes: Ints, histogram: Ints) -> None:
+    count, strongest = SIDE * (SIDE - 1), simd.splat(f32(1e-30), LANES)
+    for i in range(0, count, LANES):
+        along, down, magnitude = gradient_at(samples, i)
+        magnitude *= simd.load(ORIENTATION_WEIGHTS, i, LANES)
+        strongest = maximum(strongest, magnitude)
+        simd.store(samples, ROOM + i, magnitude)
+        simd.store(samples, 2 * ROOM + i, direction_of(along, down) * ORIENTATION_BINS)
+    gain = f32(FULL_VOTE) / simd.largest(strongest)
+    for i in range(0, count, LANES):
+        vote, position = simd.load(samples, ROOM + i, LANES) * gain, simd.load(samples, 2 * ROOM + i, LANES)
+        upper = vote * (position - simd.floor(position))
+        simd.store(votes, i, simd.convert(position, i32))
+        simd.store(votes, ROOM + 2 * i, simd.convert(simd.interleave(vote - upper, upper), i32))
+    # A row for each of two neighbouring gradients, and for even and odd bins: a load can then be served
+    # from the last store to the same place.
+    for i in range(0, 4 * 64, LANES):
+        simd.store(histogram, i, simd.splat(i32(0), LANES))
+    for i in range(count):
+        lower_bin = simd.load_one(votes, i)
+        at = (i & 1) * 128 + (lower_bin & 1) * 64 + lower_bin
+        simd.store(histogram, at, simd.load(histogram, at, 2) + simd.load(votes, ROOM + 2 * i, 2))
+    sums = simd.load(histogram, 0, 64) + simd.load(histogram, 64, 64)
+    simd.store(histogram, 0, sums + simd.load(histogram, 128, 64) + simd.load(histogram, 192, 64))
+    simd.store(histogram, 0, simd.load(histogram, 0, 2) + simd.load(histogram, ORIENTATION_BINS, 2))
+
+
+@helper
+def peak_angles(histogram: Ints, peaks: Floats, angles: Floats, row: int) -> int:
+    """Write the angles of the highest peaks in ascending order, and count them. There is always one."""
+    bins = ORIENTATION_BINS
+    # Bins -3 to 38 go to 64 on; smoothed, bins -1 to 36 go to 128 on.
+    simd.store(histogram, 64, simd.load(histogram, bins - 3, 4))
+    simd.store(histogram, 67, simd.load(histogram, 0, ORIENTATION_BINS))
+    simd.store(histogram, 67 + bins, simd.load(histogram, 0, 4))
+    highest = i32(0)
+    for i in range(bins + 2):
+        near, far = histogram[65 + i] + histogram[67 + i], histogram[64 + i] + histogram[68 + i]
+        histogram[128 + i] = 6 * histogram[66 + i] + 4 * near + far
+        highest = max(highest, histogram[128 + i])
+    found = 0
+    for i in range(bins):
+        before, height, after = histogram[128 + i], histogram[129 + i], histogram[130 + i]
+        if height > before and height >= after and f32(height) >= f32(PEAK_SHARE) * f32(highest):
+            shift = f32(0.5) * f32(after - before) / (f32(height - before) + f32(height - after))
+            angle = (f32(i) + shift) * f32(360 / bins)
+            angle = angle + f32(360) if angle < 0 else angle
+            peaks[2 * found], peaks[2 * found + 1] = f32(height), angle if angle < 360 else f32(0)
+            found += 1
+    count, angles[row, 0] = 0, 0
+    for peak in range(found):
+        rank = 0
+        for other in range(found):
+            rank += (peaks[2 * other] > peaks[2 * peak]) | (
+                (peaks[2 * other] == peaks[2 * peak]) & (other < peak)
+            )
+        if rank < MAX_ORIENTATIONS:
+            slot, count = count, count + 1
+            while slot and angles[row, slot - 1] > peaks[2 * peak + 1]:
+                angles[row, slot], slot = angles[row, slot - 1], slot - 1
+            angles[row, slot] = peaks[2 * peak + 1]
+    return max(count, 1)
+
+
+@kernel
+def orient(
+    first: int,
+    stop: int,
+    order: NDArray[np.int64],
+    keys: NDArray[np.uint64],
+    images: Floats,
+    stride: int,
+    octaves: NDArray[np.int64],
+    given: Parameters,
+    fits: Floats,
+    levels: Ints,
+    angles: Floats,
+    counts: Ints,
+) -> None:
+    """For each key: x, y, size and response in `fits`, its level, and its angles with their count."""
+    samples, votes = np.zeros(3 * ROOM, np.float32), np.empty(3 * ROOM, np.int32)
+    histogram = np.empty(4 * 64, np.int32)
+    for turn in range(first, stop):
+        row = order[turn]
+        (x, y, size, response), levels[row] = keypoint_of(keys[row], images, stride, octaves, given)
+        fits[row, 0], fits[row, 1], fits[row, 2], fits[row, 3] = x, y, size, response
+        point = (x, y, size, f32(0))
+        sample_grid(images, stride, octaves, given, point, f32(ORIENTATION_SPACING), samples)
+        vote_for_directions(samples, votes, histogram)
+        counts[row] = peak_angles(histogram, samples, angles, row)
+
+
+@helper
+def sum_of(values: Vector) -> Any:
+    """The sum of a descriptor's values, in the order of the GPU's reduction."""
+    upper = simd.lane_range(values, 0, 32) + simd.lane_range(values, 32, 32)
+    return simd.total(upper + simd.lane_range(values, 64, 32) + simd.lane_range(values, 96, 32))
+
+
+@helper
+def fill_cells(samples: Floats, bins: Ints, strips: Floats) -> None:
+    """Turn a grid of samples into the descriptor's histograms, at the start of `samples`."""
+    for i in range(0, SIDE * (SIDE - 1), LANES):
+        along, down, magnitude = gradient_at(samples, i)
+        position = direction_of(along, -down) * DIRECTIONS
+        upper = magnitude * (position - simd.floor(position))
+        simd.store(bins, i, DIRECTIONS - (simd.convert(position, i32) & (DIRECTIONS - 1)))
+        simd.store(samples, ROOM + i, magnitude - upper)
+        simd.store(samples, 2 * ROOM + i, upper)
+    # Along each row, a gradient's votes are a vector of directions that goes to two cells.
+    for row in range(SIDE - 1):
+        previous = current = simd.splat(f32(0), DIRECTIONS)
+        for cell in range(CELLS + 1):
+            for tap in range(SAMPLES_PER_CELL):
+                i = row * SIDE + cell * SAMPLES_PER_CELL + tap
+                turn = simd.load_one(bins, i)
+                votes = simd.load(ONE_HOT, turn + 1, DIRECTIONS) * simd.load_one(samples, ROOM + i)
+                votes = fma(simd.load(ONE_HOT, turn, DIRECTIONS), simd.load_one(samples, 2 * ROOM + i), votes)
+                if cell > 0:
+                    previous = fma(votes, CELL_WEIGHTS[cell - 1, SAMPLES_PER_CELL + tap], previous)
+                if cell < CELLS:
+                    current = fma(votes, CELL_WEIGHTS[cell, tap], current)
+            if cell > 0:
+                simd.store(strips, (row * CELLS + cell - 1) * DIRECTIONS, previous)
+            previous, current = current, simd.splat(f32(0), DIRECTIONS)
+    for cell in range(CELLS):
+        sums = simd.splat(f32(0), 32)
+        for tap in range(2 * SAMPLES_PER_CELL):
+            sums = fma(
+                simd.load(strips, (cell * SAMPLES_PER_CELL + tap) * 32, 32), CELL_WEIGHTS[cell, tap], sums
+            )
+        simd.store(samples, cell * 32, sums)
+
+
+@kernel
+def describe(
+    first: int,
+    stop: int,
+    order: NDArray[np.int64],
+    xy: Floats,
+    sizes: Floats,
+    angles: Floats,
+    images: Floats,
+    stride: int,
+    octaves: NDArray[np.int64],
+    given: Parameters,
+    descriptors: NDArray[np.uint8],
+) -> None:
+    """The descriptor of each point."""
+    samples, bins = np.zeros(3 * ROOM, np.float32), np.empty(ROOM, np.int32)
+    strips = np.empty(SIDE * CELLS * DIRECTIONS, np.float32)
+    for turn in range(first, stop):
+        row = order[turn]
+        point = (xy[row, 0], xy[row, 1], sizes[row], angles[row])
+        sample_grid(images, stride, octaves, given, point, f32(DESCRIPTOR_SPACING), samples)
+        fill_cells(samples, bins, strips)
+        values = simd.load(samples, 0, DESCRIPTOR_SIZE)
+        values = minimum(values, f32(CLIP) * simd.sqrt(sum_of(values * values)))
+        if given.root:
+            values = simd.sqrt(values * (f32(1) / maximum(sum_of(values), f32(1e-30))))
+        else:
+            values *= f32(1) / simd.sqrt(maximum(sum_of(values * values), f32(1e-30)))
+        rounded = simd.convert(minimum(simd.rint(values * BYTE_SCALE), f32(255)), i32)
+        simd.store(descriptors, row * DESCRIPTOR_SIZE, simd.convert(rounded, u8))

@@ -1,0 +1,153 @@
+// Finding and fitting the extrema of the difference of Gaussians: the twin of cpu_extrema.py.
+
+typedef struct {
+  float x, y, size, response;
+} Fit;
+
+DEVICE float difference(GLOBAL const float *at, i64 stride) { return at[stride] - at[0]; }
+
+DEVICE float mixed_derivative(GLOBAL const float *at, i64 a, i64 b, i64 stride) {
+  float same = difference(at + a + b, stride) + difference(at - a - b, stride);
+  float opposite = difference(at + a - b, stride) + difference(at - a + b, stride);
+  return 0.25f * (same - opposite);
+}
+
+// The position and size in the image, and the response, of the extremum at pixel `at`. The response is 0
+// for one that is faint, on an edge, or far from its pixel.
+DEVICE Fit fit_extremum(ScaleSpace space, GLOBAL const float *at, int pitch, int x, int y, int layer, int octave) {
+  i64 stride = space.stride;
+  float centre = difference(at, stride);
+  float left = difference(at - 1, stride), right = difference(at + 1, stride);
+  float up = difference(at - pitch, stride), down = difference(at + pitch, stride);
+  float finer = difference(at - stride, stride), coarser = difference(at + stride, stride);
+  float gx = 0.5f * (right - left), gy = 0.5f * (down - up), gs = 0.5f * (coarser - finer);
+  float twice = centre + centre;
+  float xx = (left + right) - twice, yy = (up + down) - twice, ss = (finer + coarser) - twice;
+  float xy = mixed_derivative(at, 1, pitch, stride);
+  float xs = mixed_derivative(at, 1, stride, stride);
+  float ys = mixed_derivative(at, pitch, stride, stride);
+
+  // The Hessian's cofactors; the last is also the determinant of its spatial part.
+  float cxx = yy * ss - ys * ys, cxy = xs * ys - xy * ss, cxs = xy * ys - xs * yy;
+  float cyy = xx * ss - xs * xs, cys = xy * xs - xx * ys, css = xx * yy - xy * xy;
+  float inverse = -1.0f / (xx * cxx + xy * cxy + xs * cxs);
+  float dx = (cxx * gx + cxy * gy + cxs * gs) * inverse;
+  float dy = (cxy * gx + cyy * gy + cys * gs) * inverse;
+  float ds = (cxs * gx + cys * gy + css * gs) * inverse;
+  float contrast = fabs(centre + 0.5f * (gx * dx + gy * dy + gs * ds));
+  bool near = fabs(dx) <= MAX_OFFSET && fabs(dy) <= MAX_OFFSET && fabs(ds) <= MAX_OFFSET;
+  bool kept = near && contrast >= space.least_contrast && (xx + yy) * (xx + yy) < space.most_edginess * css;
+
+  float step = space.step * (float)(1 << octave);
+  Fit fit;
+  fit.x = ((float)x + dx) * step + space.origin;
+  fit.y = ((float)y + dy) * step + space.origin;
+  fit.size = 2.0f * space.sigma * step * power_of_two(((float)layer + ds) / (float)LAYERS);
+  fit.response = kept ? contrast * (1.0f / 255.0f) * (BY_SCALE ? fit.size * fit.size : 1.0f) : 0.0f;
+  return fit;
+}
+
+// Whether a pixel is an extremum. Of equal neighbours the first by layer, row and column is.
+DEVICE bool beats_neighbours(GLOBAL const float *at, int pitch, i64 stride) {
+  float centre = difference(at, stride), sign = centre > 0.0f ? 1.0f : -1.0f, before = 0.0f, after = 0.0f;
+  UNROLL for (int i = 0; i < 27; i++) {
+    float other = sign * difference(at + (i / 9 - 1) * stride + ((i / 3 % 3 - 1) * pitch + i % 3 - 1), stride);
+    if (i < 13) before = fmax(before, other);
+    if (i > 13) after = fmax(after, other);
+  }
+  return fabs(centre) > before && fabs(centre) >= after;
+}
+
+// Row by row, four pixels from x on with the pixel on either side.
+DEVICE void load_block(GLOBAL const float *image, int pitch, int height, int x, int y,
+                       float block[EXTREMA_ROWS + 2][6]) {
+  UNROLL for (int row = 0; row < EXTREMA_ROWS + 2; row++) {
+    GLOBAL const float *at = image + (min(max(y + row - 1, 0), height - 1) * pitch + x);
+    float4 four = *(GLOBAL const float4 *)at;
+    block[row][0] = at[-1], block[row][1] = four.x, block[row][2] = four.y;
+    block[row][3] = four.z, block[row][4] = four.w, block[row][5] = at[4];
+  }
+}
+
+// A work-group searches every layer of one tile of one octave. First each work-item takes a block four
+// pixels wide, for 16-byte loads, and lists those that are extreme within their own layer. Those are a few
+// in a hundred, so the group then shares them out for the full test and the fit, and no work-item idles.
+KERNEL(EXTREMA_ITEMS) find_extrema(SCALE_SPACE, GLOBAL const u8 *mask, int mask_width, GLOBAL u64 *keys,
+                                   int capacity, GLOBAL int *features) {
+  SHARED u16 listed[LAYERS * TILE_HEIGHT * TILE_WIDTH];
+  SHARED int listed_count;
+  ScaleSpace space = FROM_ARGUMENTS;
+  int octave = 0, tile = GROUP(0), across;
+  for (;; octave++) {
+    across = ((int)octaves[octave].width + TILE_WIDTH - 1) / TILE_WIDTH;
+    int tiles = across * (((int)octaves[octave].height + TILE_HEIGHT - 1) / TILE_HEIGHT);
+    if (tile < tiles) break;
+    tile -= tiles;
+  }
+  Plane plane = octaves[octave];
+  int pitch = plane.pitch, height = plane.height, width = plane.width;
+  int left = tile % across * TILE_WIDTH, top = tile / across * TILE_HEIGHT;
+  if (ITEM == 0) listed_count = 0;
+  BARRIER();
+
+  int column = ITEM % 32 * 4, row = ITEM / 32 * EXTREMA_ROWS;
+  if (left + column < width && top + row < height) {
+    float finer[EXTREMA_ROWS + 2][6], coarser[EXTREMA_ROWS + 2][6], faint = 0.5f * least_contrast;
+    load_block(images + plane.offset + space.stride, pitch, height, left + column, top + row, finer);
+    UNROLL for (int layer = 1; layer <= LAYERS; layer++) {
+      load_block(images + plane.offset + (layer + 1) * space.stride, pitch, height, left + column, top + row, coarser);
+      u32 extreme = 0;
+      UNROLL for (int i = 0; i < EXTREMA_ROWS; i++) {
+        float lows[6], highs[6];
+        UNROLL for (int j = 0; j < 6; j++) {
+          float above = coarser[i][j] - finer[i][j], middle = coarser[i + 1][j] - finer[i + 1][j];
+          float below = coarser[i + 2][j] - finer[i + 2][j];
+          lows[j] = fmin(fmin(above, middle), below), highs[j] = fmax(fmax(above, middle), below);
+        }
+        UNROLL for (int j = 0; j < 4; j++) {
+          float centre = coarser[i + 1][j + 1] - finer[i + 1][j + 1];
+          float low = fmin(fmin(lows[j], lows[j + 1]), lows[j + 2]);
+          float high = fmax(fmax(highs[j], highs[j + 1]), highs[j + 2]);
+          if (centre == (centre > 0.0f ? high : low) && fabs(centre) > faint) extreme |= 1u << (4 * i + j);
+        }
+      }
+      int slot = extreme ? atomic_add(&listed_count, popcount(extreme)) : 0;
+      while (extreme) {
+        int bit = 31 - clz(extreme);
+        extreme ^= 1u << bit;
+        listed[slot++] = ((layer - 1) * TILE_HEIGHT + row + bit / 4) * TILE_WIDTH + column + bit % 4;
+      }
+      UNROLL for (int i = 0; i < 6 * (EXTREMA_ROWS + 2); i++) finer[i / 6][i % 6] = coarser[i / 6][i % 6];
+    }
+  }
+  BARRIER();
+
+  for (int i = ITEM; i < listed_count; i += EXTREMA_ITEMS) {
+    int x = left + listed[i] % TILE_WIDTH, y = top + listed[i] / TILE_WIDTH % TILE_HEIGHT;
+    int layer = 1 + listed[i] / (TILE_WIDTH * TILE_HEIGHT);
+    if (x < BORDER || x >= width - BORDER || y < BORDER || y >= height - BORDER) continue;
+    GLOBAL const float *at = images + plane.offset + layer * space.stride + (y * pitch + x);
+    // The pixels straight above and below in scale beat most of them, for a tenth of the loads.
+    float centre = difference(at, stride), sign = centre > 0.0f ? 1.0f : -1.0f;
+    if (fmax(sign * difference(at - stride, stride), sign * difference(at + stride, stride)) > fabs(centre)) continue;
+    if (!beats_neighbours(at, pitch, stride)) continue;
+    Fit fit = fit_extremum(space, at, pitch, x, y, layer, octave);
+    if (!(fit.response > 0.0f) || (mask_width && !mask[(int)rint(fit.y) * mask_width + (int)rint(fit.x)])) continue;
+    int slot = atomic_add(feature_table(features, 0).candidates, 1);
+    u32 place = LAYERS * (u32)plane.offset + (u32)((layer - 1) * height + y) * pitch + x;
+    if (slot < capacity) keys[slot] = candidate_key(fit.response, place);
+  }
+}
+
+// The fit of the extremum that a key names, and its level.
+DEVICE Fit keypoint_of(ScaleSpace space, u64 key, int *level) {
+  u32 place = (u32)key;
+  int octave = 0;
+  while (octave + 1 < space.octave_count && place >= LAYERS * (u32)space.octaves[octave + 1].offset) octave++;
+  Plane plane = space.octaves[octave];
+  place -= LAYERS * (u32)plane.offset;
+  int pitch = plane.pitch, row = place / (u32)pitch, x = place % (u32)pitch;
+  int layer = row / (int)plane.height + 1, y = row % (int)plane.height;
+  *level = octave * LAYERS + layer - 1;
+  return fit_extremum(space, space.images + plane.offset + layer * space.stride + (y * pitch + x), pitch, x, y, layer, octave);
+}

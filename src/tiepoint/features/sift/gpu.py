@@ -1,0 +1,131 @@
+"""SIFT on a GPU: its buffers and the order of its launches."""
+
+from functools import cache
+
+from tiepoint.devices.gpu import Buffer, Queue, ceil_div
+from tiepoint.devices.program import Program
+from tiepoint.features.gpu import TABLE_CONSTANTS, TABLE_HEADER, ExtractionPlan, FeatureTable
+from tiepoint.features.sift import tables
+from tiepoint.features.sift.tables import Pyramid, Settings
+from tiepoint.primitives import elementary
+from tiepoint.primitives.blur.gpu import Blur
+from tiepoint.primitives.ordering.gpu import KeySorter
+
+_UPSAMPLE_ITEMS = 256
+_EXTREMA_ITEMS = 128
+_EXTREMA_ROWS = 4
+_TILE_WIDTH, _TILE_HEIGHT = 4 * 32, _EXTREMA_ROWS * _EXTREMA_ITEMS // 32
+_PATCH_ITEMS = 32
+_EXPAND_ITEMS = 256
+# A keypoint between orientation and expansion: x, y, size, response, level, its count and its angles.
+_KEYPOINT_BYTES = 4 * (6 + tables.MAX_ORIENTATIONS)
+# The parameters' numbers are arguments, so that trying thresholds compiles nothing.
+_COMPILED = ("layers", "by_scale", "root")
+
+
+@cache
+def _program(layers: int, by_scale: bool, root: bool) -> Program:
+    stages = [
+        f"features/sift/{name}"
+        for name in ("pyramid.cl", "extrema.cl", "patch.h", "orient.cl", "describe.cl")
+    ]
+    return Program(
+        ["primitives/plane.h", elementary.HEADER, TABLE_HEADER, *stages],
+        {
+            **elementary.CONSTANTS,
+            **TABLE_CONSTANTS,
+            **{name: value for name, value in vars(tables).items() if name.isupper() and name[0] != "_"},
+            "LAYERS": layers,
+            "BY_SCALE": by_scale,
+            "ROOT": root,
+            "UPSAMPLE_ITEMS": _UPSAMPLE_ITEMS,
+            "EXTREMA_ITEMS": _EXTREMA_ITEMS,
+            "EXTREMA_ROWS": _EXTREMA_ROWS,
+            "TILE_WIDTH": _TILE_WIDTH,
+            "TILE_HEIGHT": _TILE_HEIGHT,
+            "PATCH_ITEMS": _PATCH_ITEMS,
+            "EXPAND_ITEMS": _EXPAND_ITEMS,
+        },
+    )
+
+
+PROGRAMS = [_program(4, True, True), _program(5, False, False)]
+
+
+class SiftPlan(ExtractionPlan):
+    """SIFT for one image shape."""
+
+    descriptor_size = tables.DESCRIPTOR_SIZE
+
+    def __init__(self, queue: Queue, settings: Settings, shape: tuple[int, int], masked: bool) -> None:
+        super().__init__(queue, shape, masked, settings.limit)
+        self._upsample, layers = settings.upsample, settings.layers
+        self._pyramid = pyramid = Pyramid(settings, shape)
+        given = tables.parameters(settings)
+        self._program = _program(*given[: len(_COMPILED)])
+        self._images = self.reserve(queue.gpu, 4 * pyramid.size)
+        self._octaves = self.constant(queue, pyramid.table())
+        self._weights = self.constant(queue, tables.ORIENTATION_WEIGHTS)
+        # What SCALE_SPACE in pyramid.cl declares.
+        self._space = (
+            self._images,
+            pyramid.stride,
+            self._octaves,
+            len(pyramid.octaves),
+            *given[len(_COMPILED) :],
+        )
+        self._tiles = sum(
+            ceil_div(plane.width, _TILE_WIDTH) * ceil_div(plane.height, _TILE_HEIGHT)
+            for plane in pyramid.octaves
+        )
+
+        def blur(octaves: range, index: int) -> Blur:
+            return Blur(self, queue, [pyramid.job(octave, index) for octave in octaves], pyramid.taps[index])
+
+        # An octave waits only for image `layers` of the one before, so the last two of all share launches.
+        every = range(len(pyramid.octaves))
+        self._first_blur = blur(every[:1], 0)
+        self._blurs = [
+            blur(every[octave : octave + 1], index) for octave in every for index in range(1, layers + 1)
+        ]
+        self._last_blurs = [blur(every, layers + 1), blur(every, layers + 2)]
+
+    def usual_candidates(self) -> int:
+        return max(self._pyramid.stride // 48, 4096)
+
+    def reserve_candidates(self, queue: Queue, capacity: int) -> None:
+        self._sorter = KeySorter(self, queue.gpu, capacity)
+        self._keypoints = self.reserve(queue.gpu, _KEYPOINT_BYTES * self.table.rows)
+        self._totals = self.reserve(queue.gpu, 4 * ceil_div(self.table.rows, _EXPAND_ITEMS))
+
+    def _enqueue_pyramid(self, queue: Queue) -> None:
+        """The Gaussian images that orientations and descriptors read."""
+        if self._upsample:
+            groups = ceil_div(self.shape[0] * self.shape[1], _UPSAMPLE_ITEMS)
+            target = (self._images, self._pyramid.input.offset, self._pyramid.input.pitch)
+            queue.launch(
+                self._program, "double_image", groups, _UPSAMPLE_ITEMS, self.intensity, *self.shape, *target
+            )
+        self._first_blur.enqueue(queue, self._images if self._upsample else self.intensity, self._images)
+        for blur in self._blurs:
+            blur.enqueue(queue, self._images, self._images)
+
+    def enqueue(self, queue: Queue) -> None:
+        program, features, rows, sorter = self._program, self.features, self.table.rows, self._sorter
+        kept, chunks = min(self.limit, sorter.capacity), ceil_div(rows, _EXPAND_ITEMS)
+        queue.zero(self._totals, 4 * chunks)
+        self._enqueue_pyramid(queue)
+        for blur in self._last_blurs:
+            blur.enqueue(queue, self._images, self._images)
+        mask = (self.mask, self.shape[1] if self.masked else 0)
+        candidates = (sorter.keys, sorter.capacity, features)
+        queue.launch(program, "find_extrema", self._tiles, _EXTREMA_ITEMS, *self._space, *mask, *candidates)
+        keys = sorter.enqueue(queue, features, kept)
+        oriented = (features, kept, self._keypoints, self._totals)
+        queue.launch(program, "orient", kept, _PATCH_ITEMS, *self._space, keys, self._weights, *oriented)
+        queue.launch(program, "expand", chunks, _EXPAND_ITEMS, *oriented, rows, self.limit)
+        queue.launch(program, "describe", kept, _PATCH_ITEMS, *self._space, features, rows)
+
+    def enqueue_descriptors(self, queue: Queue, features: Buffer, table: FeatureTable) -> None:
+        self._enqueue_pyramid(queue)
+        queue.launch(self._program, "describe", table.rows, _PATCH_ITEMS, *self._space, features, table.rows)

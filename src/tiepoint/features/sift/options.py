@@ -1,0 +1,99 @@
+"""The public `SIFT` extractor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tiepoint import checks
+from tiepoint.devices.call import Call
+from tiepoint.devices.device import Array
+from tiepoint.features import gpu
+from tiepoint.features.extractor import MAX_FEATURES, Extractor, Points
+from tiepoint.features.sift.gpu import SiftPlan
+from tiepoint.features.sift.tables import DESCRIPTOR_SIZE, Settings
+from tiepoint.images.frame import Frame
+
+
+@dataclass(frozen=True, kw_only=True)
+class SIFT(Extractor):
+    """Scale- and rotation-invariant features with 128-byte descriptors, compared under "l2".
+
+    ``SIFT(upsample=True, root=False, ranking="contrast", contrast_threshold=0.04)`` is OpenCV's set-up,
+    and its descriptors can be matched with OpenCV's.
+
+    Attributes:
+        max_features: How many of the strongest to keep, or None for all.
+        upsample: Double the image first. That finds finer points, in four times the time and memory.
+        contrast_threshold: The least contrast, as a share of the value range and in OpenCV's sense: the
+            difference of Gaussians times `layers`.
+        edge_threshold: The largest ratio of principal curvatures. Points along edges have a high one.
+        root: Give RootSIFT (kind "rootsift"), which matches better, and not plain descriptors (kind "sift").
+        ranking: `response` is contrast × size² for "scale", which favours points that are found again in
+            other views, and contrast alone for "contrast".
+        layers: Scales searched in each octave, from 2 to 5. By default 3 with upsampling and 4 without.
+        sigma: The blur of the finest scale, in pixels of the image after any upsampling. By default 1.6
+            with upsampling and 0.9 without.
+
+    Example:
+        >>> import numpy as np
+        >>> y, x = np.mgrid[:64, :64]
+        >>> blob = np.exp(-((x - 40) ** 2 + (y - 24) ** 2) / 32)
+        >>> SIFT(max_features=1).extract(blob).xy.round().tolist()
+        [[40.0, 24.0]]
+    """
+
+    max_features: int | None = 8192
+    upsample: bool = False
+    contrast_threshold: float = 0.005
+    edge_threshold: float = 10.0
+    root: bool = True
+    ranking: str = "scale"
+    layers: int | None = None
+    sigma: float | None = None
+
+    def __post_init__(self) -> None:
+        upsample = checks.flag("upsample", self.upsample)
+        limit = (
+            MAX_FEATURES
+            if self.max_features is None
+            else checks.integer("max_features", self.max_features, 1)
+        )
+        # Without upsampling, finer and closer scales make up for the octave that is missing.
+        layers, sigma = (3, 1.6) if upsample else (4, 0.9)
+        vars(self)["_settings"] = Settings(
+            limit=min(limit, MAX_FEATURES),
+            upsample=upsample,
+            contrast=checks.number("contrast_threshold", self.contrast_threshold, 0, 1000),
+            edge=checks.number("edge_threshold", self.edge_threshold, 1, 1e6, above=True),
+            root=checks.flag("root", self.root),
+            by_scale=checks.choice("ranking", self.ranking, ("scale", "contrast")) == "scale",
+            layers=checks.integer("layers", layers if self.layers is None else self.layers, 2, 5),
+            sigma=checks.number(
+                "sigma", sigma if self.sigma is None else self.sigma, 1.1 if upsample else 0.6, 2.5
+            ),
+        )
+
+    @property
+    def kind(self) -> str:
+        return "rootsift" if self.root else "sift"
+
+    @property
+    def metric(self) -> str:
+        return "l2"
+
+    @property
+    def descriptor_size(self) -> int:
+        return DESCRIPTOR_SIZE
+
+    def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
+        if call.gpu is not None:
+            return gpu.extract(call, SiftPlan, vars(self)["_settings"], frame)
+        from tiepoint.features.sift import cpu
+
+        return cpu.extract(vars(self)["_settings"], frame)
+
+    def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
+        if call.gpu is not None:
+            return gpu.describe(call, SiftPlan, vars(self)["_settings"], frame, points)
+        from tiepoint.features.sift import cpu
+
+        return cpu.describe(vars(self)["_settings"], frame, points)

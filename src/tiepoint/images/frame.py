@@ -1,0 +1,71 @@
+"""An image, its mask and its value range as a detector takes them, checked and in a few known forms."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiepoint import checks
+from tiepoint.devices.call import Call, contiguous
+from tiepoint.devices.device import Array
+from tiepoint.errors import InputError
+
+MAX_PIXELS = 1 << 28
+
+ValueRange = tuple[float, float]
+
+
+class Frame(NamedTuple):
+    """What `take_frame` makes. The arrays are C-contiguous, on the host or on the call's device.
+
+    Attributes:
+        pixels: (H, W) or (H, W, channels) of uint8, uint16 or float32.
+        mask: (H, W) bool, or None.
+        value_range: The grey values that count as black and white, or None to take them from the pixels.
+    """
+
+    pixels: Array
+    mask: Array | None
+    value_range: ValueRange | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(height, width)."""
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    @property
+    def channels(self) -> int:
+        """1, 3 or 4."""
+        return int(self.pixels.shape[2]) if self.pixels.ndim == 3 else 1
+
+
+def take_frame(call: Call, image: Any, mask: Any = None, value_range: ValueRange | None = None) -> Frame:
+    """Check a caller's image, mask and range, and convert only what the kernels cannot read."""
+    pixels = call.take("image", image)
+    if pixels.ndim not in (2, 3) or pixels.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise InputError(f"image must have the shape (H, W), (H, W, 3) or (H, W, 4), not {pixels.shape}")
+    shape = pixels.shape[:2]
+    if shape[0] * shape[1] > MAX_PIXELS:
+        raise InputError(
+            f"image has {shape[1]} x {shape[0]} pixels, over the limit of {MAX_PIXELS:,}; shrink it"
+        )
+    small_unsigned = pixels.dtype.kind == "u" and pixels.itemsize <= 2
+    pixels = contiguous(pixels, f"u{pixels.itemsize}" if small_unsigned else np.float32)
+    if mask is not None:
+        mask = call.take("mask", mask)
+        if mask.shape != shape:
+            raise InputError(f"mask must have the image's shape {shape}, not {mask.shape}")
+        mask = contiguous(mask, np.bool_)
+    if value_range is not None:
+        value_range = _checked_range(value_range)
+    elif pixels.itemsize == 1:
+        value_range = (0.0, 255.0)
+    return Frame(pixels, mask, value_range)
+
+
+def _checked_range(value_range: Any) -> ValueRange:
+    try:
+        low, high = value_range
+    except (TypeError, ValueError):
+        raise InputError(f"value_range must be (low, high), not {value_range!r}") from None
+    low = checks.number("the low end of value_range", low, -1e38, 1e38)
+    return low, checks.number("the high end of value_range", high, low, 1e38, above=True)

@@ -1,0 +1,104 @@
+"""Intensity on the CPU."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.devices import simd
+from tiepoint.devices.jit import f32, helper, i64, kernel, u32
+from tiepoint.devices.plans import Workspace
+from tiepoint.devices.threads import in_parallel
+from tiepoint.images.frame import Frame
+from tiepoint.images.intensity import BLUE, DIGIT_BITS, DIGITS, GREEN, LIMIT, RED, STEPS, offset_and_gain
+from tiepoint.primitives.plane import SLACK
+
+_GRAIN = 1 << 17
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A flat view that cannot be written. Numba would compile a kernel anew for each kind of array."""
+    view = array.reshape(-1)
+    view.flags.writeable = False
+    return view
+
+
+def mask_of(frame: Frame) -> NDArray[np.uint8]:
+    """A frame's mask as kernels take it: flat bytes, and empty if there is none."""
+    return read_only(np.empty(0, np.uint8) if frame.mask is None else frame.mask.view(np.uint8))
+
+
+@helper
+def grey_at(pixels: NDArray[Any], channels: int, index: int) -> Any:
+    if channels == 1:
+        return f32(simd.load_one(pixels, index))
+    red, green, blue = pixels[channels * index], pixels[channels * index + 1], pixels[channels * index + 2]
+    if pixels.itemsize == 1:
+        return f32((i64(red) * RED + i64(green) * GREEN + i64(blue) * BLUE + 0x8000) >> 16)
+    partial = simd.fma(f32(green), f32(GREEN / 65536), f32(red) * f32(RED / 65536))
+    return simd.fma(f32(blue), f32(BLUE / 65536), partial)
+
+
+@helper
+def scaled(grey: Any, offset: Any, gain: Any) -> Any:
+    steps = simd.rint((grey - offset) * gain)
+    held = simd.minimum(simd.maximum(steps * f32(1 / STEPS), f32(-LIMIT)), f32(LIMIT))
+    return simd.select(simd.absolute(grey) < f32(np.inf), held, f32(0))
+
+
+@kernel
+def convert_pixels(
+    first: int,
+    stop: int,
+    pixels: NDArray[Any],
+    channels: int,
+    offset: Any,
+    gain: Any,
+    out: NDArray[np.float32],
+) -> None:
+    if channels == 1:  # a loop of its own, which LLVM vectorises
+        for index in range(first, stop):
+            simd.store_one(out, index, scaled(f32(simd.load_one(pixels, index)), offset, gain))
+    else:
+        for index in range(first, stop):
+            simd.store_one(out, index, scaled(grey_at(pixels, channels, index), offset, gain))
+
+
+@kernel
+def count_digits(
+    first: int,
+    stop: int,
+    pixels: NDArray[Any],
+    channels: int,
+    mask: NDArray[np.uint8],
+    shift: int,
+    low: int,
+    high: int,
+) -> NDArray[np.int32]:
+    counts = np.zeros((2, DIGITS), np.int32)
+    for index in range(first, stop):
+        if len(mask) == 0 or mask[index]:
+            bits = i64(simd.reinterpret(grey_at(pixels, channels, index), u32))
+            key = (bits ^ (0xFFFF_FFFF if bits >> 31 else 0x8000_0000)) >> shift
+            if key >> DIGIT_BITS == low:
+                counts[0, key & (DIGITS - 1)] += 1
+            if key >> DIGIT_BITS == high:
+                counts[1, key & (DIGITS - 1)] += 1
+    return counts
+
+
+def intensity(frame: Frame, workspace: Workspace) -> NDArray[np.float32]:
+    """The frame's intensity, flat and without gaps between rows, followed by `SLACK` zeros."""
+    pixels, count = read_only(frame.pixels), frame.shape[0] * frame.shape[1]
+
+    def digits(*search: int) -> NDArray[np.int32]:
+        parts = in_parallel(
+            count_digits, count, pixels, frame.channels, mask_of(frame), *search, grain=_GRAIN
+        )
+        return np.asarray(sum(parts))
+
+    offset, gain = offset_and_gain(frame, digits)
+    out = workspace.array("intensity", count + SLACK, np.float32)
+    out[count:] = 0
+    in_parallel(convert_pixels, count, pixels, frame.channels, f32(offset), f32(gain), out, grain=_GRAIN)
+    return out
