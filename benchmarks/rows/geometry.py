@@ -12,7 +12,7 @@ from tiepoint.devices.call import to_host
 TRUTH = np.array([[0.9, 0.12, 40], [-0.08, 1.05, 25], [6e-5, -4e-5, 1]])
 CORNERS = np.array([[0, 0], [1920, 0], [1920, 1080], [0, 1080]])
 MATCHES, RIGHT, SAMPLES = 2000, 500, 10_000
-ACCURACY_SETS = 50
+ACCURACY_SETS = 200
 
 
 def mapped(matrix: Any, xy: Any) -> Any:

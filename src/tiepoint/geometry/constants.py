@@ -22,7 +22,7 @@ CANDIDATES = 8
 # have the wide cap, which is as good as least squares on Gaussian noise. Odd ones have the narrow cap, which
 # keeps clear of a second surface nearby; they win only by a clear margin. Caps are in units of threshold².
 REACH_PER_NOISE = 100.0
-WIDE_REACH = 9.0
+WIDE_REACH = 16.0
 NARROW_REACH = 1.0
 NARROW_MARGIN = 1.03
 # A few matches fit too well to show their noise, so the mean counts one more, with this much of threshold².

@@ -15,6 +15,8 @@ from tiepoint.devices.jit import f32, helper, i32, i64
 from tiepoint.devices.simd import (
     convert,
     fma,
+    gather,
+    lane_numbers,
     load,
     load_one,
     mask_bits,
@@ -61,7 +63,7 @@ class Scratch(NamedTuple):
     sample: NDArray[np.float32]
     matrices: NDArray[np.float32]
     near: NDArray[np.float32]  # the matches that have weight
-    weighted: NDArray[np.float32]  # a row from ``linearise``
+    weighted: NDArray[np.float32]  # the rows from ``linearise``
     shares: NDArray[np.float32]  # each lane's share of `sums`
     sums: NDArray[np.float32]  # the normal equations' lower triangle, the residuals being the last row
     step: NDArray[np.float32]
@@ -95,7 +97,7 @@ def _scratch(task: Task) -> Scratch:
         np.empty((model.sample_size, 4), np.float32),
         np.empty(model.solutions * 9, np.float32),
         np.zeros((4, task.points.shape[1] + LANES), np.float32),
-        np.empty((columns, LANES), np.float32),
+        np.empty((model.residuals, columns, LANES), np.float32),
         np.empty((columns, columns, LANES), np.float32),
         np.empty((columns, columns), np.float32),
         np.empty(model.parameters, np.float32),
@@ -122,10 +124,9 @@ def _draw_sample(points: Any, draw: Any, index: int, picks: Any, sample: Any) ->
         state = _scramble(state + 0x9E3779B9)
         pick = state * (top + 1) >> 32
         for j in range(i):
-            pick = top if pick == picks[j] else pick
-        picks[i] = pick
-        for axis in range(4):
-            sample[i, axis] = points[axis, pick]
+            pick = top if pick == load_one(picks, j) else pick
+        store_one(picks, i, pick)
+        store(sample, i * 4, gather(points, lane_numbers(4) * points.shape[1] + pick))
 
 
 @helper
@@ -182,7 +183,7 @@ def _accumulate(
     squared_error: Any, linearise: Any, points: Any, matrix: Any, reach: Any, scratch: Any
 ) -> Any:
     """Fill in the normal equations, with Tukey's weights. Returns the sum of the weights."""
-    shares, weighted = scratch.shares, scratch.weighted
+    shares, weighted, columns = scratch.shares, scratch.weighted, len(scratch.sums)
     weights = zeros = splat(f32(0), LANES)
     for at in range(0, shares.size, LANES):
         store(shares, at, zeros)
@@ -190,13 +191,19 @@ def _accumulate(
         matches = _matches_at(scratch.near, i)
         root = maximum(fma(squared_error(matrix, matches), f32(-1) / reach, 1), 0)
         weights = fma(root, root, weights)
-        for row in linearise(matrix, scratch.sample, matches):
-            for j in range(len(row)):
-                entry = select(root > 0, row[j] * root, zeros)
-                store(weighted, j * LANES, entry)
-                for k in range(j + 1):
-                    at = (j * len(row) + k) * LANES
-                    store(shares, at, fma(entry, load(weighted, k * LANES, LANES), load(shares, at, LANES)))
+        rows = linearise(matrix, scratch.sample, matches)
+        for r, row in enumerate(rows):
+            for j, entry in enumerate(row):
+                store(weighted, (r * columns + j) * LANES, select(root > 0, entry * root, zeros))
+        for j in range(columns):
+            for k in range(j + 1):
+                share = load(shares, (j * columns + k) * LANES, LANES)
+                for r in range(len(rows)):
+                    at = r * columns * LANES
+                    share = fma(
+                        load(weighted, at + j * LANES, LANES), load(weighted, at + k * LANES, LANES), share
+                    )
+                store(shares, (j * columns + k) * LANES, share)
     for at in range(scratch.sums.size):
         store_one(scratch.sums, at, total(load(shares, at * LANES, LANES)))
     return total(weights)

@@ -3,7 +3,18 @@
 from typing import Any
 
 from tiepoint.devices.jit import f32, helper, kernel
-from tiepoint.devices.simd import absolute, evens, fma, load, odds, select, splat, store
+from tiepoint.devices.simd import (
+    absolute,
+    evens,
+    fma,
+    lane_numbers,
+    load,
+    load_one,
+    odds,
+    select,
+    splat,
+    store,
+)
 from tiepoint.geometry import cpu
 from tiepoint.geometry.constants import FLATNESS, LANES
 
@@ -22,7 +33,8 @@ def _triangles(p: Any, q: Any, r: Any) -> Any:
 @helper
 def _solve(sample: Any, matrices: Any) -> int:
     whole_a, whole_b = _triangles(load(sample, 0, 4), load(sample, 4, 4), load(sample, 8, 4))
-    store(matrices, 0, splat(f32(0), 9))
+    top = middle = bottom = splat(f32(0), 3)
+    axes = lane_numbers(3)
     for i in range(3):
         p, q, r = load(sample, i * 4, 4), load(sample, (i + 1) % 3 * 4, 4), load(sample, (i + 2) % 3 * 4, 4)
         part_a, part_b = _triangles(q, r, load(sample, 12, 4))
@@ -30,11 +42,11 @@ def _solve(sample: Any, matrices: Any) -> int:
             return 0
         weight = part_b / (part_a * whole_b)
         normal_x, normal_y = weight * (q[1] - r[1]), weight * (r[0] - q[0])
-        line = normal_x, normal_y, -(normal_x * q[0] + normal_y * q[1])
-        for j in range(3):
-            matrices[j] += p[2] * line[j]
-            matrices[3 + j] += p[3] * line[j]
-            matrices[6 + j] += line[j]
+        line = select(axes == 0, normal_x, select(axes == 1, normal_y, -(normal_x * q[0] + normal_y * q[1])))
+        top, middle, bottom = top + line * p[2], middle + line * p[3], bottom + line
+    store(matrices, 0, top)
+    store(matrices, 3, middle)
+    store(matrices, 6, bottom)
     return 1
 
 
@@ -64,7 +76,7 @@ def _may_agree(h: Any, matches: Any, limit: Any) -> Any:
 @helper
 def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
     mapped_x, mapped_y = _transfer(matrix, matches)
-    x, y = mapped_x - sample[0, 2], mapped_y - sample[0, 3]
+    x, y = mapped_x - load_one(sample, 2), mapped_y - load_one(sample, 3)
     zero, one = splat(f32(0), LANES), splat(f32(1), LANES)
     return (
         (x, y, one, zero, zero, zero, -x * x, -x * y, matches[2] - mapped_x),
@@ -73,15 +85,14 @@ def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
 
 
 @helper
-def _take_step(matrices: Any, at: int, sample: Any, step: Any) -> None:
-    anchor_x, anchor_y = sample[0, 2], sample[0, 3]
-    for j in range(at, at + 3):
-        w = matrices[6 + j]
-        x, y = matrices[j] - anchor_x * w, matrices[3 + j] - anchor_y * w
-        dw = step[6] * x + step[7] * y
-        matrices[j] += step[0] * x + step[1] * y + step[2] * w + anchor_x * dw
-        matrices[3 + j] += step[3] * x + step[4] * y + step[5] * w + anchor_y * dw
-        matrices[6 + j] += dw
+def _take_step(matrices: Any, at: int, sample: Any, steps: Any) -> None:
+    anchor, step = load(sample, 2, 2), load(steps, 0, 8)
+    top, middle, w = load(matrices, at, 3), load(matrices, at + 3, 3), load(matrices, at + 6, 3)
+    x, y = top - w * anchor[0], middle - w * anchor[1]
+    dw = x * step[6] + y * step[7]
+    store(matrices, at, top + (x * step[0] + y * step[1] + w * step[2] + dw * anchor[0]))
+    store(matrices, at + 3, middle + (x * step[3] + y * step[4] + w * step[5] + dw * anchor[1]))
+    store(matrices, at + 6, w + dw)
 
 
 @kernel
