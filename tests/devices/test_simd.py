@@ -72,7 +72,7 @@ def test_integer_operations_equal_numpys():
 def lane_moves(values, offsets, out):
     simd.prefetch(values, 1000)
     where = simd.load(offsets, 0, 8)
-    pairs = simd.gather_pairs(values, where)
+    pairs = simd.gather_pairs(values, 3, where - 3)
     simd.store(out, 0, simd.join(simd.gather(values, where), simd.odds(pairs)))
     simd.store(out, 16, simd.interleave(simd.evens(pairs), simd.lane_range(pairs, 3, 8)))
 

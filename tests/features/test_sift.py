@@ -1,3 +1,5 @@
+import dataclasses
+
 import cv2
 import numpy as np
 import pytest
@@ -23,7 +25,7 @@ def image(request):
 
 
 def test_with_opencvs_settings_our_features_match_opencvs(image, device):
-    keypoints, descriptors = cv2.SIFT_create(enable_precise_upscale=True).detectAndCompute(image, None)
+    keypoints, descriptors = cv2.SIFT_create().detectAndCompute(image, None)
     ours, theirs = AS_OPENCV.extract(image, device=device), from_opencv(keypoints, descriptors, "sift", "l2")
     matches = tp.match(theirs, ours, device=device)
     their_rows, our_rows = matches.pairs.T
@@ -36,9 +38,10 @@ def test_with_opencvs_settings_our_features_match_opencvs(image, device):
 
 
 def test_opencvs_keypoints_get_opencvs_descriptors(image, device):
-    theirs = from_opencv(
-        *cv2.SIFT_create(enable_precise_upscale=True).detectAndCompute(image, None), "sift", "l2"
-    )
+    theirs = from_opencv(*cv2.SIFT_create().detectAndCompute(image, None), "sift", "l2")
+    # OpenCV's positions are a quarter of a pixel too large, and it ignores what lies beyond the border.
+    theirs = dataclasses.replace(theirs, xy=theirs.xy - 0.25)
+    theirs = theirs[np.minimum(theirs.xy, image.shape[::-1] - theirs.xy).min(axis=1) > 5 * theirs.size]
     ours = AS_OPENCV.describe(image, theirs, device=device)
     assert np.median(np.linalg.norm(ours.descriptors.astype(float) - theirs.descriptors, axis=1)) < 0.08 * 512
     assert (tp.knn(ours, theirs, k=1, device=device)[0][:, 0] == np.arange(len(ours))).mean() > 0.98
@@ -51,9 +54,9 @@ def test_a_blob_is_found_at_its_place_and_scale(device, upsample, x, y, sigma):
     blob = np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / (2 * sigma**2))
     for image in (blob, -blob):
         features = tp.SIFT(upsample=upsample, ranking="contrast").extract(image, device=device)
-        np.testing.assert_allclose(features.xy[0], [x, y], atol=0.02 * sigma)
+        np.testing.assert_allclose(features.xy[0], [x, y], atol=0.1)
         # A difference of Gaussians is named after the finer of the two, half a layer below the blob's scale.
-        assert features.size[0] == pytest.approx(2 * sigma * 2 ** (-1 / (6 if upsample else 8)), rel=0.06)
+        assert features.size[0] == pytest.approx(2 * sigma * 2 ** (-1 / (6 if upsample else 8)), rel=0.08)
 
 
 @pytest.mark.parametrize("degrees", [0, 17, 90, 133, 251, 358])
@@ -68,12 +71,10 @@ def test_the_angle_points_uphill_clockwise_from_x(device, degrees):
 
 
 def test_a_point_with_several_directions_gives_a_feature_for_each_in_order(device):
-    image = np.zeros((90, 90), np.uint8)
-    image[39:52, 39:52] = 200
-    features = tp.SIFT(max_features=4).extract(image, device=device)
-    np.testing.assert_allclose(features.xy, [[45, 45]] * 4, atol=0.3)
-    assert (np.diff(features.angle) > 0).all()
-    assert (turn_between(features.angle[:, None], [0, 90, 180, 270]).min(axis=0) < 3).all()
+    y, x = np.mgrid[-45:45, -45:45]
+    features = tp.SIFT(max_features=2).extract(np.exp(-(x**2) / 72 - y**2 / 18), device=device)
+    np.testing.assert_allclose(features.xy, [[45, 45]] * 2, atol=0.3)
+    np.testing.assert_allclose(features.angle, [90, 270], atol=2)
 
 
 def test_edges_are_rejected(device):

@@ -15,8 +15,8 @@ CPU = Device("cpu", 0, platform.machine())
 
 _INSTALL = {
     "cuda": "CuPy cannot be imported ({}); with an NVIDIA GPU, install the extra for your driver's CUDA "
-    "version: pip install 'tiepoint[cuda13]' or 'tiepoint[cuda12]'",
-    "opencl": "PyOpenCL cannot be imported ({}); install the extra: pip install 'tiepoint[opencl]'",
+    "version: in tiepoint's folder, pip install '.[cuda13]' or '.[cuda12]'",
+    "opencl": "PyOpenCL cannot be imported ({}); in tiepoint's folder, pip install '.[opencl]'",
 }
 _FORKED = "its driver was started before this process forked; start workers with the 'spawn' method"
 

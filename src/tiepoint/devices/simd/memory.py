@@ -83,34 +83,35 @@ def store_one(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     return (types.void(array, offset, value), _storer(array.dtype)) if writable else None
 
 
-def _gather(array: Any, offsets: Any, run: int) -> Any:
+def _gather(run: int, array: Any, *places: Any) -> Any:
     """Separate loads: the gather instructions are slower on AMD's cores and on patched Intel ones."""
+    offsets = places[-1]
     result = VectorType(array.dtype, offsets.lanes * run)
     unit = ir.IntType(array.dtype.bitwidth * run)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         units = ir.VectorType(unit, offsets.lanes)(ir.Undefined)
         for lane in map(INT32, range(offsets.lanes)):
-            offset = context.cast(builder, builder.extract_element(args[1], lane), offsets.dtype, types.intp)
-            address = builder.bitcast(
-                _address(context, builder, array, args[0], offset, run), unit.as_pointer()
-            )
-            units = builder.insert_element(units, builder.load(address, align=1), lane)
+            offset = context.cast(builder, builder.extract_element(args[-1], lane), offsets.dtype, types.intp)
+            offset = builder.add(args[1], offset) if len(places) > 1 else offset
+            address = _address(context, builder, array, args[0], offset, run)
+            value = builder.load(builder.bitcast(address, unit.as_pointer()), align=1)
+            units = builder.insert_element(units, value, lane)
         return builder.bitcast(units, context.get_value_type(result))
 
-    return (result(array, offsets), generate) if _is_flat(array) else None
+    return (result(array, *places), generate) if _is_flat(array) else None
 
 
 @operation
 def gather(typing: Any, array: Any, offsets: Any) -> Any:
     """The element at each of a vector of offsets."""
-    return _gather(array, offsets, 1)
+    return _gather(1, array, offsets)
 
 
 @operation
-def gather_pairs(typing: Any, array: Any, offsets: Any) -> Any:
-    """The element at each offset and the one after it, in twice the lanes: see `evens` and `odds`."""
-    return _gather(array, offsets, 2)
+def gather_pairs(typing: Any, array: Any, start: Any, offsets: Any) -> Any:
+    """The element at `start` + each offset and the one after it, in twice the lanes: see `evens`, `odds`."""
+    return _gather(2, array, types.intp, offsets)
 
 
 @operation

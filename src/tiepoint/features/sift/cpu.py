@@ -1,6 +1,8 @@
 """SIFT on the CPU: the order of its stages, and the scale space."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,8 @@ from numpy.typing import NDArray
 
 from tiepoint.devices import simd
 from tiepoint.devices.jit import f32, helper, kernel
-from tiepoint.devices.plans import Workspace, checkout
+from tiepoint.devices.plans import Workspace, aligned_empty, checkout
+from tiepoint.devices.stages import in_stages
 from tiepoint.devices.threads import in_parallel
 from tiepoint.features.extractor import Points
 from tiepoint.features.sift import cpu_patches
@@ -23,7 +26,7 @@ from tiepoint.features.sift.tables import (
 )
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.cpu import intensity, mask_of
-from tiepoint.primitives.blur.cpu import blur
+from tiepoint.primitives.blur.cpu import Blurs
 from tiepoint.primitives.ordering.cpu import smallest_keys
 from tiepoint.primitives.plane import SLACK, Plane
 
@@ -44,7 +47,7 @@ def towards(near: Any, far: Any) -> Any:
 def double_image(first: int, stop: int, source: Floats, images: Floats, target: Plane) -> None:
     """Double an image by linear interpolation: new pixel p lies at old position p / 2 - 1 / 4."""
     height, width = target.height // 2, target.width // 2
-    line = np.zeros(width + 2 + SLACK, np.float32)
+    line = np.empty(width + 2 + SLACK, np.float32)
     for y in range(first, stop):
         near, far = y // 2 * width, min(max(y // 2 + 2 * (y % 2) - 1, 0), height - 1) * width
         for x in range(0, width, LANES):
@@ -61,36 +64,49 @@ def double_image(first: int, stop: int, source: Floats, images: Floats, target: 
             simd.store(images, target.offset + y * target.pitch + 2 * x, simd.interleave(left, right))
 
 
+@lru_cache(maxsize=16)
+def _layout(settings: Settings, shape: tuple[int, int]) -> tuple[Pyramid, Blurs]:
+    pyramid = Pyramid(settings, shape)
+    images = [(0, 0), *product(range(len(pyramid.octaves)), range(1, settings.layers + 3))]
+    return pyramid, Blurs([(pyramid.job(octave, index), pyramid.taps[index]) for octave, index in images])
+
+
 class ScaleSpace:
     """The Gaussian images of one frame, and the stages that read them."""
 
     def __init__(self, settings: Settings, frame: Frame, workspace: Workspace) -> None:
-        self.pyramid = pyramid = Pyramid(settings, frame.shape)
-        self.octaves, self.given = pyramid.table(), parameters(settings)
+        self.pyramid, blurs = _layout(settings, frame.shape)
+        pyramid = self.pyramid
         source = intensity(frame, workspace)
-        self.images = images = workspace.array("pyramid", pyramid.size, np.float32)
+        images = workspace.array("pyramid", pyramid.size, np.float32)
+        self._arguments = (images, pyramid.stride, pyramid.table(), parameters(settings))
         if settings.upsample:
             grain = 1 + _PIXELS_PER_GRAIN // pyramid.input.width
             in_parallel(double_image, pyramid.input.height, source, images, pyramid.input, grain=grain)
-        blur(images if settings.upsample else source, images, pyramid.job(0, 0), pyramid.taps[0])
-        for octave in range(len(pyramid.octaves)):
-            for index in range(1, settings.layers + 3):
-                blur(images, images, pyramid.job(octave, index), pyramid.taps[index])
+        blurs.run(images if settings.upsample else source, images)
 
     def find_extrema(self, frame: Frame) -> NDArray[np.uint64]:
         """The keys of all extrema."""
-        found = [np.empty(0, np.uint64)]
-        for octave, plane in enumerate(self.pyramid.octaves):
-            if min(plane.height, plane.width) > 2 * BORDER:
-                source = (self.images, self.pyramid.stride, self.octaves, octave)
-                parts = in_parallel(
-                    find_extrema,
-                    plane.height - 2 * BORDER,
-                    *(*source, mask_of(frame), frame.shape[1], self.given),
-                    grain=16 + _PIXELS_PER_GRAIN // plane.width,
-                )
-                found += [keys[:count] for keys, count in parts]
-        return np.concatenate(found)
+        # No 2 x 2 pixels of a layer hold more than a maximum and a minimum. Untouched pages cost nothing.
+        keys, count = (
+            aligned_empty(self.pyramid.layers * self.pyramid.stride // 2, np.uint64),
+            np.zeros(1, np.int64),
+        )
+        stages = [
+            (plane.height - 2 * BORDER, 16 + _PIXELS_PER_GRAIN // plane.width)
+            for plane in self.pyramid.octaves
+        ]
+        in_stages(
+            find_extrema,
+            stages,
+            *self._arguments,
+            mask_of(frame),
+            frame.shape[1],
+            keys,
+            count,
+            in_order=False,
+        )
+        return keys[: count[0]]
 
     def orient(self, keys: NDArray[np.uint64], limit: int) -> list[NDArray[Any]]:
         """The columns xy, size, angle, response and level, with a row for each orientation of each key."""
@@ -119,8 +135,7 @@ class ScaleSpace:
     def _for_each(
         self, stage: Any, order: NDArray[np.int64], inputs: Sequence[Any], outputs: Sequence[Any]
     ) -> None:
-        source = (self.images, self.pyramid.stride, self.octaves, self.given)
-        in_parallel(stage, len(order), order, *inputs, *source, *outputs, grain=_POINTS_PER_GRAIN)
+        in_stages(stage, [(len(order), _POINTS_PER_GRAIN)], order, *inputs, *self._arguments, *outputs)
 
 
 def extract(settings: Settings, frame: Frame) -> list[NDArray[Any]]:

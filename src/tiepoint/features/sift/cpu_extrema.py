@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from tiepoint.devices import simd
 from tiepoint.devices.jit import f32, helper, i64, kernel, u32, u64
 from tiepoint.devices.simd import Vector, maximum, minimum
+from tiepoint.devices.stages import Schedule, count_up, first_part, next_part
 from tiepoint.features.sift.tables import BORDER, MAX_OFFSET, Parameters
 from tiepoint.primitives.elementary.cpu import power_of_two
 
@@ -103,83 +104,83 @@ def row_extremes(rows: Floats, at: int) -> tuple[Vector, Vector]:
     return minimum(minimum(left, right), middle), maximum(maximum(left, right), middle)
 
 
+@helper
+def list_candidates(
+    rows: Floats, above: int, middle: int, below: int, width: int, faint: Any, listed: NDArray[np.int64]
+) -> int:
+    """List the pixels of a row that are extreme within their layer, as x << 32 | a bit for each from x on."""
+    count = 0
+    for x in range(0, width, LANES):
+        centre = simd.load(rows, middle + x, LANES)
+        low_above, high_above = row_extremes(rows, above + x)
+        low, high = row_extremes(rows, middle + x)
+        low_below, high_below = row_extremes(rows, below + x)
+        low, high = (
+            minimum(minimum(low_above, low), low_below),
+            maximum(maximum(high_above, high), high_below),
+        )
+        lanes = simd.mask_bits(
+            (centre == simd.select(centre > 0, high, low)) & (simd.absolute(centre) > faint)
+        )
+        # Stored whether or not there is one, because a branch here could not be predicted.
+        simd.store_one(listed, count, x << 32 | lanes)
+        count += lanes != 0
+    return count
+
+
 @kernel
 def find_extrema(
-    first: int,
-    stop: int,
+    schedule: Schedule,
     images: Floats,
     stride: int,
     octaves: NDArray[np.int64],
-    octave: int,
+    given: Parameters,
     mask: NDArray[np.uint8],
     mask_width: int,
-    given: Parameters,
-) -> tuple[NDArray[np.uint64], int]:
-    """The keys of the extrema in rows `first` to `stop`, counted from the border, and their number."""
-    offset, pitch, height, width = (
-        octaves[octave, 0],
-        octaves[octave, 1],
-        octaves[octave, 2],
-        octaves[octave, 3],
-    )
-    # No 2 x 2 pixels of a layer hold more than a maximum and a minimum. Pages left untouched cost nothing.
-    keys, count = np.empty(given.layers * (stop - first + 1) * (width + 1) // 2, np.uint64), 0
+    keys: NDArray[np.uint64],
+    count: NDArray[np.int64],
+) -> None:
+    """Append the keys of the extrema. A stage is an octave, whose rows count from the border."""
     # For each difference image, its three latest rows.
-    layer_pitch = 3 * pitch
-    rows = np.zeros((given.layers + 2) * layer_pitch + 2 * LANES, np.float32)
-    columns = np.empty(pitch, np.int64)
-    faint = f32(0.5) * given.least_contrast
-    for y in range(BORDER + first - 2, BORDER + stop):
-        for x in range(0, width, LANES):
-            finer = simd.load(images, offset + (y + 1) * pitch + x, LANES)
-            for layer in range(given.layers + 2):
-                coarser = simd.load(images, offset + (layer + 1) * stride + (y + 1) * pitch + x, LANES)
-                simd.store(rows, layer * layer_pitch + (y + 1) % 3 * pitch + x, coarser - finer)
-                finer = coarser
-        if y < BORDER + first:
-            continue
-        for layer in range(1, given.layers + 1):
-            start = layer * layer_pitch
-            above, middle, below = (
-                start + (y + 2) % 3 * pitch,
-                start + y % 3 * pitch,
-                start + (y + 1) % 3 * pitch,
-            )
-            found = 0
+    rows = np.empty((given.layers + 2) * 3 * octaves[0, 1] + 2 * LANES, np.float32)
+    listed, faint = np.empty(octaves[0, 1], np.int64), f32(0.5) * given.least_contrast
+    octave, first, stop = first_part(schedule)
+    while octave >= 0:
+        offset, pitch, height, width = (
+            octaves[octave, 0],
+            octaves[octave, 1],
+            octaves[octave, 2],
+            octaves[octave, 3],
+        )
+        for y in range(BORDER + first - 2, BORDER + stop):
             for x in range(0, width, LANES):
-                centre = simd.load(rows, middle + x, LANES)
-                lows, highs = row_extremes(rows, above + x)
-                low, high = row_extremes(rows, middle + x)
-                lows, highs = minimum(lows, low), maximum(highs, high)
-                low, high = row_extremes(rows, below + x)
-                lows, highs = minimum(lows, low), maximum(highs, high)
-                lanes = simd.mask_bits(
-                    (centre == simd.select(centre > 0, highs, lows)) & (simd.absolute(centre) > faint)
-                )
-                # Stored whether or not there is one, because a branch here could not be predicted.
-                simd.store_one(columns, found, x << 32 | lanes)
-                found += lanes != 0
-            for entry in range(found):
-                lanes = columns[entry] & 0xFFFF_FFFF
-                while lanes:
-                    x = (columns[entry] >> 32) + simd.trailing_zeros(lanes)
-                    lanes &= lanes - 1
-                    if not (
-                        BORDER <= x < width - BORDER
-                        and beats_neighbours(rows, above + x, middle + x, below + x, layer_pitch)
-                    ):
-                        continue
-                    at = offset + layer * stride + y * pitch + x
-                    image_x, image_y, _, response = fit_extremum(
-                        images, at, pitch, stride, x, y, layer, octave, given
-                    )
-                    if response > 0 and (
-                        len(mask) == 0 or mask[i64(simd.rint(image_y)) * mask_width + i64(simd.rint(image_x))]
-                    ):
-                        place = given.layers * offset + ((layer - 1) * height + y) * pitch + x
-                        keys[count] = u64(~i64(simd.reinterpret(response, u32)) << 32 | place)
-                        count += 1
-    return keys, count
+                finer = simd.load(images, offset + (y + 1) * pitch + x, LANES)
+                for layer in range(given.layers + 2):
+                    coarser = simd.load(images, offset + (layer + 1) * stride + (y + 1) * pitch + x, LANES)
+                    simd.store(rows, (3 * layer + (y + 1) % 3) * pitch + x, coarser - finer)
+                    finer = coarser
+            if y < BORDER + first:
+                continue
+            for layer in range(1, given.layers + 1):
+                above, middle = (3 * layer + (y + 2) % 3) * pitch, (3 * layer + y % 3) * pitch
+                below = (3 * layer + (y + 1) % 3) * pitch
+                for entry in range(list_candidates(rows, above, middle, below, width, faint, listed)):
+                    lanes = listed[entry] & 0xFFFF_FFFF
+                    while lanes:
+                        x = (listed[entry] >> 32) + simd.trailing_zeros(lanes)
+                        lanes &= lanes - 1
+                        inside = BORDER <= x < width - BORDER
+                        if not (
+                            inside and beats_neighbours(rows, above + x, middle + x, below + x, 3 * pitch)
+                        ):
+                            continue
+                        at = offset + layer * stride + y * pitch + x
+                        fit = fit_extremum(images, at, pitch, stride, x, y, layer, octave, given)
+                        pixel = i64(simd.rint(fit[1])) * mask_width + i64(simd.rint(fit[0]))
+                        if fit[3] > 0 and (len(mask) == 0 or mask[pixel]):
+                            place = given.layers * offset + ((layer - 1) * height + y) * pitch + x
+                            keys[count_up(count, 0)] = u64(~i64(simd.reinterpret(fit[3], u32)) << 32 | place)
+        octave, first, stop = next_part(schedule)
 
 
 @helper

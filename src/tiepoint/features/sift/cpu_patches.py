@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from tiepoint.devices import simd
 from tiepoint.devices.jit import f32, helper, i32, kernel, u8
 from tiepoint.devices.simd import Vector, fma, maximum, minimum
+from tiepoint.devices.stages import Schedule, first_part, next_part
 from tiepoint.features.sift.cpu_extrema import keypoint_of
 from tiepoint.features.sift.tables import (
     BYTE_SCALE,
@@ -35,7 +36,7 @@ Ints = NDArray[np.int32]
 
 LANES = simd.FLOAT_LANES
 # A grid is stored flat, and gradient i lies between samples i, i + 1, i + SIDE and i + SIDE + 1.
-ROOM = (SIDE + 1) * SIDE + 2 * LANES
+ROOM = (SIDE + 1) * SIDE + LANES
 GRID_ROWS, GRID_COLUMNS = (np.indices((SIDE, SIDE)) - (SIDE - 1) / 2).astype(np.float32)
 # From element DIRECTIONS + 1 - bin on, this reads as a vector with 1 in that bin.
 ONE_HOT = (np.arange(2 * DIRECTIONS + 1) % DIRECTIONS == 1).astype(np.float32)
@@ -52,7 +53,7 @@ def pixel_and_fraction(position: Vector, length: int) -> tuple[Vector, Vector]:
     return simd.convert(pixel, i32), position - pixel
 
 
-@kernel
+@helper
 def sample_grid(
     images: Floats,
     stride: int,
@@ -74,23 +75,29 @@ def sample_grid(
             octave, layer, next_bound, sigma, scale = octave + 1, 1, bound, f32(0.5) * sigma, f32(0.5) * scale
     pitch, height, width = octaves[octave, 1], octaves[octave, 2], octaves[octave, 3]
     start = octaves[octave, 0] + layer * stride
-    image = images[start:]
     x, y = (x - given.origin) * scale, (y - given.origin) * scale
     cosine, sine = unit_vector(angle)
     along_x, along_y = cosine * (sigma * spacing), sine * (sigma * spacing)
 
-    offsets = samples.view(np.int32)
     for i in range(0, SIDE * SIDE, LANES):
         u, v = simd.load(GRID_COLUMNS, i, LANES), simd.load(GRID_ROWS, i, LANES)
         left, right_share = pixel_and_fraction(fma(u, along_x, fma(v, -along_y, x)), width)
         top, lower_share = pixel_and_fraction(fma(u, along_y, fma(v, along_x, y)), height)
-        simd.store(offsets, i, top * pitch + left)
+        simd.store(samples, i, simd.reinterpret(top * pitch + left, f32))
         simd.store(samples, ROOM + i, right_share)
         simd.store(samples, 2 * ROOM + i, lower_share)
+    for i in range(SIDE * SIDE, ROOM):
+        simd.store_one(samples, i, 0)
     # A loop of little but loads, so that many cache misses are under way at once.
     for i in range(0, SIDE * SIDE, LANES):
-        at, right_share = simd.load(offsets, i, LANES), simd.load(samples, ROOM + i, LANES)
-        upper_pairs, lower_pairs = simd.gather_pairs(image, at), simd.gather_pairs(image, at + pitch)
+        at, right_share = (
+            simd.reinterpret(simd.load(samples, i, LANES), i32),
+            simd.load(samples, ROOM + i, LANES),
+        )
+        upper_pairs, lower_pairs = (
+            simd.gather_pairs(images, start, at),
+            simd.gather_pairs(images, start + pitch, at),
+        )
         upper = fma(simd.odds(upper_pairs) - simd.evens(upper_pairs), right_share, simd.evens(upper_pairs))
         lower = fma(simd.odds(lower_pairs) - simd.evens(lower_pairs), right_share, simd.evens(lower_pairs))
         simd.store(samples, i, fma(lower - upper, simd.load(samples, 2 * ROOM + i, LANES), upper))
@@ -173,8 +180,7 @@ def peak_angles(histogram: Ints, peaks: Floats, angles: Floats, row: int) -> int
 
 @kernel
 def orient(
-    first: int,
-    stop: int,
+    schedule: Schedule,
     order: NDArray[np.int64],
     keys: NDArray[np.uint64],
     images: Floats,
@@ -187,16 +193,19 @@ def orient(
     counts: Ints,
 ) -> None:
     """For each key: x, y, size and response in `fits`, its level, and its angles with their count."""
-    samples, votes = np.zeros(3 * ROOM, np.float32), np.empty(3 * ROOM, np.int32)
+    samples, votes = np.empty(3 * ROOM, np.float32), np.empty(3 * ROOM, np.int32)
     histogram = np.empty(4 * 64, np.int32)
-    for turn in range(first, stop):
-        row = order[turn]
-        (x, y, size, response), levels[row] = keypoint_of(keys[row], images, stride, octaves, given)
-        fits[row, 0], fits[row, 1], fits[row, 2], fits[row, 3] = x, y, size, response
-        point = (x, y, size, f32(0))
-        sample_grid(images, stride, octaves, given, point, f32(ORIENTATION_SPACING), samples)
-        vote_for_directions(samples, votes, histogram)
-        counts[row] = peak_angles(histogram, samples, angles, row)
+    stage, first, stop = first_part(schedule)
+    while stage >= 0:
+        for turn in range(first, stop):
+            row = order[turn]
+            (x, y, size, response), levels[row] = keypoint_of(keys[row], images, stride, octaves, given)
+            fits[row, 0], fits[row, 1], fits[row, 2], fits[row, 3] = x, y, size, response
+            point = (x, y, size, f32(0))
+            sample_grid(images, stride, octaves, given, point, f32(ORIENTATION_SPACING), samples)
+            vote_for_directions(samples, votes, histogram)
+            counts[row] = peak_angles(histogram, samples, angles, row)
+        stage, first, stop = next_part(schedule)
 
 
 @helper
@@ -243,8 +252,7 @@ def fill_cells(samples: Floats, bins: Ints, strips: Floats) -> None:
 
 @kernel
 def describe(
-    first: int,
-    stop: int,
+    schedule: Schedule,
     order: NDArray[np.int64],
     xy: Floats,
     sizes: Floats,
@@ -256,18 +264,21 @@ def describe(
     descriptors: NDArray[np.uint8],
 ) -> None:
     """The descriptor of each point."""
-    samples, bins = np.zeros(3 * ROOM, np.float32), np.empty(ROOM, np.int32)
+    samples, bins = np.empty(3 * ROOM, np.float32), np.empty(ROOM, np.int32)
     strips = np.empty(SIDE * CELLS * DIRECTIONS, np.float32)
-    for turn in range(first, stop):
-        row = order[turn]
-        point = (xy[row, 0], xy[row, 1], sizes[row], angles[row])
-        sample_grid(images, stride, octaves, given, point, f32(DESCRIPTOR_SPACING), samples)
-        fill_cells(samples, bins, strips)
-        values = simd.load(samples, 0, DESCRIPTOR_SIZE)
-        values = minimum(values, f32(CLIP) * simd.sqrt(sum_of(values * values)))
-        if given.root:
-            values = simd.sqrt(values * (f32(1) / maximum(sum_of(values), f32(1e-30))))
-        else:
-            values *= f32(1) / simd.sqrt(maximum(sum_of(values * values), f32(1e-30)))
-        rounded = simd.convert(minimum(simd.rint(values * BYTE_SCALE), f32(255)), i32)
-        simd.store(descriptors, row * DESCRIPTOR_SIZE, simd.convert(rounded, u8))
+    stage, first, stop = first_part(schedule)
+    while stage >= 0:
+        for turn in range(first, stop):
+            row = order[turn]
+            point = (xy[row, 0], xy[row, 1], sizes[row], angles[row])
+            sample_grid(images, stride, octaves, given, point, f32(DESCRIPTOR_SPACING), samples)
+            fill_cells(samples, bins, strips)
+            values = simd.load(samples, 0, DESCRIPTOR_SIZE)
+            values = minimum(values, f32(CLIP) * simd.sqrt(sum_of(values * values)))
+            if given.root:
+                values = simd.sqrt(values * (f32(1) / maximum(sum_of(values), f32(1e-30))))
+            else:
+                values *= f32(1) / simd.sqrt(maximum(sum_of(values * values), f32(1e-30)))
+            rounded = simd.convert(minimum(simd.rint(values * BYTE_SCALE), f32(255)), i32)
+            simd.store(descriptors, row * DESCRIPTOR_SIZE, simd.convert(rounded, u8))
+        stage, first, stop = next_part(schedule)

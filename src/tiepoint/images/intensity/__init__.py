@@ -36,7 +36,7 @@ whose key starts with each prefix."""
 
 
 def offset_and_gain(frame: Frame, count_digits: CountDigits) -> tuple[float, float]:
-    """The float32 numbers for ``intensity * STEPS = (grey - offset) * gain``. Checks that pixels are finite."""
+    """The numbers in ``intensity * STEPS = (grey - offset) * gain``. Checks that the pixels are finite."""
     if frame.value_range is not None and frame.pixels.dtype.kind != "f":
         low, high = frame.value_range
     else:
