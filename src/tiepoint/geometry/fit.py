@@ -15,6 +15,7 @@ class Fit:
         inliers: (N,) bool: exactly the matches whose error under `matrix` is within the threshold.
         rms: The root mean square of the inliers' errors, in the units of b.
         iterations: How many samples were drawn.
+        threshold: The largest error that an inlier may have.
     """
 
     model: str
@@ -22,6 +23,7 @@ class Fit:
     inliers: Array
     rms: float
     iterations: int
+    threshold: float
 
     def __repr__(self) -> str:
         support = f"{int(self.inliers.sum())} of {len(self.inliers)} matches"

@@ -169,7 +169,7 @@ def find(model: Model, xy_a: Any, xy_b: Any, options: Options, quality: Any, dev
     with np.errstate(all="ignore"):
         best, iterations = _best_consensus(call, Problem(model, points, options), order)
         best.verify()
-    return Fit(model.name, *_in_kind(call, best.matrix, best.inliers), best.rms, iterations)
+    return Fit(model.name, *_in_kind(call, best.matrix, best.inliers), best.rms, iterations, options.threshold)
 
 
 def _best_consensus(call: Call, problem: Problem, order: NDArray[np.intp] | None) -> tuple[Consensus, int]:
