@@ -101,6 +101,21 @@ def test_a_limit_keeps_the_strongest(extractor, device):
         assert_same(keeping(extractor, 3).extract(PHOTO, device=device), everything[:3])
 
 
+def test_spread_keeps_one_textured_corner_from_taking_all_points(extractor, device):
+    image = texture(400, 500) // 2 + np.uint8(64)
+    image[:200, :250] = np.clip(2.0 * texture(200, 250, 1) - 128, 0, 255)
+    shares = {}
+    for spread in (None, 2):
+        chosen = dataclasses.replace(extractor, max_features=120, spread=spread)
+        features = chosen.extract(image, device=device)
+        assert len(features) == 120
+        assert (np.diff(features.response) <= 0).all()
+        assert_same(features, chosen.extract(image, device="cpu"))
+        shares[spread] = (features.xy < [250, 200]).all(axis=1).mean()
+    assert shares[None] > 0.6
+    assert shares[2] < 0.4
+
+
 def test_copies_in_other_dtypes_give_the_same_points(extractor, device):
     copies = {65535: PHOTO.astype(np.uint16) * 257, 4080: PHOTO.astype(np.uint16) * 16, 1: PHOTO / 255}
     copies[255] = PHOTO.astype(np.float32)

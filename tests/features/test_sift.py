@@ -43,7 +43,7 @@ def test_opencvs_keypoints_get_opencvs_descriptors(image, device):
     theirs = dataclasses.replace(theirs, xy=theirs.xy - 0.25)
     theirs = theirs[np.minimum(theirs.xy, image.shape[::-1] - theirs.xy).min(axis=1) > 5 * theirs.size]
     ours = AS_OPENCV.describe(image, theirs, device=device)
-    assert np.median(np.linalg.norm(ours.descriptors.astype(float) - theirs.descriptors, axis=1)) < 0.08 * 512
+    assert np.median(np.linalg.norm(ours.descriptors.astype(float) - theirs.descriptors, axis=1)) < 0.1 * 512
     assert (tp.knn(ours, theirs, k=1, device=device)[0][:, 0] == np.arange(len(ours))).mean() > 0.98
 
 

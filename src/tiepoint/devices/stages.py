@@ -88,7 +88,7 @@ def in_stages(
 ) -> None:
     """Run ``kernel(schedule, *args)`` on every thread that is worth waking.
 
-    Each stage is (count, grain), as for `in_parallel`. If `in_order`, it starts when those before it are done.
+    Each stage is (count, grain), as for `in_parallel`. If `in_order`, it waits for those before it.
     """
     threads = thread_count()
     most_parts = 1 if threads == 1 else threads * _PARTS_PER_THREAD

@@ -12,8 +12,6 @@ from tiepoint.errors import InputError
 from tiepoint.features.record import Features, trusted_features
 from tiepoint.images.frame import Frame, ValueRange, take_frame
 
-MAX_FEATURES = 1 << 26
-
 
 class Points(NamedTuple):
     """What a descriptor depends on: C-contiguous float32 columns of `Features`."""

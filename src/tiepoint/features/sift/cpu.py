@@ -14,12 +14,12 @@ from tiepoint.devices.plans import Workspace, aligned_empty, checkout
 from tiepoint.devices.stages import in_stages
 from tiepoint.devices.threads import in_parallel
 from tiepoint.features.extractor import Points
+from tiepoint.features.selection.cpu import select
 from tiepoint.features.sift import cpu_patches
 from tiepoint.features.sift.cpu_extrema import find_extrema
 from tiepoint.features.sift.tables import (
     BORDER,
     DESCRIPTOR_SIZE,
-    MAX_ORIENTATIONS,
     Pyramid,
     Settings,
     parameters,
@@ -27,7 +27,6 @@ from tiepoint.features.sift.tables import (
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.cpu import intensity, mask_of
 from tiepoint.primitives.blur.cpu import Blurs
-from tiepoint.primitives.ordering.cpu import smallest_keys
 from tiepoint.primitives.plane import SLACK, Plane
 
 Floats = NDArray[np.float32]
@@ -108,16 +107,19 @@ class ScaleSpace:
         )
         return keys[: count[0]]
 
-    def orient(self, keys: NDArray[np.uint64], limit: int) -> list[NDArray[Any]]:
+    def orient(self, keys: NDArray[np.uint64], settings: Settings) -> list[NDArray[Any]]:
         """The columns xy, size, angle, response and level, with a row for each orientation of each key."""
         fits, angles = (
             np.empty((len(keys), 4), np.float32),
-            np.empty((len(keys), MAX_ORIENTATIONS), np.float32),
+            np.empty((len(keys), settings.orientations), np.float32),
         )
         levels, counts = np.empty((2, len(keys)), np.int32)
         order = np.argsort(keys.astype(np.uint32))  # by place, so that neighbours share the cache
         self._for_each(cpu_patches.orient, order, (keys,), (fits, levels, angles, counts))
-        rows, slots = (index[:limit] for index in np.nonzero(np.arange(MAX_ORIENTATIONS) < counts[:, None]))
+        rows, slots = (
+            index[: settings.limit]
+            for index in np.nonzero(np.arange(settings.orientations) < counts[:, None])
+        )
         return [
             np.ascontiguousarray(fits[rows, :2]),
             fits[rows, 2],
@@ -142,8 +144,8 @@ def extract(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
     """The columns of a frame's features."""
     with checkout("sift", Workspace) as workspace:
         space = ScaleSpace(settings, frame, workspace)
-        keys = smallest_keys(space.find_extrema(frame), settings.limit)
-        xy, size, angle, response, level = space.orient(keys, settings.limit)
+        keys = select(space.find_extrema(frame), space.pyramid.budget)
+        xy, size, angle, response, level = space.orient(keys, settings)
         order = np.argsort(level * frame.shape[0] + xy[:, 1])
         return [xy, size, angle, response, level, space.describe(Points(xy, size, angle), order)]
 

@@ -20,7 +20,6 @@ from tiepoint.features.sift.tables import (
     DIRECTIONS,
     FULL_VOTE,
     LEAST_SQUARED_GRADIENT,
-    MAX_ORIENTATIONS,
     ORIENTATION_BINS,
     ORIENTATION_SPACING,
     ORIENTATION_WEIGHTS,
@@ -143,7 +142,7 @@ def vote_for_directions(samples: Floats, votes: Ints, histogram: Ints) -> None:
 
 @helper
 def peak_angles(histogram: Ints, peaks: Floats, angles: Floats, row: int) -> int:
-    """Write the angles of the highest peaks in ascending order, and count them. There is always one."""
+    """Fill a row with the highest peaks' angles, ascending, and count them. There is always one."""
     bins = ORIENTATION_BINS
     # Bins -3 to 38 go to 64 on; smoothed, bins -1 to 36 go to 128 on.
     simd.store(histogram, 64, simd.load(histogram, bins - 3, 4))
@@ -170,7 +169,7 @@ def peak_angles(histogram: Ints, peaks: Floats, angles: Floats, row: int) -> int
             rank += (peaks[2 * other] > peaks[2 * peak]) | (
                 (peaks[2 * other] == peaks[2 * peak]) & (other < peak)
             )
-        if rank < MAX_ORIENTATIONS:
+        if rank < angles.shape[1]:
             slot, count = count, count + 1
             while slot and angles[row, slot - 1] > peaks[2 * peak + 1]:
                 angles[row, slot], slot = angles[row, slot - 1], slot - 1

@@ -5,11 +5,11 @@ from functools import cache
 from tiepoint.devices.gpu import Buffer, Queue, ceil_div
 from tiepoint.devices.program import Program
 from tiepoint.features.gpu import TABLE_CONSTANTS, TABLE_HEADER, ExtractionPlan, FeatureTable
+from tiepoint.features.selection.gpu import Selector
 from tiepoint.features.sift import tables
 from tiepoint.features.sift.tables import Pyramid, Settings
 from tiepoint.primitives import elementary
 from tiepoint.primitives.blur.gpu import Blur
-from tiepoint.primitives.ordering.gpu import KeySorter
 
 _UPSAMPLE_ITEMS = 256
 _EXTREMA_ITEMS = 128
@@ -59,7 +59,7 @@ class SiftPlan(ExtractionPlan):
 
     def __init__(self, queue: Queue, settings: Settings, shape: tuple[int, int], masked: bool) -> None:
         super().__init__(queue, shape, masked, settings.limit)
-        self._upsample, layers = settings.upsample, settings.layers
+        self._upsample, self._orientations, layers = settings.upsample, settings.orientations, settings.layers
         self._pyramid = pyramid = Pyramid(settings, shape)
         given = tables.parameters(settings)
         self._program = _program(*given[: len(_COMPILED)])
@@ -94,7 +94,7 @@ class SiftPlan(ExtractionPlan):
         return max(self._pyramid.stride // 48, 4096)
 
     def reserve_candidates(self, queue: Queue, capacity: int) -> None:
-        self._sorter = KeySorter(self, queue.gpu, capacity)
+        self._selector = Selector(self, queue, capacity, self._pyramid.budget)
         self._keypoints = self.reserve(queue.gpu, _KEYPOINT_BYTES * self.table.rows)
         self._totals = self.reserve(queue.gpu, 4 * ceil_div(self.table.rows, _EXPAND_ITEMS))
 
@@ -111,18 +111,28 @@ class SiftPlan(ExtractionPlan):
             blur.enqueue(queue, self._images, self._images)
 
     def enqueue(self, queue: Queue) -> None:
-        program, features, rows, sorter = self._program, self.features, self.table.rows, self._sorter
-        kept, chunks = min(self.limit, sorter.capacity), ceil_div(rows, _EXPAND_ITEMS)
+        program, features, rows, selector = self._program, self.features, self.table.rows, self._selector
+        kept, chunks = min(self.limit, selector.capacity), ceil_div(rows, _EXPAND_ITEMS)
         queue.zero(self._totals, 4 * chunks)
         self._enqueue_pyramid(queue)
         for blur in self._last_blurs:
             blur.enqueue(queue, self._images, self._images)
         mask = (self.mask, self.shape[1] if self.masked else 0)
-        candidates = (sorter.keys, sorter.capacity, features)
+        candidates = (selector.keys, selector.capacity, features)
         queue.launch(program, "find_extrema", self._tiles, _EXTREMA_ITEMS, *self._space, *mask, *candidates)
-        keys = sorter.enqueue(queue, features, kept)
+        keys = selector.enqueue(queue, features)
         oriented = (features, kept, self._keypoints, self._totals)
-        queue.launch(program, "orient", kept, _PATCH_ITEMS, *self._space, keys, self._weights, *oriented)
+        queue.launch(
+            program,
+            "orient",
+            kept,
+            _PATCH_ITEMS,
+            *self._space,
+            keys,
+            self._weights,
+            self._orientations,
+            *oriented,
+        )
         queue.launch(program, "expand", chunks, _EXPAND_ITEMS, *oriented, rows, self.limit)
         queue.launch(program, "describe", kept, _PATCH_ITEMS, *self._space, features, rows)
 

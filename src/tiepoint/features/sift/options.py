@@ -7,7 +7,8 @@ from tiepoint import checks
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
 from tiepoint.features import gpu
-from tiepoint.features.extractor import MAX_FEATURES, Extractor, Points
+from tiepoint.features.extractor import Extractor, Points
+from tiepoint.features.selection import Spread, checked_limit, checked_spread
 from tiepoint.features.sift.gpu import SiftPlan
 from tiepoint.features.sift.tables import DESCRIPTOR_SIZE, Settings
 from tiepoint.images.frame import Frame
@@ -32,6 +33,8 @@ class SIFT(Extractor):
         layers: Scales searched in each octave, from 2 to 5. By default 3 with upsampling and 4 without.
         sigma: The blur of the finest scale, in pixels of the image after any upsampling. By default 1.6
             with upsampling and 0.9 without.
+        spread: Share `max_features` evenly among a grid of cells: n for n × n, or (rows, columns). Each
+            point then has one orientation, so that a cell's share goes to distinct places.
 
     Example:
         >>> import numpy as np
@@ -49,18 +52,15 @@ class SIFT(Extractor):
     ranking: str = "scale"
     layers: int | None = None
     sigma: float | None = None
+    spread: Spread = None
 
     def __post_init__(self) -> None:
         upsample = checks.flag("upsample", self.upsample)
-        limit = (
-            MAX_FEATURES
-            if self.max_features is None
-            else checks.integer("max_features", self.max_features, 1)
-        )
         # Without upsampling, finer and closer scales make up for the octave that is missing.
         layers, sigma = (3, 1.6) if upsample else (4, 0.9)
         vars(self)["_settings"] = Settings(
-            limit=min(limit, MAX_FEATURES),
+            limit=checked_limit(self.max_features),
+            spread=checked_spread(self.spread),
             upsample=upsample,
             contrast=checks.number("contrast_threshold", self.contrast_threshold, 0, 1000),
             edge=checks.number("edge_threshold", self.edge_threshold, 1, 1e6, above=True),

@@ -17,7 +17,8 @@ DEVICE int smoothed_bin(LOCAL const int *histogram, int bin) {
 // share of the gradients, in integers so that their order does not matter, and then tests one or two bins
 // for a peak. `totals` counts the orientations in each run of EXPAND_ITEMS keypoints.
 KERNEL(PATCH_ITEMS) orient(SCALE_SPACE, GLOBAL const u64 *RESTRICT keys, GLOBAL const float *RESTRICT weights,
-                           GLOBAL int *features, int kept, GLOBAL Keypoint *keypoints, GLOBAL int *totals) {
+                           int most, GLOBAL int *features, int kept, GLOBAL Keypoint *keypoints,
+                           GLOBAL int *totals) {
   SHARED float samples[SAMPLE_ROOM], scratch[PATCH_ITEMS], peak_heights[MAX_PEAKS], peak_angles[MAX_PEAKS];
   SHARED int histogram[ORIENTATION_BINS], smoothed[ORIENTATION_BINS], peak_bins[MAX_PEAKS], peak_count;
   SHARED float chosen[MAX_ORIENTATIONS];
@@ -70,10 +71,10 @@ KERNEL(PATCH_ITEMS) orient(SCALE_SPACE, GLOBAL const u64 *RESTRICT keys, GLOBAL 
     for (int other = 0; other < peak_count; other++)
       rank += peak_heights[other] > peak_heights[ITEM] ||
               (peak_heights[other] == peak_heights[ITEM] && peak_bins[other] < peak_bins[ITEM]);
-    if (rank < MAX_ORIENTATIONS) chosen[rank] = peak_angles[ITEM];
+    if (rank < most) chosen[rank] = peak_angles[ITEM];
   }
   BARRIER();
-  int count = min(max(peak_count, 1), MAX_ORIENTATIONS);
+  int count = min(max(peak_count, 1), most);
   if (ITEM < count) {
     int slot = 0;
     for (int other = 0; other < count; other++) slot += chosen[other] < chosen[ITEM];

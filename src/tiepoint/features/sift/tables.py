@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.errors import InputError
+from tiepoint.features.selection import Budget, Level
 from tiepoint.primitives.blur import BlurJob, Taps, gaussian_taps
 from tiepoint.primitives.plane import SLACK, Plane, padded_plane
 
@@ -70,6 +71,7 @@ class Settings(NamedTuple):
     """The options of `SIFT`, checked and with defaults filled in."""
 
     limit: int
+    spread: tuple[int, int] | None
     upsample: bool
     contrast: float
     edge: float
@@ -77,6 +79,11 @@ class Settings(NamedTuple):
     by_scale: bool
     layers: int
     sigma: float
+
+    @property
+    def orientations(self) -> int:
+        """The most features that one point may give."""
+        return MAX_ORIENTATIONS if self.spread is None else 1
 
 
 class Parameters(NamedTuple):
@@ -127,6 +134,12 @@ class Pyramid:
                 f"an image of {shape[1]} x {shape[0]} pixels is too large for these options; "
                 "use upsample=False, fewer layers or a smaller image"
             )
+        levels = [
+            Level(self.layers * offset + layer * height * pitch, pitch, height, width)
+            for offset, pitch, height, width in self.octaves
+            for layer in range(self.layers)
+        ]
+        self.budget = Budget(settings.limit, settings.spread, tuple(levels))
         self.size = (self.layers + 3) * self.stride + SLACK
         sigmas = [zoom * CAMERA_SIGMA] + [
             settings.sigma * 2 ** (i / self.layers) for i in range(self.layers + 3)

@@ -1,0 +1,49 @@
+"""Choosing candidates on a GPU."""
+
+from tiepoint.devices.gpu import Buffer, Queue, ceil_div
+from tiepoint.devices.plans import Plan
+from tiepoint.devices.program import Program
+from tiepoint.features.selection import Budget
+from tiepoint.primitives.ordering.gpu import KeySorter
+
+_ITEMS = 256
+_PROGRAM = Program(["primitives/plane.h", "features/selection/selection.cl"], {"ITEMS": _ITEMS})
+PROGRAMS = [_PROGRAM]
+
+
+class Selector:
+    """Room in a plan for `capacity` candidates, and the launches that choose among them.
+
+    Attributes:
+        keys: Where the candidates' keys are to be put.
+    """
+
+    def __init__(self, plan: Plan, queue: Queue, capacity: int, budget: Budget) -> None:
+        self.capacity, self._budget = capacity, budget
+        self._by_strength = KeySorter(plan, queue.gpu, capacity)
+        self.keys = self._by_strength.keys
+        if budget.binds(capacity):
+            self._by_group, self._by_turn, self._chosen = (
+                KeySorter(plan, queue.gpu, room) for room in (capacity, capacity, budget.limit)
+            )
+            self._levels = plan.constant(queue, budget.level_table())
+            self._turn_lengths = plan.constant(queue, budget.turn_lengths())
+
+    def enqueue(self, queue: Queue, count: Buffer) -> Buffer:
+        """Choose among as many keys as the first int of `count` says; return the chosen, strongest first."""
+        budget, capacity = self._budget, self.capacity
+        if not budget.binds(capacity):
+            return self._by_strength.enqueue(queue, count, min(budget.limit, capacity))
+
+        def for_each(kernel: str, most: int, *args: Buffer) -> None:
+            queue.launch(_PROGRAM, kernel, ceil_div(most, _ITEMS), _ITEMS, count, most, *args)
+
+        rows, columns = budget.spread or (1, 1)
+        keys = self._by_strength.enqueue(queue, count, capacity)
+        levels = (self._levels, len(budget.levels), int(budget.by_level))
+        for_each("key_by_group", capacity, keys, *levels, rows, columns, self._by_group.keys)
+        grouped = self._by_group.enqueue(queue, count, capacity)
+        for_each("key_by_turn", capacity, grouped, self._turn_lengths, rows * columns, self._by_turn.keys)
+        turns = self._by_turn.enqueue(queue, count, budget.limit)
+        for_each("key_by_strength", budget.limit, turns, keys, self._chosen.keys)
+        return self._chosen.enqueue(queue, count, budget.limit)
