@@ -33,7 +33,13 @@ DEVICE TwoKeys merge_two(TwoKeys a, TwoKeys b) {
 }
 
 DEVICE u32 dot_chunks(uint4 a, uint4 b, u32 sum) {
+  if (MEASURE != BYTES)
+    return sum + popcount(a.x & b.x) + popcount(a.y & b.y) + popcount(a.z & b.z) + popcount(a.w & b.w);
   return dot_bytes(a.w, b.w, dot_bytes(a.z, b.z, dot_bytes(a.y, b.y, dot_bytes(a.x, b.x, sum))));
+}
+
+DEVICE float distance_of(int square) {
+  return MEASURE == BYTES ? sqrt((float)square) : (float)(MEASURE == BIT_PAIRS ? square / 2 : square);
 }
 
 // The first train row of a span. The grid's second axis cuts the tiles into spans of nearly equal length.

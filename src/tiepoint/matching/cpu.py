@@ -1,33 +1,89 @@
-"""Matching on the CPU: the search, then the filters."""
+"""Matching on the CPU: the searches, then the filters. No set is empty.
 
+The two nearest uint8 rows under L2 have a kernel of their own, in `cpu_l2`. Every other search fills the
+lists of `cpu_lists` with scores from `cpu_bits` or `cpu_sums`.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.matching.cpu_l2 import nearest_two
+from tiepoint.devices.gpu import round_up
+from tiepoint.devices.threads import in_parallel
+from tiepoint.matching import cpu_bits, cpu_sums
+from tiepoint.matching.cpu_l2 import PANEL, nearest_two
+from tiepoint.matching.cpu_lists import Keys, empty_lists, sort_lists
 from tiepoint.matching.descriptors import Descriptors
-from tiepoint.matching.record import Filters
+from tiepoint.matching.gate import Gate
+from tiepoint.matching.measures import NO_LIMIT, Measure
+from tiepoint.matching.record import Filters, list_offsets
+
+Rows = NDArray[Any]
+Neighbours = tuple[NDArray[np.int64], NDArray[np.float32]]
+
+_BYTES_PER_PART = 1 << 23  # of train rows, met by one query each
+_LISTS_PER_PART = 1 << 14
 
 
-def knn(query: NDArray[Any], train: NDArray[Any], k: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """(N, k) indices and distances. Neither set is empty."""
-    indices, squares = (found[:k].T for found in nearest_two(query, train))
-    distances = np.sqrt(squares.astype(np.float32, order="C"))
-    distances[indices < 0] = np.inf
-    return indices.astype(np.int64, order="C"), distances
+def knn(query: Rows, train: Rows, measure: Measure, k: int, gate: Gate) -> Neighbours:
+    """(N, k) indices and distances."""
+    if measure is Measure.BYTES and k <= 2 and gate.is_open:
+        indices, scores = (found[:k].T for found in nearest_two(query, train))
+        return _neighbours(measure, indices, scores)
+    keys = _filler(query, train, measure, NO_LIMIT, gate)(np.arange(len(query) + 1) * k).reshape(-1, k)
+    keys.sort()
+    return _neighbours(measure, keys.astype(np.int32), (keys >> 32).astype(np.int32))
 
 
-def match(a: Descriptors, b: Descriptors, filters: Filters) -> list[NDArray[Any] | None]:
-    """The fields of `Matches`. Neither set is empty."""
-    indices, distances = knn(a.rows, b.rows, 2)
+def radius_search(query: Rows, train: Rows, measure: Measure, limit: int, gate: Gate) -> tuple[Rows, ...]:
+    """Offsets, indices and distances of the pairs whose score is within the limit."""
+    fill, counts = _filler(query, train, measure, limit, gate), np.zeros(len(query) + 1, np.int64)
+    fill(counts)
+    offsets = list_offsets(counts[1:])
+    keys = fill(offsets) if offsets[-1] else np.empty(0, np.int64)
+    in_parallel(
+        sort_lists, len(query), keys, offsets, grain=1 + _LISTS_PER_PART * len(query) // (1 + len(keys))
+    )
+    return offsets, *_neighbours(measure, keys.astype(np.int32), (keys >> 32).astype(np.int32))
+
+
+def match(
+    a: Descriptors, b: Descriptors, measure: Measure, filters: Filters, gate: Gate
+) -> list[Rows | None]:
+    """The fields of `Matches`."""
+    indices, distances = knn(a.rows, b.rows, measure, 2, gate)
     best, second = distances.T
-    ratios = np.divide(best, second, out=np.ones_like(best), where=(second > 0) & (second < np.inf))
-    rows = np.flatnonzero((ratios < filters.ratio) & (best <= filters.max_distance))
+    ratios = np.where(second < np.inf, np.float32(1), np.float32(filters.lone_ratio))
+    np.divide(best, second, out=ratios, where=(second > 0) & (second < np.inf))
+    rows = np.flatnonzero((indices[:, 0] >= 0) & (ratios < filters.ratio) & (best <= filters.max_distance))
     if filters.mutual and len(rows):
-        # Only the rows of b that are still wanted search back.
-        wanted, which = np.unique(indices[rows, 0], return_inverse=True)
-        rows = rows[knn(b.rows[wanted], a.rows, 1)[0][which, 0] == rows]
+        wanted, which = slice(None), indices[rows, 0]
+        if gate.is_open:  # only the rows of b that are still wanted search back
+            wanted, which = np.unique(which, return_inverse=True)  # type: ignore[assignment]
+        rows = rows[knn(b.rows[wanted], a.rows, measure, 1, gate.reversed())[0][which, 0] == rows]
     partners = indices[rows, 0]
     positions = [None if xy is None else xy[at] for xy, at in ((a.xy, rows), (b.xy, partners))]
     return [np.stack([rows, partners], axis=1), best[rows], ratios[rows], *positions]
+
+
+def _filler(query: Rows, train: Rows, measure: Measure, limit: int, gate: Gate) -> Callable[[Keys], Keys]:
+    """A function from the lists' offsets to their keys."""
+    if measure in (Measure.BITS, Measure.BIT_PAIRS):
+        scan = cpu_bits.scanner(query, train, measure is Measure.BIT_PAIRS)
+    else:
+        scan = cpu_sums.scanner(query, train, measure)
+
+    def fill(offsets: Keys) -> Keys:
+        lists = empty_lists(offsets, limit, gate)
+        in_parallel(scan, len(query), lists, grain=round_up(1 + _BYTES_PER_PART // train.nbytes, PANEL))
+        return lists.keys
+
+    return fill
+
+
+def _neighbours(measure: Measure, indices: NDArray[np.int32], scores: NDArray[np.int32]) -> Neighbours:
+    distances = measure.distances(np.where(indices < 0, 0, scores))
+    distances[indices < 0] = np.inf
+    return indices.astype(np.int64, order="C"), distances

@@ -133,7 +133,7 @@ def search(
         simd.store(found, 3 * queries + first_query, score1)
 
 
-def _pack(space: Workspace, rows: NDArray[np.uint8], as_train: bool) -> tuple[Ints, Ints]:
+def pack(space: Workspace, rows: NDArray[np.uint8], as_train: bool) -> tuple[Ints, Ints]:
     """The rows as words, padded with zeros both ways, and their terms."""
     count, width = rows.shape
     name, multiple = ("train", TRAIN_ROWS) if as_train else ("query", PANEL)
@@ -152,8 +152,8 @@ def nearest_two(query: NDArray[np.uint8], train: NDArray[np.uint8]) -> tuple[Int
     # A key has the bits that a signed score leaves for a row's place in its run: 7 at a width of 128.
     bits = 31 - (2 * 255**2 * width).bit_length()
     with checkout("matching", Workspace) as space:
-        queries, query_terms = _pack(space, query, as_train=False)
-        trains, train_terms = _pack(space, train, as_train=True)
+        queries, query_terms = pack(space, query, as_train=False)
+        trains, train_terms = pack(space, train, as_train=True)
         keys = train_terms << bits | np.arange(len(trains), dtype=np.int32) & (1 << bits) - 1
         keys[len(train) :] = NONE  # only VNNI pads the train rows, and its product with zeros is 0
         panels = space.array("panels", (len(queries) // PANEL, queries.shape[1] * PANEL), np.int32)

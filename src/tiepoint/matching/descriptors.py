@@ -9,8 +9,9 @@ from tiepoint.devices.call import Call, contiguous
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.features.record import Features
+from tiepoint.matching.measures import Measure, choose_measure
 
-METRICS = ("l2",)
+METRICS = ("l2", "hamming", "hamming2")
 MAX_WIDTH = 4096
 MAX_ROWS = 1 << 29  # kernels number the rows of both sets together, in int32
 
@@ -24,7 +25,7 @@ class Descriptors(NamedTuple):
 
 def take_pair(
     device: DeviceLike, metric: str | None, **sets: Features | Array
-) -> tuple[Call, Descriptors, Descriptors]:
+) -> tuple[Call, Measure, Descriptors, Descriptors]:
     """The call for two sets, which are given by the names that errors should use, and the sets checked."""
     (name_a, a), (name_b, b) = sets.items()
     rows_a, rows_b = _rows(name_a, a), _rows(name_b, b)
@@ -32,7 +33,7 @@ def take_pair(
         raise InputError(
             f"{name_a} has {a.kind} descriptors and {name_b} has {b.kind}; extract both in the same way"
         )
-    _check_metric(metric, a, b)
+    measure = choose_measure(_check_metric(metric, a, b), True)
     call = Call(device, rows_a, rows_b)
     rows_a, rows_b = _take(call, name_a, rows_a), _take(call, name_b, rows_b)
     if rows_a.shape[1] != rows_b.shape[1]:
@@ -40,7 +41,7 @@ def take_pair(
             f"descriptors of {name_a} are {rows_a.shape[1]} wide and those of {name_b} {rows_b.shape[1]}; "
             "extract both in the same way"
         )
-    return call, Descriptors(rows_a, _positions(call, a)), Descriptors(rows_b, _positions(call, b))
+    return call, measure, Descriptors(rows_a, _positions(call, a)), Descriptors(rows_b, _positions(call, b))
 
 
 def _rows(name: str, given: Any) -> Any:
@@ -55,14 +56,14 @@ def _positions(call: Call, given: Any) -> Array | None:
     return contiguous(call.take("xy", given.xy), np.float32) if isinstance(given, Features) else None
 
 
-def _check_metric(metric: str | None, *sets: Any) -> None:
+def _check_metric(metric: str | None, *sets: Any) -> str:
     if metric is None:
         brought = sorted({given.metric for given in sets if isinstance(given, Features) and given.metric})
         if len(brought) != 1:
             reason = f"the features differ in it ({' and '.join(brought)})" if brought else "these bring none"
             raise InputError(f"name the metric, such as metric='l2': {reason}")
         metric = brought[0]
-    checks.choice("metric", metric, METRICS)
+    return checks.choice("metric", metric, METRICS)
 
 
 def _take(call: Call, name: str, given: Any) -> Array:

@@ -18,6 +18,7 @@ from tiepoint.devices.device import Array
 from tiepoint.devices.gpu import Buffer, Field, Queue, ceil_div, round_up
 from tiepoint.devices.program import Program
 from tiepoint.matching.descriptors import MAX_WIDTH, Descriptors
+from tiepoint.matching.measures import Measure
 from tiepoint.matching.record import Filters
 
 SLAB_BYTES = 128  # rows are padded to whole slabs, and multiplied a slab at a time
@@ -33,12 +34,16 @@ _MATCH_BYTES = 40  # a pair, two positions, a distance and a ratio
 
 
 @cache
-def _search_program(slabs: int, tensor_cores: bool) -> Program:
+def _search_program(measure: Measure, chunks: int, tensor_cores: bool) -> Program:
     files = ["bank.h", "pack.cl", "shortlist.cu" if tensor_cores else "shortlist.cl", "rescore.cl"]
+    slabs = ceil_div(16 * chunks, SLAB_BYTES)
     constants = {
+        **{each.name: each for each in Measure},
+        "MEASURE": measure,
+        "USED_CHUNKS": min(chunks, SLAB_BYTES // 16),
         "SLABS": slabs,
         "SLAB_CHUNKS": SLAB_BYTES // 16,
-        "SCORE_BITS": (255**2 * SLAB_BYTES * slabs).bit_length(),
+        "SCORE_BITS": ((255**2 if measure is Measure.BYTES else 8) * SLAB_BYTES * slabs).bit_length(),
         "BUNDLE": BUNDLE,
         "QUERY_TILE": QUERY_TILE,
         "TRAIN_TILE": TRAIN_TILE,
@@ -51,7 +56,12 @@ def _search_program(slabs: int, tensor_cores: bool) -> Program:
 FILTER = Program(["matching/filter.cl"], {"ITEMS": ITEMS})
 PROGRAMS = [
     FILTER,
-    *(_search_program(slabs, tensor) for slabs in (1, MAX_WIDTH // SLAB_BYTES) for tensor in (False, True)),
+    *(
+        _search_program(measure, chunks, tensor)
+        for measure in (Measure.BYTES, Measure.BIT_PAIRS)
+        for chunks in (4, MAX_WIDTH // 16)
+        for tensor in (False, True)
+    ),
 ]
 
 
@@ -70,27 +80,32 @@ class Bank(NamedTuple):
     norms: Buffer
 
 
-def knn(queue: Queue, query: Array, train: Array, k: int) -> Sequence[Array]:
+def knn(queue: Queue, query: Array, train: Array, measure: Measure, k: int) -> Sequence[Array]:
     """(N, k) indices and distances. Neither set is empty."""
-    neighbours = _search(queue, *_pack(queue, query, train), k)
+    neighbours = _search(queue, *_pack(queue, query, train, measure), k)
     shape = len(query), k
     return queue.export(neighbours, Field(0, np.int64, shape), Field(8 * len(query) * k, np.float32, shape))
 
 
-def match(queue: Queue, a: Descriptors, b: Descriptors, filters: Filters) -> list[Array | None]:
+def match(
+    queue: Queue, a: Descriptors, b: Descriptors, measure: Measure, filters: Filters
+) -> list[Array | None]:
     """The fields of `Matches`. Neither set is empty."""
-    bank, rows_a, rows_b = _pack(queue, a.rows, b.rows)
+    bank, rows_a, rows_b = _pack(queue, a.rows, b.rows, measure)
     forward = _search(queue, bank, rows_a, rows_b, 2)
     backward = _search(queue, bank, rows_b, rows_a, 1) if filters.mutual else forward
     return _filter(queue, forward, backward, a, b, filters)
 
 
-def _pack(queue: Queue, a: Array, b: Array) -> tuple[Bank, Rows, Rows]:
+def _pack(queue: Queue, a: Array, b: Array, measure: Measure) -> tuple[Bank, Rows, Rows]:
     """A bank of two sets, and where each lies in it."""
     (count_a, width), count_b = a.shape, len(b)
-    slabs, first_b = ceil_div(width, SLAB_BYTES), round_up(count_a, QUERY_TILE)
+    packed = 2 * width if measure is Measure.BIT_PAIRS else width
+    slabs, first_b = ceil_div(packed, SLAB_BYTES), round_up(count_a, QUERY_TILE)
     total = first_b + round_up(count_b, QUERY_TILE)
-    program = _search_program(slabs, queue.gpu.tensor_cores)
+    program = _search_program(
+        measure, ceil_div(packed, 16) if packed <= 64 else slabs * 8, queue.gpu.tensor_cores
+    )
     rows, norms = queue.allocate(total * slabs * SLAB_BYTES), queue.allocate(4 * total)
     sets = queue.borrow(a), queue.borrow(b), count_a, count_b, first_b, width
     queue.launch(program, "pack", total // _PACK_ROWS, ITEMS, *sets, rows, norms)

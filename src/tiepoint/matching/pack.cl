@@ -1,7 +1,13 @@
-// Up to four bytes as a word, the rest of it zero.
-DEVICE u32 partial_word(GLOBAL const u8 *row, int at, int width) {
+// A word of a packed row. A pair of bits becomes one set bit among four, so that two pairs which differ
+// do so in exactly two bits.
+DEVICE u32 packed_word(GLOBAL const u8 *row, int at, int width) {
   u32 word = 0;
-  UNROLL for (int i = 0; i < 4; i++) word |= at + i < width ? (u32)row[at + i] << 8 * i : 0;
+  if (MEASURE == BIT_PAIRS) {
+    UNROLL for (int i = 0; i < 8; i++)
+      if (at / 2 + i / 4 < width) word |= 1u << (4 * i + (row[at / 2 + i / 4] >> i % 4 * 2 & 3));
+  } else {
+    UNROLL for (int i = 0; i < 4; i++) word |= at + i < width ? (u32)row[at + i] << 8 * i : 0;
+  }
   return word;
 }
 
@@ -20,12 +26,12 @@ KERNEL(ITEMS) pack(GLOBAL const u8 *RESTRICT a, GLOBAL const u8 *RESTRICT b, int
   for (int chunk = ITEM % SLAB_CHUNKS; chunk < ROW_CHUNKS; chunk += SLAB_CHUNKS) {
     int at = 16 * chunk;
     uint4 bytes = make_uint4(0, 0, 0, 0);
-    if (real && at < width) {
-      if (width % 16 == 0)
+    if (real && at < (MEASURE == BIT_PAIRS ? 2 * width : width)) {
+      if (MEASURE != BIT_PAIRS && width % 16 == 0)
         bytes = ((GLOBAL const uint4 *)source)[chunk];
       else
-        bytes = make_uint4(partial_word(source, at, width), partial_word(source, at + 4, width),
-                           partial_word(source, at + 8, width), partial_word(source, at + 12, width));
+        bytes = make_uint4(packed_word(source, at, width), packed_word(source, at + 4, width),
+                           packed_word(source, at + 8, width), packed_word(source, at + 12, width));
     }
     rows[(i64)row * ROW_CHUNKS + chunk] = bytes;
     sum = dot_chunks(bytes, bytes, sum);

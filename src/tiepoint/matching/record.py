@@ -1,9 +1,15 @@
 """`Matches`, and the tests that a match has passed."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tiepoint.devices.device import Array
+from tiepoint.errors import InputError
+
+MAX_NEIGHBOURS = 100_000_000  # 1.2 GB of results
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,3 +44,15 @@ class Filters(NamedTuple):
     ratio: float
     max_distance: float
     mutual: bool
+    lone_ratio: float = 1.0  # the ratio of a match that has no second candidate
+
+
+def list_offsets(counts: NDArray[Any]) -> NDArray[np.int64]:
+    """Where each query's neighbours start in the result of a radius search, and where the last end."""
+    offsets = np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    if offsets[-1] > MAX_NEIGHBOURS:
+        raise InputError(
+            f"{offsets[-1]:,} pairs lie within the radius, and a result holds at most {MAX_NEIGHBOURS:,}; "
+            "use a smaller radius, fewer queries in a call, or knn"
+        )
+    return offsets

@@ -48,5 +48,5 @@ KERNEL(ITEMS) rescore(GLOBAL const uint4 *RESTRICT rows, GLOBAL const int *RESTR
   bool found = key_score(key) < NO_SCORE;
   GLOBAL float *distances = (GLOBAL float *)(indices + (i64)count * k);
   indices[query * k + candidate] = found ? key_index(key) : -1;
-  distances[query * k + candidate] = found ? sqrt((float)(key_score(key) + query_norm)) : INFINITE;
+  distances[query * k + candidate] = found ? distance_of(key_score(key) + query_norm) : INFINITE;
 }

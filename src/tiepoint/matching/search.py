@@ -14,6 +14,7 @@ from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.features.record import Features
 from tiepoint.matching import gpu
 from tiepoint.matching.descriptors import take_pair
+from tiepoint.matching.gate import OPEN
 from tiepoint.matching.record import Filters, Matches
 
 MAX_K = 2
@@ -46,17 +47,17 @@ def knn(
         (array([[1, 0]]), array([[ 5., 10.]], dtype=float32))
     """
     k = checks.integer("k", k, 1, MAX_K)
-    call, (queries, _), (trains, _) = take_pair(device, metric, query=query, train=train)
+    call, measure, (queries, _), (trains, _) = take_pair(device, metric, query=query, train=train)
     if not len(queries) or not len(trains):
         shape = len(queries), k
         indices, distances = np.full(shape, -1, np.int64), np.full(shape, np.inf, np.float32)
     elif call.gpu is None:
         from tiepoint.matching import cpu
 
-        indices, distances = cpu.knn(queries, trains, k)
+        indices, distances = cpu.knn(queries, trains, measure, k, OPEN)
     else:
         with call.queue() as queue:
-            indices, distances = gpu.knn(queue, queries, trains, k)
+            indices, distances = gpu.knn(queue, queries, trains, measure, k)
     return call.give(indices), call.give(distances)
 
 
@@ -88,17 +89,17 @@ def match(
         [[0, 1], [2, 0]]
     """
     filters = _filters(ratio, max_distance, mutual)
-    call, set_a, set_b = take_pair(device, metric, a=a, b=b)
+    call, measure, set_a, set_b = take_pair(device, metric, a=a, b=b)
     if not len(set_a.rows) or not len(set_b.rows):
         columns: list[Array | None] = [np.empty((0, 2), np.int64), *np.empty((2, 0), np.float32)]
         columns += [None if xy is None else np.empty((0, 2), np.float32) for _, xy in (set_a, set_b)]
     elif call.gpu is None:
         from tiepoint.matching import cpu
 
-        columns = cpu.match(set_a, set_b, filters)
+        columns = cpu.match(set_a, set_b, measure, filters, OPEN)
     else:
         with call.queue() as queue:
-            columns = gpu.match(queue, set_a, set_b, filters)
+            columns = gpu.match(queue, set_a, set_b, measure, filters)
     return Matches(*[None if column is None else call.give(column) for column in columns])
 
 

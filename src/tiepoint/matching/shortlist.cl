@@ -4,7 +4,7 @@
 // Adds the products of a work-item's queries with a bundle, over one slab.
 DEVICE void multiply(u32 dots[ITEM_QUERIES][BUNDLE], uint4 held[ITEM_QUERIES][SLAB_CHUNKS],
                      LOCAL const uint4 *slab) {
-  UNROLL for (int c = 0; c < SLAB_CHUNKS; c++) {
+  UNROLL for (int c = 0; c < USED_CHUNKS; c++) {
     UNROLL for (int t = 0; t < BUNDLE; t++) {
       uint4 train = slab[t * ROW_CHUNKS + c];
       UNROLL for (int q = 0; q < ITEM_QUERIES; q++) dots[q][t] = dot_chunks(held[q][c], train, dots[q][t]);
@@ -14,7 +14,7 @@ DEVICE void multiply(u32 dots[ITEM_QUERIES][BUNDLE], uint4 held[ITEM_QUERIES][SL
 
 DEVICE void load_queries(uint4 held[ITEM_QUERIES][SLAB_CHUNKS], GLOBAL const uint4 *slab) {
   UNROLL for (int q = 0; q < ITEM_QUERIES; q++) {
-    UNROLL for (int c = 0; c < SLAB_CHUNKS; c++) held[q][c] = slab[q * ROW_CHUNKS + c];
+    UNROLL for (int c = 0; c < USED_CHUNKS; c++) held[q][c] = slab[q * ROW_CHUNKS + c];
   }
 }
 

@@ -45,9 +45,15 @@ DEVICE void fetch(Stage &stage, const uint4 *rows, const int *norms, u32 first_s
   copy_async(&stage.norms[s][row], norms + (first_step + s) / SLABS * STEP_ROWS + row);
 }
 
+#if MEASURE == BYTES
+#define PRODUCT "m16n8k32.row.col.s32.u8.u8.s32"
+#else
+#define PRODUCT "m16n8k256.row.col.s32.b1.b1.s32.and.popc"
+#endif
+
 // Adds to 16 x 8 sums the products over 32 bytes; a lane gives two words of an upper and a lower query.
 DEVICE void mma(int (&sums)[4], u32 upper0, u32 lower0, u32 upper1, u32 lower1, u32 train0, u32 train1) {
-  asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.u8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+  asm("mma.sync.aligned." PRODUCT " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
       : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
       : "r"(upper0), "r"(lower0), "r"(upper1), "r"(lower1), "r"(train0), "r"(train1));
 }
@@ -114,7 +120,7 @@ extern "C" __global__ void __launch_bounds__(SHORTLIST_ITEMS, 2)
           UNROLL for (int q = 0; q < LANE_QUERIES; q += 2) {
             UNROLL for (int i = 0; i < 4; i++) sums[q / 2][p][i] = slab ? sums[q / 2][p][i] : 0;
             multiply(sums[q / 2][p], held[q][0], held[q + 1][0], low);
-            multiply(sums[q / 2][p], held[q][1], held[q + 1][1], high);
+            if (USED_CHUNKS > 4) multiply(sums[q / 2][p], held[q][1], held[q + 1][1], high);
           }
         }
         if (slab != SLABS - 1) continue;

@@ -1,0 +1,73 @@
+"""L2, L1 and cosine between a panel of queries and a train row, on the CPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.devices import simd
+from tiepoint.devices.jit import f32, helper, i32, kernel
+from tiepoint.devices.plans import Workspace
+from tiepoint.devices.simd import Vector
+from tiepoint.matching.cpu_l2 import PANEL, QUERY_FLIP, TRAIN_ROWS, Ints, pack, products
+from tiepoint.matching.cpu_lists import Lists, agreeing, as_panels, offer, read_only
+from tiepoint.matching.measures import Measure
+
+Floats = NDArray[np.float32]
+
+
+@kernel
+def scan_bytes(
+    start: int, stop: int, lists: Lists, panels: Ints, query_terms: Ints, train: Ints, train_terms: Ints
+) -> None:
+    for first_query in range(start, stop, PANEL):
+        panel = panels[first_query // PANEL]
+        for first in range(0, len(train_terms), TRAIN_ROWS):
+            sums = products(panel, train, first)
+            for row in range(first, min(first + TRAIN_ROWS, len(train_terms))):
+                scores = (
+                    simd.load(query_terms, first_query, PANEL) + train_terms[row] - (sums[row - first] << 1)
+                )
+                offer(lists, first_query, row, agreeing(lists, first_query, row), scores)
+
+
+@helper
+def float_scores(panel: Floats, train: Floats, row: int, squared: bool) -> Vector:
+    width = train.shape[1]
+    sums = simd.splat(f32(0), PANEL)
+    for column in range(width):
+        gaps = simd.load(panel, column * PANEL, PANEL) - simd.load_one(train, row * width + column)
+        sums = simd.fma(gaps, gaps, sums) if squared else sums + simd.absolute(gaps)
+    return simd.reinterpret(simd.select(sums >= 0, sums, f32(2)), i32)  # NaN: see `unit_rows`
+
+
+@kernel
+def scan_floats(start: int, stop: int, lists: Lists, panels: Floats, train: Floats, squared: bool) -> None:
+    for first_query in range(start, stop, PANEL):
+        panel = panels[first_query // PANEL]
+        for row in range(len(train)):
+            lanes = agreeing(lists, first_query, row)
+            if lanes:
+                offer(lists, first_query, row, lanes, float_scores(panel, train, row, squared))
+
+
+def unit_rows(rows: Floats) -> Floats:
+    """Rows of length 1. A row of zeros becomes NaN, which is scored as being at right angles to all."""
+    with np.errstate(invalid="ignore"):
+        rows = rows / np.abs(rows).max(axis=1, keepdims=True)
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=float)).astype(np.float32)
+    return np.divide(rows, lengths[:, None], out=rows)
+
+
+def scanner(query: NDArray[Any], train: NDArray[Any], measure: Measure) -> Callable[[int, int, Lists], None]:
+    """A function that offers every train row to the lists of the queries from `start` to `stop`."""
+    if measure is Measure.BYTES:
+        queries, query_terms = pack(Workspace(), query, as_train=False)
+        trains, train_terms = pack(Workspace(), train, as_train=True)
+        words = as_panels(queries ^ QUERY_FLIP), query_terms, trains, train_terms[: len(train)]
+        return lambda start, stop, lists: scan_bytes(start, stop, lists, *words)
+    if measure is Measure.COSINE:
+        query, train = unit_rows(query), unit_rows(train)
+    floats = as_panels(query), read_only(train), measure is not Measure.MAGNITUDES
+    return lambda start, stop, lists: scan_floats(start, stop, lists, *floats)
