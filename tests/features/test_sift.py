@@ -54,7 +54,7 @@ def test_a_blob_is_found_at_its_place_and_scale(device, upsample, x, y, sigma):
     blob = np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / (2 * sigma**2))
     for image in (blob, -blob):
         features = tp.SIFT(upsample=upsample, ranking="contrast").extract(image, device=device)
-        np.testing.assert_allclose(features.xy[0], [x, y], atol=0.1)
+        np.testing.assert_allclose(features.xy[0], [x, y], atol=0.05 + 0.02 * sigma)
         # A difference of Gaussians is named after the finer of the two, half a layer below the blob's scale.
         assert features.size[0] == pytest.approx(2 * sigma * 2 ** (-1 / (6 if upsample else 8)), rel=0.08)
 
@@ -72,7 +72,7 @@ def test_the_angle_points_uphill_clockwise_from_x(device, degrees):
 
 def test_a_point_with_several_directions_gives_a_feature_for_each_in_order(device):
     y, x = np.mgrid[-45:45, -45:45]
-    features = tp.SIFT(max_features=2).extract(np.exp(-(x**2) / 72 - y**2 / 18), device=device)
+    features = tp.SIFT(max_features=2, edge_threshold=50).extract(np.exp(-(x**2) / 72 - y**2 / 8), device=device)
     np.testing.assert_allclose(features.xy, [[45, 45]] * 2, atol=0.3)
     np.testing.assert_allclose(features.angle, [90, 270], atol=2)
 

@@ -28,4 +28,4 @@ def select(keys: NDArray[np.uint64], budget: Budget) -> NDArray[np.uint64]:
     turns = ranks.astype(np.float32) * budget.turn_lengths()[level[by_group]]
     by_turn = turns.view(np.uint32).astype(np.uint64) << 32 | by_group.astype(np.uint64)
     by_turn.partition(budget.limit)
-    return keys[np.sort(by_turn[: budget.limit].astype(np.uint32))]
+    return keys.take(np.sort(by_turn[: budget.limit].astype(np.uint32)))
