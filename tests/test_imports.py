@@ -11,6 +11,7 @@ from tiepoint.devices.program import PACKAGE
 LAYERS = [
     {"errors"},
     {"checks", "files"},
+    {"tables"},
     {"devices"},
     {"primitives"},
     {"images"},

@@ -1,0 +1,205 @@
+"""Text tables as people save or type them. A row is read or reported, never dropped.
+
+`split_rows` cuts a file into cells, whatever they hold. `read_table` then tells the rows of a numeric table
+from the title and the header above them.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.errors import InputError
+from tiepoint.files import FilePath
+
+_SAMPLED_ROWS = 200  # these decide the separator and the number of columns
+_LONGEST_SYMBOL = 2  # a line of words no longer than "qx" names columns
+_NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+−]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_NUMBER_START = re.compile(r"[-+−]?[.,]?\d")
+_MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+_COMMENT_MARK = re.compile(r'^("?)(#+|%+|//)(?![,;\t])\s*')  # but "#,x,y" is a header
+_TRAILING_COMMENT = re.compile(r'\s#\s[^"]*$')
+_QUOTED = re.compile(r'"[^"]*"')
+_WORD = re.compile(r'"([^"]*)"|(\S+(?: [\[(][^\W\d][^\])]*[\])])?)')  # "x [px]" is one word
+
+
+class Row(NamedTuple):
+    """A line's number, counted from 1, and its cells. Those of a comment follow its mark."""
+
+    line: int
+    cells: list[str]
+    comment: bool
+
+    @property
+    def width(self) -> int:
+        """The number of cells, without empty ones at the end."""
+        width = len(self.cells)
+        while width and not self.cells[width - 1]:
+            width -= 1
+        return width
+
+    @property
+    def numeric(self) -> int:
+        """How many cells are numbers."""
+        return sum(bool(_NUMBER.fullmatch(cell)) for cell in self.cells)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows of a file, all of one length.
+
+    Attributes:
+        path: The file.
+        header: The columns' names in lower case, or None. A comment just above the first row counts if it
+            has a word for each column, so names that mean nothing to the caller may be prose.
+        rows: The text of each row's cells.
+        lines: Each row's line number.
+    """
+
+    path: Path
+    header: list[str] | None
+    rows: list[list[str]]
+    lines: list[int]
+
+    def error(self, row: int, problem: str) -> InputError:
+        """The error for a problem in a row."""
+        return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
+
+    def numerals(self, columns: Iterable[int]) -> list[str]:
+        """The cells of the columns, row by row, as Python spells numbers: for `int` or `Decimal`."""
+        columns = list(columns)
+        cells = [row[column] for row in self.rows for column in columns]
+
+        def error(at: int, problem: str) -> InputError:
+            row, column = divmod(at, len(columns))
+            return self.error(row, f"{cells[at]!r} in column {columns[column] + 1} {problem}")
+
+        for at, cell in enumerate(cells):
+            if not _NUMBER.fullmatch(cell):
+                raise error(at, "is not a number; write it like 1234.5, or remove the row")
+        if commas := [at for at, cell in enumerate(cells) if "," in cell]:
+            if any("." in cell for cell in cells):
+                raise error(commas[0], "has a comma, but other numbers have a point; write all like 1234.5")
+            others = (cell for row in self.rows for cell in row if "," in cell and _NUMBER.fullmatch(cell))
+            if all(map(_MAYBE_THOUSANDS.fullmatch, others)):
+                raise error(commas[0], "may have a decimal or a thousands comma; write it like 1234.5")
+        return [cell.replace(",", ".").replace("−", "-") for cell in cells]
+
+    def numbers(self, columns: Iterable[int]) -> NDArray[np.float64]:
+        """The columns, counted from 0, as a (rows, columns) array of finite numbers."""
+        columns = list(columns)
+        values = np.array(self.numerals(columns), np.float64).reshape(len(self.rows), len(columns))
+        for row, at in np.argwhere(~np.isfinite(values))[:1]:
+            cell = f"{self.rows[row][columns[at]]!r} in column {columns[at] + 1}"
+            raise self.error(row, f"{cell} is not a finite number; correct it, or remove the row")
+        return values
+
+
+def split_rows(path: FilePath) -> list[Row]:
+    """The lines of a UTF-8 file that hold anything, cut at tabs, semicolons, bars, commas or else spaces."""
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as text or CSV in UTF-8") from error
+    lines = []
+    for number, line in enumerate(text.split("\n"), 1):
+        line, marks = _COMMENT_MARK.subn(r"\1", line.strip(" "))
+        if line.strip():
+            lines.append((number, _TRAILING_COMMENT.sub("", line) if "#" in line else line, bool(marks)))
+    separator = _separator([line for _, line, comment in lines if not comment][:_SAMPLED_ROWS])
+    try:
+        rows = [Row(number, _cells(line, separator), comment) for number, line, comment in lines]
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table: {error}") from error
+    return [row for row in rows if row.width]
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """The one that most lines have. A tie goes to the later lines, since titles come first."""
+    votes = Counter(_separator_of(_QUOTED.sub("q", line)) for line in reversed(lines))
+    return max(votes, key=votes.__getitem__, default=" ")
+
+
+def _separator_of(line: str) -> str:
+    words = line.split()
+    if ";" in line or "|" in line:
+        return ";" if ";" in line else "|"
+    if "\t" in line and not re.search(r",\s", line):
+        # Typed tables line up their columns with any run of tabs and spaces.
+        return " " if all(map(_NUMBER.fullmatch, words)) else "\t"
+    decimal_commas = len(words) > 1 and all(
+        _NUMBER.fullmatch(word) and word == word.strip(",") for word in words if "," in word
+    )
+    return "," if "," in line and not decimal_commas else " "
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator != " ":
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    elif "\t" in line and " " in line.strip() and not any(map(_NUMBER.fullmatch, line.split())):
+        return _cells(line, "\t")  # names with spaces in them
+    else:
+        cells = [quoted or word for quoted, word in _WORD.findall(line)]
+    return [cell.strip() for cell in cells]
+
+
+def read_table(path: FilePath) -> Table:
+    """Read a table that has numbers in at least one column, and at least one row."""
+    everything = split_rows(path)
+    rows = [row for row in everything if not row.comment]
+    shapes = Counter((row.width, row.numeric) for row in reversed(rows[:_SAMPLED_ROWS]) if row.numeric)
+    if not shapes:
+        raise InputError(f"{path} has no rows of numbers; separate columns by commas, semicolons or spaces")
+    width, numeric = max(shapes, key=shapes.__getitem__)
+    # Above the first sound row lie titles, the header, and perhaps damaged rows, which must be reported.
+    sound = next(at for at, row in enumerate(rows) if row.numeric >= numeric)
+    above = [row for row in everything if row.line < rows[sound].line]
+    # The last columns may be named and yet empty in most rows.
+    header = _header(above, range(width, max(width, len(rows[sound].cells)) + 1))
+    if header and not header.comment:
+        rows = rows[rows.index(header) + 1 :]
+        rows = rows[1:] if _is_units(rows[0]) else rows
+    else:
+        rows = rows[next(at for at, row in enumerate(rows) if at == sound or not _is_title(row, width)) :]
+    width = header.width if header else width
+    for row in rows:
+        if not row.width <= width <= len(row.cells):
+            raise InputError(
+                f"{path}, line {row.line}: expected {width} columns but found {row.width}; "
+                "correct the row, or start it with # if it is a remark"
+            )
+    names = [cell.lower() for cell in header.cells[:width]] if header else None
+    return Table(Path(path), names, [row.cells[:width] for row in rows], [row.line for row in rows])
+
+
+def _header(above: Sequence[Row], widths: range) -> Row | None:
+    """The last line of names that has one for each column. A comment serves only if no other line does."""
+    fitting = [row for row in above if row.width in widths and _is_names(row) and not _is_units(row)]
+    fitting = [row for row in fitting if not row.comment] or [row for row in fitting if row is above[-1]]
+    return fitting[-1] if fitting else None
+
+
+def _is_names(row: Row) -> bool:
+    names = [cell for cell in row.cells if cell]
+    return len(set(names)) == len(names) and not row.numeric and not _NUMBER_START.match(names[0])
+
+
+def _is_units(row: Row) -> bool:
+    """Whether it is like "s, m, m" or "[px], [px]", which some tables have below their header."""
+    cells = [cell for cell in row.cells if cell]
+    return all(re.fullmatch(r"[\[(].*[\])]|px|pixels?|[mnµu]?[ms]|rad|deg|-", cell) for cell in cells)
+
+
+def _is_title(row: Row, width: int) -> bool:
+    """Whether it is prose, and neither a damaged row nor a header that does not fit the rows."""
+    if row.width == width or _NUMBER_START.match(row.cells[0]):
+        return False
+    return 2 * row.numeric < row.width and (row.width == 1 or max(map(len, row.cells)) > _LONGEST_SYMBOL)

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+from tiepoint import InputError
+from tiepoint.tables import read_table, split_rows
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(text):
+        (tmp_path / "table.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+        return tmp_path / "table.csv"
+
+    return saved
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y\n1.5,-2\n30,4.25\n",
+        "\ufeffX, Y\r\n1.5, -2\r\n30, 4.25",
+        "x;y\r1,5;-2\r30;4,25\r",
+        "sep=;\nx;y;\n1,5;−2;\n;;\n30;4,25;\n",
+        "x\ty\n1,5\t-2\n30\t\t4,25\n",
+        "x y\n1,5 -2\n30 4,25\n",
+        "x | y\n1.5 | -2\n30 | 4.25\n",
+        '"x","y"\n"1,5","-2"\n"30","4,25"\n',
+        '"x" "y"\n"1.5" "-2"\n"30" "4.25"\n',
+        "Points of run 3, left camera\n\nx,y\n1.5,-2\n\n30,4.25\n\n",
+        "Run 3\nx y\n  +1.5   -2.\n 3E1  4.25\n",
+        "My points\nx y\npx px\n1.5 -2\n30 4.25\n",
+        "# by hand\n# x y\n1.5 -2  # a corner\n# 7 8\n30 4.25\n",
+        "x,y\n% in pixels, roughly\n1.5,-2\n30,4.25\n",
+    ],
+)
+def test_ways_to_write_one_table(saved, text):
+    table = read_table(saved(text))
+    assert table.header == ["x", "y"]
+    np.testing.assert_array_equal(table.numbers([0, 1]), [[1.5, -2], [30, 4.25]])
+
+
+@pytest.mark.parametrize("above", ["", "Corners of plate 7\n", "# picked by hand\n"])
+def test_no_header(saved, above):
+    table = read_table(saved(f"{above}1 2\n\n3 4\n"))
+    assert (table.header, table.rows) == (None, [["1", "2"], ["3", "4"]])
+    assert table.lines == [1 + bool(above), 3 + bool(above)]
+
+
+@pytest.mark.parametrize(
+    ("text", "header"),
+    [
+        ("y [px] x [px]\n1 2\n", ["y [px]", "x [px]"]),
+        ("Pos Y\tPos X\n1\t2\n", ["pos y", "pos x"]),
+        (",x,y\n0,1,2\n", ["", "x", "y"]),
+        ("#,x,y\n0,1,2\n", ["#", "x", "y"]),
+        ("x,y,note\n1,2,\n3,4,\n5,6,crack\n", ["x", "y", "note"]),
+    ],
+)
+def test_headers(saved, text, header):
+    assert read_table(saved(text)).header == header
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1O,2\n3,4\n5,6\n", "line 1: '1O' in column 1 is not a number"),
+        ("x,y\n?,?\n3,4\n", "line 2: '\\?'"),
+        ("x,y\nNA,NA\n3,4\n", "line 2: 'NA'"),
+        ("x,y\n1,2\n3,\n5,6\n", "line 3: '' in column 2"),
+        ("1,2\n3,nan\n", "line 2: 'nan' in column 2 is not a finite"),
+        ("1,2\n3,1_0\n", "line 2: '1_0'"),
+        ("1,2\nx,y\n3,4\n", "line 2: 'x'"),
+        ("1;2\n3,4\n5,6\n", "line 1: expected 2 columns but found 1"),
+        ("1,2\n3,4,5\n6,7\n", "line 2: expected 2 columns but found 3"),
+        ("x,y\n1,5,2,5\n", "line 1: expected 4 columns but found 2"),
+        ("1,234;5\n6;7\n", "line 1: '1,234' .* thousands"),
+        ("1.5;2\n3,5;4\n", "line 2: '3,5' .* others? numbers have a point"),
+        ("x,y\n", "no rows of numbers"),
+        ("", "no rows of numbers"),
+        ("1,2\n".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(saved, text, message):
+    with pytest.raises(InputError, match=message):
+        read_table(saved(text)).numbers([0, 1])
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(InputError, match=r"cannot read .*none\.csv"):
+        read_table(tmp_path / "none.csv")
+
+
+def test_names_beside_numbers(saved):
+    table = read_table(saved('a.jpg 1,5 2\n"b c.jpg" 3 4\n'))
+    assert [row[0] for row in table.rows] == ["a.jpg", "b c.jpg"]
+    np.testing.assert_array_equal(table.numbers([2, 1]), [[2, 1.5], [4, 3]])
+
+
+@pytest.mark.parametrize("text", ["a 1.jpg,b.jpg\n", "a 1.jpg\tb.jpg\n", '"a 1.jpg" b.jpg\n'])
+def test_names_alone(saved, text):
+    assert split_rows(saved(text)) == [(1, ["a 1.jpg", "b.jpg"], False)]
