@@ -15,6 +15,7 @@ from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.gpu import intensity
 
 _HEADER_BYTES = 256
+_SMALL_TABLE_BYTES = 1 << 19
 _COUNTERS = Field(0, np.int32, (2,))
 
 TABLE_HEADER = "features/table.h"
@@ -44,16 +45,25 @@ class ExtractionPlan(Plan, ABC):
     the room is made and the work done again, so a full buffer never decides which points survive.
 
     Attributes:
-        intensity: The frame's intensity, without gaps between rows.
+        intensity: The frame's intensity, without gaps between rows, in a buffer of at least `pixels`. It
+            is float32, or if `eight_bit` the frame's own uint8 pixels, which must be the same values.
         mask: A byte for each pixel, if `masked`.
         features: The buffer that `table` lays out. Its counters are cleared before `enqueue`.
     """
 
     descriptor_size: int
 
-    def __init__(self, queue: Queue, shape: tuple[int, int], masked: bool, limit: int) -> None:
-        self.shape, self.masked, self.limit = shape, masked, limit
-        self.intensity = self.reserve(queue.gpu, 4 * shape[0] * shape[1])
+    def __init__(
+        self,
+        queue: Queue,
+        shape: tuple[int, int],
+        masked: bool,
+        limit: int,
+        eight_bit: bool = False,
+        pixels: int = 0,
+    ) -> None:
+        self.shape, self.masked, self.limit, self.eight_bit = shape, masked, limit, eight_bit
+        self.intensity = self.reserve(queue.gpu, (1 if eight_bit else 4) * max(shape[0] * shape[1], pixels))
         self.mask = self.reserve(queue.gpu, shape[0] * shape[1]) if masked else self.intensity
         self._capacity = 0
 
@@ -69,15 +79,18 @@ class ExtractionPlan(Plan, ABC):
     def enqueue(self, queue: Queue) -> None:
         """Queue everything from `intensity` to `features`."""
 
-    @abstractmethod
     def enqueue_descriptors(self, queue: Queue, features: Buffer, table: FeatureTable) -> None:
         """Queue everything from `intensity` and a table's count, xy, size and angle to its descriptors."""
+        raise NotImplementedError
 
     def load(self, queue: Queue, frame: Frame) -> None:
         """Fill `intensity` and `mask`."""
         if frame.mask is not None:
             queue.write(self.mask, frame.mask)
-        intensity(queue, frame, self.mask if self.masked else None, self.intensity)
+        if self.eight_bit:
+            queue.write(self.intensity, frame.pixels)
+        else:
+            intensity(queue, frame, self.mask if self.masked else None, self.intensity)
 
     def _make_room(self, queue: Queue, capacity: int) -> None:
         if not self._capacity:
@@ -104,8 +117,9 @@ class ExtractionPlan(Plan, ABC):
                 break
             self._make_room(queue, needed + needed // 2)
         columns = queue.export(result, *self.table.fields(count))
-        # Views of a table that is mostly empty would keep all of it alive.
-        return columns if 4 * count >= self.table.rows else [column.copy() for column in columns]
+        # Views of a large table that is mostly empty would keep all of it alive.
+        wasteful = 4 * count < self.table.rows and self.table.nbytes > _SMALL_TABLE_BYTES
+        return [column.copy() for column in columns] if wasteful else columns
 
 
 def _plan(queue: Queue, kind: Any, settings: Hashable, frame: Frame) -> checkout[ExtractionPlan]:
