@@ -1,6 +1,7 @@
 """What holds for every extractor, on every device."""
 
 import dataclasses
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -235,6 +236,16 @@ def test_cupy_arrays_stay_on_the_gpu(extractor, cupy):
 def test_bad_input_names_its_cause(extractor, arguments, cause):
     with pytest.raises(tp.InputError, match=cause):
         extractor.extract(*arguments)
+
+
+def test_a_hundred_megapixels(extractor, device):
+    if not device.startswith("cuda") and not os.environ.get("TIEPOINT_TEST_LARGE"):
+        pytest.skip("takes minutes and up to 13 GB off a GPU; set TIEPOINT_TEST_LARGE=1")
+    image = np.full((10_000, 10_000), 128, np.uint8)
+    image[-400:, -400:] = texture(400, 400)
+    features = extractor.extract(image, device=device)
+    tp.release_memory()
+    assert (features.xy > 9590).all(axis=1).sum() > max(100, 0.95 * len(features))
 
 
 def test_an_image_too_large_for_the_device_says_how_much_it_needs(extractor, gpu_device, monkeypatch):

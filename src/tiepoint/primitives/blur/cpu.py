@@ -73,6 +73,9 @@ def blur_planes(
                         sides = simd.load(lines, line + x - i, LANES) + simd.load(lines, line + x + i, LANES)
                         sums = simd.fma(sides, simd.load_one(taps, weights + i), sums)
                     simd.store(targets, target + y * pitch + x, sums)
+                    # This pass leaves memory idle, so it fetches a row that the next band will need.
+                    for ahead in range(x, x + LANES, 16):
+                        simd.prefetch(images, source + (y + BAND + radius) * source_pitch + ahead)
                     if halved_pitch and y % 2 == 0:
                         simd.store(targets, halved + y // 2 * halved_pitch + x // 2, simd.evens(sums))
         job, first, stop = next_part(schedule)
