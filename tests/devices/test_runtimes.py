@@ -43,8 +43,10 @@ def test_a_recording_repeats_its_work_without_running_python_again(gpu_device):
     def enqueue(queue):
         runs.append(1)
         queue.zero(cleared, 256)
-        for buffer in (cleared, kept):
-            queue.launch(probes(), "scale_and_add", 1, 64, buffer, 64, 1.0, np.int64(1 << 32))
+        branch = queue.fork()
+        for where, buffer in ((branch, cleared), (queue, kept)):
+            where.launch(probes(), "scale_and_add", 1, 64, buffer, 64, 1.0, np.int64(1 << 32))
+        queue.join(branch)
 
     with call.queue() as queue:
         queue.zero(kept, 256)

@@ -144,15 +144,7 @@ class CudaQueue(Queue):
         self._busy = True
 
     def _record(self, enqueue: Callable[[Queue], None]) -> Any:
-        # The caller's stream may be the default one, which cannot be captured.
-        recorder = CudaQueue(self.gpu, self._resident)
-        recorder._stream = cupy.cuda.Stream(non_blocking=True)
-        recorder._stream.begin_capture()
-        try:
-            enqueue(recorder)
-        finally:
-            graph = recorder._stream.end_capture()
-        return graph
+        return _Recorder(self.gpu).capture(enqueue)
 
     def _play(self, compiled: Any) -> None:
         compiled.launch(self._stream)
@@ -183,3 +175,34 @@ class CudaQueue(Queue):
             self._stream.synchronize()
             self._busy = False
             self._in_flight.clear()
+
+
+class _Recorder(CudaQueue):
+    """Makes a graph, on a stream of its own: the caller's may be the default, which cannot be captured."""
+
+    def __init__(self, gpu: CudaGpu) -> None:
+        super().__init__(gpu, resident=False)
+        self._stream = cupy.cuda.Stream(non_blocking=True)
+
+    def capture(self, enqueue: Callable[[Queue], None]) -> Any:
+        self._stream.begin_capture()
+        try:
+            enqueue(self)
+        finally:
+            graph = self._stream.end_capture()
+        return graph
+
+    def _follow(self, other: "_Recorder") -> None:
+        event = other._stream.record()
+        self._stream.wait_event(event)
+        self._in_flight += [event, other._stream]
+
+    def fork(self) -> Queue:
+        branch = _Recorder(self.gpu)
+        branch._follow(self)
+        return branch
+
+    def join(self, branch: Queue) -> None:
+        assert isinstance(branch, _Recorder)
+        self._follow(branch)
+        self._in_flight.append(branch)

@@ -117,6 +117,17 @@ class Queue(ABC):
             recording.compiled = self._record(enqueue)
         self._play(recording.compiled)
 
+    def fork(self) -> "Queue":
+        """A queue whose work follows what is queued here so far, and may run beside what comes next.
+
+        It must be given to `join`. Only a CUDA recording really runs the two side by side.
+        """
+        return self
+
+    def join(self, branch: "Queue") -> None:
+        """Make what comes next follow the work of a queue from `fork`."""
+        assert branch is self
+
     @abstractmethod
     def _record(self, enqueue: Callable[["Queue"], None]) -> Any: ...
 

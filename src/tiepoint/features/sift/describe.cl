@@ -21,7 +21,8 @@ KERNEL(PATCH_ITEMS) describe(SCALE_SPACE, GLOBAL int *features, int rows) {
   int row = GROUP(0);
   if (row >= *table.count) return;
   UNROLL for (int i = 0; i < SIDE; i++) strips[i * STRIP_PITCH + ITEM] = 0.0f;
-  sample_grid(space, table.xy[row].x, table.xy[row].y, table.size[row], table.angle[row], DESCRIPTOR_SPACING, samples);
+  float2 xy = table.xy[row];
+  sample_grid(space, xy.x, xy.y, table.size[row], table.angle[row], DESCRIPTOR_SPACING, samples);
   UNROLL for (int n = 0; n < SAMPLES_PER_ITEM; n++) {
     int i = n * PATCH_ITEMS + ITEM;
     float along, down, magnitude = gradient_at(samples, i, &along, &down);
@@ -53,8 +54,9 @@ KERNEL(PATCH_ITEMS) describe(SCALE_SPACE, GLOBAL int *features, int rows) {
   float ceiling = CLIP * sqrt(sum_of(values, true, scratch));
   UNROLL for (int cell = 0; cell < CELLS; cell++) values[cell] = fmin(values[cell], ceiling);
   float sum = fmax(sum_of(values, !ROOT, scratch), 1e-30f), inverse = 1.0f / (ROOT ? sum : sqrt(sum));
+  GLOBAL u8 *descriptor = table.descriptors + (i64)row * DESCRIPTOR_SIZE;
   UNROLL for (int cell = 0; cell < CELLS; cell++) {
     float value = ROOT ? sqrt(values[cell] * inverse) : values[cell] * inverse;
-    table.descriptors[(i64)row * DESCRIPTOR_SIZE + cell * PATCH_ITEMS + ITEM] = fmin(rint(value * BYTE_SCALE), 255.0f);
+    descriptor[cell * PATCH_ITEMS + ITEM] = fmin(rint(value * BYTE_SCALE), 255.0f);
   }
 }

@@ -14,7 +14,8 @@ DEVICE float mixed_derivative(GLOBAL const float *at, i64 a, i64 b, i64 stride) 
 
 // The position and size in the image, and the response, of the extremum at pixel `at`. The response is 0
 // for one that is faint, on an edge, or far from its pixel.
-DEVICE Fit fit_extremum(ScaleSpace space, GLOBAL const float *at, int pitch, int x, int y, int layer, int octave) {
+DEVICE Fit fit_extremum(ScaleSpace space, GLOBAL const float *at, int pitch, int x, int y, int layer,
+                        int octave) {
   i64 stride = space.stride;
   float centre = difference(at, stride);
   float left = difference(at - 1, stride), right = difference(at + 1, stride);
@@ -50,8 +51,12 @@ DEVICE Fit fit_extremum(ScaleSpace space, GLOBAL const float *at, int pitch, int
 // Whether a pixel is an extremum. Of equal neighbours the first by layer, row and column is.
 DEVICE bool beats_neighbours(GLOBAL const float *at, int pitch, i64 stride) {
   float centre = difference(at, stride), sign = centre > 0.0f ? 1.0f : -1.0f, before = 0.0f, after = 0.0f;
+  // The pixels straight above and below in scale beat most candidates, for a tenth of the loads.
+  float finer = difference(at - stride, stride), coarser = difference(at + stride, stride);
+  if (fmax(sign * finer, sign * coarser) > fabs(centre)) return false;
   UNROLL for (int i = 0; i < 27; i++) {
-    float other = sign * difference(at + (i / 9 - 1) * stride + ((i / 3 % 3 - 1) * pitch + i % 3 - 1), stride);
+    int within_layer = (i / 3 % 3 - 1) * pitch + i % 3 - 1;
+    float other = sign * difference(at + (i / 9 - 1) * stride + within_layer, stride);
     if (i < 13) before = fmax(before, other);
     if (i > 13) after = fmax(after, other);
   }
@@ -72,12 +77,12 @@ DEVICE void load_block(GLOBAL const float *image, int pitch, int height, int x, 
 // A work-group searches every layer of one tile of one octave. First each work-item takes a block four
 // pixels wide, for 16-byte loads, and lists those that are extreme within their own layer. Those are a few
 // in a hundred, so the group then shares them out for the full test and the fit, and no work-item idles.
-KERNEL(EXTREMA_ITEMS) find_extrema(SCALE_SPACE, GLOBAL const u8 *mask, int mask_width, GLOBAL u64 *keys,
-                                   int capacity, GLOBAL int *features) {
+KERNEL(EXTREMA_ITEMS) find_extrema(SCALE_SPACE, int first_octave, GLOBAL const u8 *mask, int mask_width,
+                                   GLOBAL u64 *keys, int capacity, GLOBAL int *features) {
   SHARED u16 listed[LAYERS * TILE_HEIGHT * TILE_WIDTH];
   SHARED int listed_count;
   ScaleSpace space = FROM_ARGUMENTS;
-  int octave = 0, tile = GROUP(0), across;
+  int octave = first_octave, tile = GROUP(0), across;
   for (;; octave++) {
     across = ((int)octaves[octave].width + TILE_WIDTH - 1) / TILE_WIDTH;
     int tiles = across * (((int)octaves[octave].height + TILE_HEIGHT - 1) / TILE_HEIGHT);
@@ -93,9 +98,10 @@ KERNEL(EXTREMA_ITEMS) find_extrema(SCALE_SPACE, GLOBAL const u8 *mask, int mask_
   int column = ITEM % 32 * 4, row = ITEM / 32 * EXTREMA_ROWS;
   if (left + column < width && top + row < height) {
     float finer[EXTREMA_ROWS + 2][6], coarser[EXTREMA_ROWS + 2][6], faint = 0.5f * least_contrast;
-    load_block(images + plane.offset + space.stride, pitch, height, left + column, top + row, finer);
+    GLOBAL const float *image = images + plane.offset + space.stride;
+    load_block(image, pitch, height, left + column, top + row, finer);
     UNROLL for (int layer = 1; layer <= LAYERS; layer++) {
-      load_block(images + plane.offset + (layer + 1) * space.stride, pitch, height, left + column, top + row, coarser);
+      load_block(image + layer * space.stride, pitch, height, left + column, top + row, coarser);
       u32 extreme = 0;
       UNROLL for (int i = 0; i < EXTREMA_ROWS; i++) {
         float lows[6], highs[6];
@@ -127,12 +133,10 @@ KERNEL(EXTREMA_ITEMS) find_extrema(SCALE_SPACE, GLOBAL const u8 *mask, int mask_
     int layer = 1 + listed[i] / (TILE_WIDTH * TILE_HEIGHT);
     if (x < BORDER || x >= width - BORDER || y < BORDER || y >= height - BORDER) continue;
     GLOBAL const float *at = images + plane.offset + layer * space.stride + (y * pitch + x);
-    // The pixels straight above and below in scale beat most of them, for a tenth of the loads.
-    float centre = difference(at, stride), sign = centre > 0.0f ? 1.0f : -1.0f;
-    if (fmax(sign * difference(at - stride, stride), sign * difference(at + stride, stride)) > fabs(centre)) continue;
     if (!beats_neighbours(at, pitch, stride)) continue;
     Fit fit = fit_extremum(space, at, pitch, x, y, layer, octave);
-    if (!(fit.response > 0.0f) || (mask_width && !mask[(int)rint(fit.y) * mask_width + (int)rint(fit.x)])) continue;
+    if (!(fit.response > 0.0f)) continue;
+    if (mask_width && !mask[(int)rint(fit.y) * mask_width + (int)rint(fit.x)]) continue;
     int slot = atomic_add(feature_table(features, 0).candidates, 1);
     u32 place = LAYERS * (u32)plane.offset + (u32)((layer - 1) * height + y) * pitch + x;
     if (slot < capacity) keys[slot] = candidate_key(fit.response, place);
@@ -149,5 +153,6 @@ DEVICE Fit keypoint_of(ScaleSpace space, u64 key, int *level) {
   int pitch = plane.pitch, row = place / (u32)pitch, x = place % (u32)pitch;
   int layer = row / (int)plane.height + 1, y = row % (int)plane.height;
   *level = octave * LAYERS + layer - 1;
-  return fit_extremum(space, space.images + plane.offset + layer * space.stride + (y * pitch + x), pitch, x, y, layer, octave);
+  GLOBAL const float *at = space.images + plane.offset + layer * space.stride + (y * pitch + x);
+  return fit_extremum(space, at, pitch, x, y, layer, octave);
 }

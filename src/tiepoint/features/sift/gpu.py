@@ -74,21 +74,24 @@ class SiftPlan(ExtractionPlan):
             len(pyramid.octaves),
             *given[len(_COMPILED) :],
         )
-        self._tiles = sum(
+        self._tiles = [
             ceil_div(plane.width, _TILE_WIDTH) * ceil_div(plane.height, _TILE_HEIGHT)
             for plane in pyramid.octaves
-        )
-
-        def blur(octaves: range, index: int) -> Blur:
-            return Blur(self, queue, [pyramid.job(octave, index) for octave in octaves], pyramid.taps[index])
-
-        # An octave waits only for image `layers` of the one before, so the last two of all share launches.
-        every = range(len(pyramid.octaves))
-        self._first_blur = blur(every[:1], 0)
-        self._blurs = [
-            blur(every[octave : octave + 1], index) for octave in every for index in range(1, layers + 1)
         ]
-        self._last_blurs = [blur(every, layers + 1), blur(every, layers + 2)]
+
+        def blurs(octaves: range, indices: range) -> list[Blur]:
+            jobs = ([pyramid.job(octave, index) for octave in octaves] for index in indices)
+            return [
+                Blur(self, queue, planes, pyramid.taps[index])
+                for planes, index in zip(jobs, indices, strict=True)
+            ]
+
+        # An octave waits only for image `layers` of the one before. The small octaves' last two images,
+        # which only the search reads, share launches.
+        first, small, last_two = range(1), range(1, len(pyramid.octaves)), range(layers + 1, layers + 3)
+        self._first_octave, self._first_last_two = blurs(first, range(layers + 1)), blurs(first, last_two)
+        self._small_octaves = [blur for n in small for blur in blurs(range(n, n + 1), range(1, layers + 1))]
+        self._small_last_two = blurs(small, last_two) if small else []
 
     def usual_candidates(self) -> int:
         return max(self._pyramid.stride // 48, 4096)
@@ -98,28 +101,47 @@ class SiftPlan(ExtractionPlan):
         self._keypoints = self.reserve(queue.gpu, _KEYPOINT_BYTES * self.table.rows)
         self._totals = self.reserve(queue.gpu, 4 * ceil_div(self.table.rows, _EXPAND_ITEMS))
 
-    def _enqueue_pyramid(self, queue: Queue) -> None:
-        """The Gaussian images that orientations and descriptors read."""
+    def _blur(self, queue: Queue, blurs: list[Blur]) -> None:
+        for blur in blurs:
+            blur.enqueue(queue, self._images, self._images)
+
+    def _enqueue_first_octave(self, queue: Queue) -> None:
         if self._upsample:
             groups = ceil_div(self.shape[0] * self.shape[1], _UPSAMPLE_ITEMS)
             target = (self._images, self._pyramid.input.offset, self._pyramid.input.pitch)
             queue.launch(
                 self._program, "double_image", groups, _UPSAMPLE_ITEMS, self.intensity, *self.shape, *target
             )
-        self._first_blur.enqueue(queue, self._images if self._upsample else self.intensity, self._images)
-        for blur in self._blurs:
-            blur.enqueue(queue, self._images, self._images)
+        self._first_octave[0].enqueue(queue, self._images if self._upsample else self.intensity, self._images)
+        self._blur(queue, self._first_octave[1:])
+
+    def _find_extrema(self, queue: Queue, first_octave: int, tiles: int) -> None:
+        mask = (self.mask, self.shape[1] if self.masked else 0)
+        candidates = (self._selector.keys, self._selector.capacity, self.features)
+        if tiles:
+            queue.launch(
+                self._program,
+                "find_extrema",
+                tiles,
+                _EXTREMA_ITEMS,
+                *self._space,
+                first_octave,
+                *mask,
+                *candidates,
+            )
 
     def enqueue(self, queue: Queue) -> None:
         program, features, rows, selector = self._program, self.features, self.table.rows, self._selector
         kept, chunks = min(self.limit, selector.capacity), ceil_div(rows, _EXPAND_ITEMS)
-        queue.zero(self._totals, 4 * chunks)
-        self._enqueue_pyramid(queue)
-        for blur in self._last_blurs:
-            blur.enqueue(queue, self._images, self._images)
-        mask = (self.mask, self.shape[1] if self.masked else 0)
-        candidates = (selector.keys, selector.capacity, features)
-        queue.launch(program, "find_extrema", self._tiles, _EXTREMA_ITEMS, *self._space, *mask, *candidates)
+        self._enqueue_first_octave(queue)
+        # The small octaves' long chain of launches leaves the card idle, so search the first meanwhile.
+        beside = queue.fork()
+        beside.zero(self._totals, 4 * chunks)
+        self._blur(beside, self._first_last_two)
+        self._find_extrema(beside, 0, self._tiles[0])
+        self._blur(queue, self._small_octaves + self._small_last_two)
+        self._find_extrema(queue, 1, sum(self._tiles[1:]))
+        queue.join(beside)
         keys = selector.enqueue(queue, features)
         oriented = (features, kept, self._keypoints, self._totals)
         queue.launch(
@@ -137,5 +159,6 @@ class SiftPlan(ExtractionPlan):
         queue.launch(program, "describe", kept, _PATCH_ITEMS, *self._space, features, rows)
 
     def enqueue_descriptors(self, queue: Queue, features: Buffer, table: FeatureTable) -> None:
-        self._enqueue_pyramid(queue)
+        self._enqueue_first_octave(queue)
+        self._blur(queue, self._small_octaves)
         queue.launch(self._program, "describe", table.rows, _PATCH_ITEMS, *self._space, features, table.rows)

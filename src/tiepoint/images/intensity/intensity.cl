@@ -10,7 +10,8 @@ typedef float Pixel;
 
 DEVICE float grey_at(GLOBAL const Pixel *RESTRICT pixels, int channels, int index) {
   if (channels == 1) return pixels[index];
-  Pixel red = pixels[channels * index], green = pixels[channels * index + 1], blue = pixels[channels * index + 2];
+  pixels += channels * index;
+  Pixel red = pixels[0], green = pixels[1], blue = pixels[2];
 #if PIXEL_BYTES == 1
   return (red * RED + green * GREEN + blue * BLUE + 0x8000) >> 16;
 #else
@@ -23,7 +24,8 @@ KERNEL(ITEMS) convert_pixels(GLOBAL const Pixel *RESTRICT pixels, int count, int
                              float gain, GLOBAL float *RESTRICT out) {
   int first = GROUP(0) * ITEMS * PIXELS_PER_ITEM + ITEM;
   float greys[PIXELS_PER_ITEM];
-  UNROLL for (int i = 0; i < PIXELS_PER_ITEM; i++) greys[i] = grey_at(pixels, channels, min(first + i * ITEMS, count - 1));
+  UNROLL for (int i = 0; i < PIXELS_PER_ITEM; i++)
+    greys[i] = grey_at(pixels, channels, min(first + i * ITEMS, count - 1));
   UNROLL for (int i = 0; i < PIXELS_PER_ITEM; i++) {
     float held = fmin(fmax(rint((greys[i] - offset) * gain) * (1.0f / STEPS), -LIMIT), LIMIT);
     if (first + i * ITEMS < count) out[first + i * ITEMS] = fabs(greys[i]) < INFINITE ? held : 0.0f;
@@ -32,7 +34,8 @@ KERNEL(ITEMS) convert_pixels(GLOBAL const Pixel *RESTRICT pixels, int count, int
 
 // A work-group counts its share of the pixels in shared memory, and adds that to `counts` at the end.
 KERNEL(ITEMS) count_digits(GLOBAL const Pixel *RESTRICT pixels, int count, int channels,
-                           GLOBAL const u8 *mask, int masked, int shift, int low, int high, GLOBAL int *counts) {
+                           GLOBAL const u8 *mask, int masked, int shift, int low, int high,
+                           GLOBAL int *counts) {
   SHARED int own[2 * DIGITS];
   for (int i = ITEM; i < 2 * DIGITS; i += ITEMS) own[i] = 0;
   BARRIER();

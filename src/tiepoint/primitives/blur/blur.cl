@@ -51,7 +51,8 @@ KERNEL(ITEMS) blur(GLOBAL const float *sources, GLOBAL float *targets, GLOBAL co
     float window[4 + 2 * HALO], sums[4];
     UNROLL for (int i = 0; i < 1 + HALO / 2; i++) {
       float4 four = columns[row * (COLUMNS / 4) + run + i];
-      window[4 * i] = four.x, window[4 * i + 1] = four.y, window[4 * i + 2] = four.z, window[4 * i + 3] = four.w;
+      window[4 * i] = four.x, window[4 * i + 1] = four.y;
+      window[4 * i + 2] = four.z, window[4 * i + 3] = four.w;
     }
     UNROLL for (int i = 0; i < 4; i++) {
       sums[i] = window[i + HALO] * taps[0];
