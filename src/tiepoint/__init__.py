@@ -4,10 +4,14 @@ from tiepoint.devices.device import Device
 from tiepoint.devices.plans import release_memory
 from tiepoint.devices.registry import available_devices
 from tiepoint.errors import DeviceError, InputError, NoFitError, TiepointError
+from tiepoint.features.akaze.options import AKAZE
+from tiepoint.features.fast.options import FAST
+from tiepoint.features.orb.options import ORB
 from tiepoint.features.record import Features
 from tiepoint.features.sift.options import SIFT
+from tiepoint.geometry.find import find_affine, find_fundamental, find_homography, find_similarity
 from tiepoint.geometry.fit import Fit
-from tiepoint.geometry.homography import find_homography
+from tiepoint.geometry.many import fit_many
 from tiepoint.images.read import read_image
 from tiepoint.images.warp import warp
 from tiepoint.matching.record import Matches
@@ -17,6 +21,9 @@ from tiepoint.pipelines.registration import Registration, register
 __version__ = "0.1.0"
 
 __all__ = [
+    "AKAZE",
+    "FAST",
+    "ORB",
     "SIFT",
     "Device",
     "DeviceError",
@@ -28,7 +35,11 @@ __all__ = [
     "Registration",
     "TiepointError",
     "available_devices",
+    "find_affine",
+    "find_fundamental",
     "find_homography",
+    "find_similarity",
+    "fit_many",
     "knn",
     "match",
     "read_image",

@@ -1,0 +1,30 @@
+"""FAST: speed."""
+
+import numpy as np
+
+import tiepoint as tp
+from benchmarks.harness import Case, CpuRow, GpuRow, Place, data_path
+from tiepoint.devices.call import to_host
+
+
+def prepare(device: str = "cpu", place: Place = np.asarray) -> Case:
+    import cv2
+
+    frame = tp.read_image(data_path("frames/a_1080p.png"))
+    fast, image, peer = tp.FAST(), place(frame), cv2.FastFeatureDetector_create(20)
+    expected = sorted([*point.pt, point.response] for point in peer.detect(frame))
+
+    def check(corners: tp.Features) -> None:
+        assert sorted(np.c_[to_host(corners.xy), to_host(corners.response)].tolist()) == expected
+
+    return Case(
+        lambda: fast.extract(image, device=device),
+        check,
+        (lambda: peer.detect(frame)) if device == "cpu" else None,
+    )
+
+
+ROWS = [
+    GpuRow("G5", "FAST-9, threshold 20, suppressed", 0.10, "OpenCV OpenCL 0.61", prepare),
+    CpuRow("C4", "FAST-9, threshold 20, suppressed", 4, "OpenCV", prepare),
+]

@@ -1,0 +1,22 @@
+// Working on a series of planes, of which the first is the image and the others are resized from it.
+
+// The plane of this work-group's tile, and the tile's corner. Tiles are numbered through all planes.
+DEVICE Plane plane_of_tile(GLOBAL const Plane *planes, int tile_width, int tile_height, int *left, int *top) {
+  for (int tile = GROUP(0);; planes++) {
+    int across = ((int)planes->width + tile_width - 1) / tile_width;
+    int tiles = across * (((int)planes->height + tile_height - 1) / tile_height);
+    if (tile < tiles) {
+      *left = tile % across * tile_width, *top = tile / across * tile_height;
+      return *planes;
+    }
+    tile -= tiles;
+  }
+}
+
+// Where a pixel of a resized plane lies in the image.
+DEVICE float in_image(int index, int length, int image_length) {
+  return fma((float)index + 0.5f, (float)image_length / (float)length, -0.5f);
+}
+
+// What candidate_key was given.
+DEVICE float response_of(u64 key) { return as_float(~(u32)(key >> 32)); }

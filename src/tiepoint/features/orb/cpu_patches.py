@@ -1,0 +1,185 @@
+"""What ORB computes around a point on the CPU. A lane is a column of a patch or a byte of a descriptor."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.devices import simd
+from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u8
+from tiepoint.devices.simd import Vector
+from tiepoint.features.fast.cpu import candidate_key, in_image
+from tiepoint.features.orb.tables import (
+    DESCRIPTOR_SIZE,
+    DISC,
+    FARTHEST,
+    HARRIS_K,
+    HARRIS_RADIUS,
+    HARRIS_SCALE,
+    LATTICE_TOLERANCE,
+    PATCH_RADIUS,
+    PATCH_SIZE,
+    REACH,
+)
+from tiepoint.primitives.blur.cpu import mirrored
+from tiepoint.primitives.elementary.cpu import direction_of, unit_vector
+
+Pixels = NDArray[Any]
+Planes = NDArray[np.int64]
+Floats = NDArray[np.float32]
+
+LANES = DESCRIPTOR_SIZE
+WINDOW_LANES = 8
+SIDE = 2 * REACH + 1
+
+
+@helper
+def level_of(planes: Planes, place: int) -> int:
+    level = 0
+    while level + 1 < len(planes) and place >= planes[level + 1, 0]:
+        level += 1
+    return level
+
+
+@helper
+def sobel_row(pixels: Pixels, at: int) -> tuple[Vector, Vector]:
+    """The differences and the smoothed values along a row."""
+    left = simd.convert(simd.load(pixels, at - 1, WINDOW_LANES), f32)
+    right = simd.convert(simd.load(pixels, at + 1, WINDOW_LANES), f32)
+    return right - left, simd.fma(simd.convert(simd.load(pixels, at, WINDOW_LANES), f32), 2, left + right)
+
+
+@helper
+def window_mean(columns: Vector) -> Any:
+    return simd.total(simd.select(simd.lane_numbers(WINDOW_LANES) < 7, columns, 0)) * f32(HARRIS_SCALE)
+
+
+@kernel
+def rank_by_harris(first: int, stop: int, pixels: Pixels, planes: Planes, keys: NDArray[np.uint64]) -> None:
+    """Put Harris's response into the keys, or 0 where it is negative."""
+    for index in range(first, stop):
+        place = i64(keys[index]) & 0xFFFF_FFFF
+        pitch = planes[level_of(planes, place), 1]
+        at = place - HARRIS_RADIUS * pitch - HARRIS_RADIUS
+        above, middle = sobel_row(pixels, at - pitch), sobel_row(pixels, at)
+        xx = yy = xy = simd.splat(f32(0), WINDOW_LANES)
+        for row in range(2 * HARRIS_RADIUS + 1):
+            below = sobel_row(pixels, at + (row + 1) * pitch)
+            gx, gy = simd.fma(middle[0], 2, above[0] + below[0]), below[1] - above[1]
+            xx, yy, xy = simd.fma(gx, gx, xx), simd.fma(gy, gy, yy), simd.fma(gx, gy, xy)
+            above, middle = middle, below
+        a, b, c = window_mean(xx), window_mean(yy), window_mean(xy)
+        keys[index] = candidate_key(simd.maximum(a * b - c * c - f32(HARRIS_K) * (a + b) * (a + b), 0), place)
+
+
+@kernel
+def orient(
+    first: int,
+    stop: int,
+    order: NDArray[np.int64],
+    pixels: Pixels,
+    planes: Planes,
+    places: NDArray[np.uint32],
+    xy: Floats,
+    angles: Floats,
+    levels: NDArray[np.int32],
+) -> None:
+    for index in range(first, stop):
+        row = order[index]
+        place = i64(places[row])
+        level = level_of(planes, place)
+        pitch = planes[level, 1]
+        sums = moments = simd.splat(f32(0), LANES)
+        for down in range(-PATCH_RADIUS, PATCH_RADIUS + 1):
+            values = simd.convert(simd.load(pixels, place + down * pitch - PATCH_RADIUS, LANES), f32)
+            values = simd.select(simd.load(DISC, 0, LANES) >= abs(down), values, 0)
+            sums, moments = sums + values, simd.fma(values, f32(down), moments)
+        along = simd.convert(simd.lane_numbers(LANES) - PATCH_RADIUS, f32)
+        degrees = direction_of(simd.total(sums * along), simd.total(moments)) * f32(360)
+        angles[row], levels[row] = degrees if degrees < 360 else 0, level
+        xy[row, 0] = in_image((place - planes[level, 0]) % pitch, planes[level, 3], planes[0, 3])
+        xy[row, 1] = in_image((place - planes[level, 0]) // pitch, planes[level, 2], planes[0, 2])
+
+
+@helper
+def is_multiple(position: Any, scale: Any) -> Any:
+    return abs(simd.rint(position / scale) * scale - position) <= f32(LATTICE_TOLERANCE) * abs(position)
+
+
+@helper
+def nearest_pixel(position: Any, length: int, image_length: int) -> Any:
+    return simd.rint(simd.fma(position + f32(0.5), f32(length) / f32(image_length), f32(-0.5)))
+
+
+@helper
+def held(position: Any) -> Any:
+    return simd.minimum(simd.maximum(position, f32(-FARTHEST)), f32(FARTHEST))
+
+
+@kernel
+def describe(
+    first: int,
+    stop: int,
+    order: NDArray[np.int64],
+    pixels: Pixels,
+    planes: Planes,
+    scales: Floats,
+    pattern: Floats,
+    wta_k: int,
+    xy: Floats,
+    sizes: Floats,
+    angles: Floats,
+    descriptors: NDArray[np.uint8],
+) -> None:
+    patch, columns = np.empty(SIDE * SIDE, pixels.dtype), np.empty(SIDE, np.int64)
+    offsets, samples = np.empty(len(pattern) * LANES, np.uint32), np.empty(len(pattern) * LANES, pixels.dtype)
+    for index in range(first, stop):
+        row, level = order[index], 0
+        while level + 1 < len(scales) and sizes[row] > f32(PATCH_SIZE / 2) * (
+            scales[level] + scales[level + 1]
+        ):
+            level += 1
+        offset, pitch, height, width = planes[level, 0], planes[level, 1], planes[level, 2], planes[level, 3]
+        given_x, given_y, scale = held(xy[row, 0]), held(xy[row, 1]), scales[level]
+        x, y = (
+            i64(nearest_pixel(given_x, width, planes[0, 3])),
+            i64(nearest_pixel(given_y, height, planes[0, 2])),
+        )
+        # OpenCV reports a pixel at its index times the scale, which is less than a pixel from where we do.
+        if is_multiple(given_x, scale) and is_multiple(given_y, scale):
+            x, y = i64(simd.rint(given_x / scale)), i64(simd.rint(given_y / scale))
+
+        source, corner = pixels, offset + (y - REACH) * pitch + x - REACH
+        if min(x, y, width - 1 - x, height - 1 - y) < REACH:
+            for i in range(SIDE):
+                columns[i] = offset + mirrored(x - REACH + i, width)
+            for j in range(SIDE):
+                start = mirrored(y - REACH + j, height) * pitch
+                for i in range(SIDE):
+                    patch[j * SIDE + i] = pixels[start + columns[i]]
+            source, corner, pitch = patch, 0, SIDE
+
+        cosine, sine = unit_vector(angles[row])
+        for at in range(0, len(offsets), LANES):
+            along, down = simd.load(pattern, 2 * at, LANES), simd.load(pattern, 2 * at + LANES, LANES)
+            dx = simd.convert(simd.rint(along * cosine - down * sine), i32) + REACH
+            dy = simd.convert(simd.rint(along * sine + down * cosine), i32) + REACH
+            simd.store(offsets, at, simd.reinterpret(dy * pitch + dx, offsets.dtype))
+        for at in range(len(offsets)):
+            simd.store_one(samples, at, simd.load_one(source, corner + simd.load_one(offsets, at)))
+
+        packed = zero = simd.splat(u8(0), LANES)
+        for test in range(len(pattern) // wta_k):
+            at = test * wta_k * LANES
+            a, b = simd.load(samples, at, LANES), simd.load(samples, at + LANES, LANES)
+            winner = simd.select(b > a, 1, zero)
+            if wta_k > 2:
+                c = simd.load(samples, at + 2 * LANES, LANES)
+                if wta_k == 3:
+                    winner = simd.select(c > simd.maximum(a, b), 2, winner)
+                else:  # as in OpenCV, the second pair wins a tie with the first
+                    d = simd.load(samples, at + 3 * LANES, LANES)
+                    later = simd.select(d > c, 3, zero + 2)
+                    winner = simd.select(simd.maximum(c, d) >= simd.maximum(a, b), later, winner)
+            packed |= winner << (test if wta_k == 2 else 2 * test)
+        simd.store(descriptors, row * DESCRIPTOR_SIZE, packed)

@@ -1,0 +1,98 @@
+"""ORB on a GPU: its buffers and the order of its launches."""
+
+from functools import cache
+
+from tiepoint.devices.gpu import Buffer, Queue, ceil_div
+from tiepoint.devices.program import Program
+from tiepoint.features.fast.gpu import HEADERS, CornerFinder, tile_count
+from tiepoint.features.gpu import TABLE_CONSTANTS, ExtractionPlan, FeatureTable
+from tiepoint.features.orb import tables
+from tiepoint.features.orb.tables import Pyramid, Settings
+from tiepoint.features.selection.gpu import Selector
+from tiepoint.primitives import elementary
+from tiepoint.primitives.resize.gpu import Resizer
+
+_BLUR_ITEMS = 256
+_TILE_WIDTH, _TILE_HEIGHT = 128 - 2 * tables.BLUR_RADIUS, 32
+_HARRIS_ITEMS = 64
+_PATCH_ITEMS = tables.DESCRIPTOR_SIZE
+
+
+@cache
+def _program(eight_bit: bool, wta_k: int) -> Program:
+    return Program(
+        [*HEADERS, elementary.HEADER, "features/orb/blur.cl", "features/orb/patches.cl"],
+        {
+            **elementary.CONSTANTS,
+            **TABLE_CONSTANTS,
+            **{name: value for name, value in vars(tables).items() if name.isupper() and name[0] != "_"},
+            "EIGHT_BIT": eight_bit,
+            "WTA_K": wta_k,
+            "BLUR_ITEMS": _BLUR_ITEMS,
+            "TILE_WIDTH": _TILE_WIDTH,
+            "TILE_HEIGHT": _TILE_HEIGHT,
+            "HARRIS_ITEMS": _HARRIS_ITEMS,
+            "PATCH_ITEMS": _PATCH_ITEMS,
+        },
+    )
+
+
+PROGRAMS = [_program(True, 2), _program(True, 3), _program(False, 4)]
+
+
+class OrbPlan(ExtractionPlan):
+    """ORB for one image shape and type of pixel. The pyramid lies in `intensity`, from the image on."""
+
+    descriptor_size = tables.DESCRIPTOR_SIZE
+
+    def __init__(
+        self, queue: Queue, variant: tuple[Settings, bool], shape: tuple[int, int], masked: bool
+    ) -> None:
+        settings, eight_bit = variant
+        self._settings, self._program = settings, _program(eight_bit, settings.wta_k)
+        self._pyramid = pyramid = Pyramid(settings, shape, padded=False)
+        super().__init__(queue, shape, masked, settings.limit, eight_bit=eight_bit, pixels=pyramid.size)
+        nbytes = pyramid.size * (1 if eight_bit else 4)
+        self._sampled = self.reserve(queue.gpu, nbytes) if settings.blur else self.intensity
+        self._resizer = Resizer(self, queue, pyramid.chain, eight_bit)
+        self._finder = CornerFinder(self, queue, settings.search, pyramid.planes)
+        self._levels = (self._finder.planes, len(pyramid.planes))
+        self._scales, self._disc = self.constant(queue, pyramid.scales), self.constant(queue, tables.DISC)
+        self._pattern = self.constant(queue, tables.pattern(settings.wta_k))
+
+    def usual_candidates(self) -> int:
+        return max(self._pyramid.size // 256, 4096)
+
+    def reserve_candidates(self, queue: Queue, capacity: int) -> None:
+        pyramid, harris = self._pyramid, self._settings.harris
+        self._by_score = Selector(self, queue, capacity, pyramid.shortlist if harris else pyramid.budget)
+        if harris:
+            self._by_harris = Selector(self, queue, min(capacity, pyramid.shortlist.limit), pyramid.budget)
+
+    def enqueue(self, queue: Queue) -> None:
+        program, features, levels = self._program, self.features, (self.intensity, *self._levels)
+        self._resizer.enqueue(queue, self.intensity)
+        self._finder.enqueue(queue, self._by_score, features)
+        keys, kept = self._by_score.enqueue(queue, features), min(self.limit, self._by_score.capacity)
+        if self._settings.harris:
+            capacity = self._by_harris.capacity
+            arguments = (*levels, keys, self._by_harris.keys, capacity, features)
+            queue.launch(
+                program, "rank_by_harris", ceil_div(capacity, _HARRIS_ITEMS), _HARRIS_ITEMS, *arguments
+            )
+            keys = self._by_harris.enqueue(queue, features)
+        chosen = (keys, int(self._settings.harris), features, self.table.rows)
+        queue.launch(program, "orient", kept, _PATCH_ITEMS, *levels, self._scales, self._disc, *chosen)
+        self._describe(queue, features, self.table.rows)
+
+    def enqueue_descriptors(self, queue: Queue, features: Buffer, table: FeatureTable) -> None:
+        self._resizer.enqueue(queue, self.intensity)
+        self._describe(queue, features, table.rows)
+
+    def _describe(self, queue: Queue, features: Buffer, rows: int) -> None:
+        if self._settings.blur:
+            tiles = tile_count(self._pyramid.planes, _TILE_WIDTH, _TILE_HEIGHT)
+            arguments = (self.intensity, self._finder.planes, self._sampled)
+            queue.launch(self._program, "blur_levels", tiles, _BLUR_ITEMS, *arguments)
+        levels = (self._sampled, *self._levels, self._scales)
+        queue.launch(self._program, "describe", rows, _PATCH_ITEMS, *levels, self._pattern, features, rows)
