@@ -26,6 +26,7 @@ LAYERS = [
 ]
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
 HEAVY = {"numba", "llvmlite", "scipy", "PIL", "matplotlib", "cupy", "pyopencl", "torch", "rich"}
+HEAVY |= {"pycolmap", "h5py", "distributed"}
 PEERS = {"cv2", "skimage", "faiss", "poselib", "torch"}
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tiepoint.cli.inputs import absolute, features_of, image_files
+from tiepoint.cli.inputs import features_of
 from tiepoint.cli.options import (
     DeviceOption,
     OutputOption,
@@ -17,6 +17,7 @@ from tiepoint.cli.options import (
 from tiepoint.cli.terminal import note, progress, say
 from tiepoint.errors import InputError
 from tiepoint.features.extractor import Extractor
+from tiepoint.images.folders import absolute, image_files
 from tiepoint.images.read import read_image
 
 

@@ -30,6 +30,7 @@ FORMATS = {
 _MOST_PIXELS_PER_BYTE = {"JPEG": 8 * 64, "PNG": 8 * 1032}
 _ORIENTATION_TAG = 274
 _SAMPLE_FORMAT_TAG = 339
+_CAMERA_TAGS = 34665
 # For each EXIF orientation: whether to transpose, and then the steps along rows and columns.
 _TURNS = {
     2: (False, 1, -1),
@@ -80,6 +81,18 @@ def read_image(path: FilePath, *, upright: bool = True) -> NDArray[Any]:
     except Exception as error:  # a decoder that meets a damaged file may raise anything
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise InputError(f"cannot read {path}: {reason}") from error
+
+
+def read_exif(path: FilePath) -> dict[int, Any]:
+    """The EXIF tags by their numbers, from the header alone. There are none if it is damaged."""
+    from PIL import Image
+
+    try:
+        with Path(path).open("rb") as file, _open(file) as image:
+            tags = Image.Image.getexif(image)  # a PNG's own method would decode the pixels
+            return {**tags, **tags.get_ifd(_CAMERA_TAGS)}
+    except Exception:
+        return {}
 
 
 @contextmanager

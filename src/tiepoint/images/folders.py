@@ -1,0 +1,54 @@
+"""Finding the image files among paths and in folders."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tiepoint.errors import InputError
+from tiepoint.files import FilePath
+from tiepoint.images.read import FORMATS
+
+_SUFFIXES = tuple(suffix for suffixes in FORMATS.values() for suffix in suffixes)
+
+
+def image_files(paths: Iterable[Path], *, subfolders: bool = False) -> list[Path]:
+    """The given files and the images in the given folders, each once, in natural order."""
+    found: list[Path] = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"there is no file or folder {path}")
+        images = list(_images_in(path, subfolders)) if path.is_dir() else [path]
+        if not images:
+            where = "in" if subfolders else "directly in"
+            raise InputError(f"there is no image {where} {path}; name the files, or the folder that has them")
+        found += images
+    return sorted({absolute(path): path for path in found}.values(), key=natural)
+
+
+def absolute(path: Path) -> Path:
+    """The path from the root. A link to a file keeps its own name."""
+    return path.parent.resolve() / path.name
+
+
+def has_image_suffix(name: str) -> bool:
+    """Whether the name ends as those of the formats that we read do, in any case."""
+    return name.lower().endswith(_SUFFIXES)
+
+
+def natural(path: FilePath) -> tuple[list[str | int], str]:
+    """Sorts frame2 before frame10, whatever their case."""
+    pieces = re.split(r"(\d+)", os.fspath(path).casefold())
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], os.fspath(path)
+
+
+def _images_in(folder: Path, subfolders: bool) -> Iterator[Path]:
+    """Hidden files and folders are left out, and so are links to folders, which may form a loop."""
+    for path in folder.iterdir():
+        if path.name.startswith("."):
+            continue
+        if not path.is_dir():
+            if has_image_suffix(path.name):
+                yield path
+        elif subfolders and not path.is_symlink():
+            yield from _images_in(path, subfolders)
