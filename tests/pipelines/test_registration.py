@@ -28,6 +28,19 @@ def test_a_known_homography_is_found(device):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).fit.matrix, result.fit.matrix)
 
 
+@pytest.mark.parametrize("model", ["affine", "similarity"])
+def test_a_simpler_model_is_found(model):
+    truth = np.array([[0.9, -0.25, 50], [0.25, 0.9, -20], [0, 0, 1]])
+    fit = tp.register(A, cv2.warpPerspective(A, truth, (300, 260)), model=model).fit
+    assert (fit.model, fit.threshold) == (model, 3) and corner_error(fit.matrix, truth, A.shape) < 0.3
+
+
+def test_a_scene_with_depth_needs_a_fundamental_matrix():
+    views = [data_path(f"sfm/fountain-P11/000{view}.jpg") for view in (4, 5)]
+    fit = tp.register(*views, model="fundamental").fit
+    assert fit.threshold == 1 and fit.inliers.mean() > 0.9 > tp.register(*views).fit.inliers.mean()
+
+
 def test_paths_give_what_arrays_give(tmp_path):
     Image.fromarray(A).save(tmp_path / "a.png")
     Image.fromarray(B).save(tmp_path / "b.tif")
@@ -95,6 +108,7 @@ def test_oxford_corner_errors(device):
 @pytest.mark.parametrize(
     "scenes", [("graf", "boat"), ("boat", "leuven"), ("leuven", "bikes"), ("bikes", "graf")]
 )
-def test_unrelated_photos_have_no_fit(device, scenes):
+@pytest.mark.parametrize("model", ["homography", "affine", "similarity", "fundamental"])
+def test_unrelated_photos_have_no_fit(device, scenes, model):
     with pytest.raises(tp.NoFitError):
-        tp.register(*(data_path(f"oxford/{scene}/img1.png") for scene in scenes), device=device)
+        tp.register(*(data_path(f"oxford/{scene}/img1.png") for scene in scenes), model=model, device=device)

@@ -52,15 +52,25 @@ def count_distinct(points: Doubles, threshold: float) -> int:
     return int(cells.shape[1] - np.count_nonzero(cells[:, 1:] == cells[:, :-1]))
 
 
-def require_spread(model: Model, inliers: Doubles, rms: float) -> None:
-    """Raise NoFitError if the inliers lie on a line in b, as far as their noise lets one tell."""
-    (xx, xy, x), (_, yy, y), (_, _, count) = np.dot(inliers[2:], inliers[2:].T).tolist()
+def require_spread(model: Model, inliers: Doubles, rms: float, threshold: float) -> None:
+    """Raise NoFitError if the inliers lie on a line, as far as their noise lets one tell."""
+    if model.fixed_by_line:
+        return
+    if model.maps_points:
+        collinear = _is_line(inliers[2:], _LINE_WIDTH * rms)
+    else:  # epipolar lines can follow a line of points so closely that the errors hide its noise
+        collinear = _is_line(inliers[2:], threshold) or _is_line(inliers[[0, 1, 4]], threshold)
+    if collinear:
+        raise NoFitError(
+            f"the matches that agree are collinear, which fixes no {model.noun}; add points off that line"
+        )
+
+
+def _is_line(points: Doubles, width: float) -> bool:
+    (xx, xy, x), (_, yy, y), (_, _, count) = np.dot(points, points.T).tolist()
     xx, xy, yy = xx - x * x / count, xy - x * y / count, yy - y * y / count
     mean, gap = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
-    if mean - gap <= min(count * (_LINE_WIDTH * rms) ** 2, _LINE_ASPECT**2 * (mean + gap)):
-        raise NoFitError(
-            f"the matches that agree are collinear, which fixes no {model.name}; add points off that line"
-        )
+    return bool(mean - gap <= min(count * width**2, _LINE_ASPECT**2 * (mean + gap)))
 
 
 def is_overwhelming(model: Model, count: int, support: int, threshold: float) -> bool:
@@ -76,11 +86,12 @@ def require_significance(model: Model, points: Doubles, errors: Doubles, thresho
     support = inliers[distinct(points[:, inliers], threshold)]
     if len(inliers) == count and len(support) == model.sample_size:
         return  # minimal input, with repeats
-    chances = model.chance(errors[support], _area(points, support, threshold)).tolist()
+    images = [points[2:4]] if model.maps_points else [points[:2], points[2:4]]
+    chances = model.chance(errors[support], min([_area(xy, support, threshold) for xy in images])).tolist()
     sizes = range(len(support), model.sample_size, -1)
     if not any(_passes(model, count, size, chances[size - 1]) for size in sizes):
         raise NoFitError(
-            f"the best {model.name} has {len(support)} distinct inliers among {count} matches, which is no "
+            f"the best {model.noun} has {len(support)} distinct inliers among {count} matches, which is no "
             "better than chance; check that the images overlap, or give more or better matches"
         )
 
@@ -92,10 +103,10 @@ def _passes(model: Model, count: int, support: int, chance: float) -> bool:
     return tests + extra * math.log(max(chance, 1e-300)) < math.log(MAX_CHANCE_MODELS)
 
 
-def _area(points: Doubles, support: NDArray[np.intp], threshold: float) -> float:
-    """The area that b's points cover, or less if they crowd round the inliers."""
-    targets: Any = points[2] + 1j * points[3]
-    ranked = np.sort(points[2:4])
+def _area(xy: Doubles, support: NDArray[np.intp], threshold: float) -> float:
+    """The area that one image's points cover, or less if they crowd round the inliers."""
+    targets: Any = xy[0] + 1j * xy[1]
+    ranked = np.sort(xy)
     trimmed = len(targets) // 8
     box = float(np.prod(ranked[:, -1 - trimmed] - ranked[:, trimmed])) / 0.75**2
     cell = min(threshold, _WIDEST_CELL)

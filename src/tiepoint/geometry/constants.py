@@ -1,5 +1,7 @@
 """The constants of the search, which the CPU's kernels and the GPU's share."""
 
+import numpy as np
+
 # Rows of points are padded to whole vectors of this many floats.
 LANES = 16
 
@@ -18,10 +20,9 @@ FLATNESS = 5e-5
 CANDIDATES = 8
 
 # Refinement weights a match by (1 - error² / reach)². The reach starts at twice its cap, to gather what a
-# rough model misses, and then is REACH_PER_NOISE times the mean squared error, up to the cap. Even candidates
-# have the wide cap, which is as good as least squares on Gaussian noise. Odd ones have the narrow cap, which
-# keeps clear of a second surface nearby; they win only by a clear margin. Caps are in units of threshold².
-REACH_PER_NOISE = 100.0
+# rough model misses, and then is `Model.reach_per_noise` times the mean squared error, up to the cap. Even
+# candidates have the wide cap, which is as good as least squares on Gaussian noise. Odd ones have the narrow
+# cap, which keeps clear of a second surface nearby; they win only by a clear margin. Caps are in threshold².
 WIDE_REACH = 16.0
 NARROW_REACH = 1.0
 NARROW_MARGIN = 1.03
@@ -38,3 +39,10 @@ DAMPING = 1e-5
 SCORE_AT = 9
 SUPPORT_AT = 10
 CANDIDATE_SIZE = 11
+
+# The seven-point solver projects two vectors onto its equations' null space. These are no camera's matrix.
+GENERIC = np.array([3, -8, 5, 7, 2, -9, -4, 6, 1, -6, 4, 7, 1, -8, -3, 9, 5, -2], np.float32)
+# Keeps that solver finite when its equations repeat one another, as those of an exact plane do.
+TINY = 1e-30
+# Halvings that take a root in -1..1 to the precision of float32.
+BISECTIONS = 24

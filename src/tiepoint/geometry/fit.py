@@ -10,10 +10,10 @@ class Fit:
     """A model that was fitted to N matches. Its arrays are of the kind that the points were.
 
     Attributes:
-        model: Its name, such as "homography".
-        matrix: (3, 3) float64, taking (x, y, 1) in a to b.
+        model: "homography", "affine", "similarity" or "fundamental".
+        matrix: (3, 3) float64, taking (x, y, 1) in a to b, or if fundamental to its epipolar line in b.
         inliers: (N,) bool: exactly the matches whose error under `matrix` is within the threshold.
-        rms: The root mean square of the inliers' errors, in the units of b.
+        rms: The root mean square of the inliers' errors.
         iterations: How many samples were drawn.
         threshold: The largest error that an inlier may have.
     """

@@ -1,19 +1,22 @@
-"""A round of samples on a GPU: two launches and one small read."""
+"""Rounds of samples on a GPU: for each model, one upload, two launches and one small read."""
 
+import struct
+from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tiepoint.devices.gpu import Buffer, Field, Queue, ceil_div
+from tiepoint.devices.gpu import Field, Queue, ceil_div
 from tiepoint.devices.program import Program
 from tiepoint.geometry import constants
 from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES
-from tiepoint.geometry.model import Model, Task
+from tiepoint.geometry.model import Floats, Model, Round
 
 _ITEMS = 128
 _SAMPLES_PER_GROUP = 8
-_CANDIDATES = Field(0, np.float32, (CANDIDATES, CANDIDATE_SIZE))
+# The struct Round of ransac.cl.
+_ROUND = struct.Struct("=8iIf")
 
 
 @cache
@@ -26,18 +29,39 @@ def program(model: Model) -> Program:
         "SAMPLE_SIZE": model.sample_size,
         "SOLUTIONS": model.solutions,
         "PARAMETERS": model.parameters,
+        "REACH_PER_NOISE": model.reach_per_noise,
         "RESIDUALS": model.residuals,
     }
-    return Program((f"geometry/{model.name}.h", "geometry/ransac.cl"), shared | sizes)
+    headers = ["transfer.h", f"{model.name}.h"] if model.maps_points else [f"{model.name}.h"]
+    return Program((*(f"geometry/models/{name}" for name in headers), "geometry/ransac.cl"), shared | sizes)
 
 
-def try_samples(queue: Queue, points: Buffer, task: Task, samples: range) -> NDArray[np.float32]:
-    """The refined candidates of a round. `points` holds the task's points."""
-    kernels, count = program(task.model), len(samples)
-    scores = queue.allocate(4 * count * task.model.solutions)
-    candidates = queue.allocate(_CANDIDATES.end)
-    matches = points, task.points.shape[1], task.matches, task.squared_threshold
-    args = *matches, np.uint32(task.seed), int(task.ordered), samples.start, count, scores
-    queue.launch(kernels, "score_samples", ceil_div(count, _SAMPLES_PER_GROUP), _ITEMS, *args)
-    queue.launch(kernels, "refine_candidates", CANDIDATES, _ITEMS, *args, candidates)
-    return queue.read(candidates, _CANDIDATES)[0]
+def try_rounds(queue: Queue, rounds: Sequence[Round]) -> list[Floats]:
+    """The refined candidates of each round."""
+    by_model: dict[Model, list[Round]] = {}
+    for one in rounds:
+        by_model.setdefault(one[0].model, []).append(one)
+    found = {model: iter(_try_alike(queue, model, alike)) for model, alike in by_model.items()}
+    return [next(found[task.model]) for task, _ in rounds]
+
+
+def _try_alike(queue: Queue, model: Model, rounds: Sequence[Round]) -> Floats:
+    table: list[bytes] = []
+    matches: list[Any] = []
+    points_at, scores_at, most = len(rounds) * _ROUND.size // 4, 0, 0
+    for task, samples in rounds:
+        place = points_at, task.points.shape[1], scores_at
+        draw = task.sampled, task.drawn, task.ordered, samples.start, len(samples), task.seed
+        table.append(_ROUND.pack(*place, *draw, task.squared_threshold))
+        matches += task.points, task.pinned
+        points_at += task.points.size + task.pinned.size
+        scores_at += len(samples) * model.solutions
+        most = max(most, len(samples))
+    inputs = queue.borrow(np.frombuffer(b"".join(table + matches), np.uint8))
+    kernels, scores = program(model), queue.allocate(4 * scores_at)
+    groups = ceil_div(most, _SAMPLES_PER_GROUP), len(rounds)
+    queue.launch(kernels, "score_samples", groups, _ITEMS, inputs, scores)
+    found = Field(0, np.float32, (len(rounds), CANDIDATES, CANDIDATE_SIZE))
+    candidates = queue.allocate(found.end)
+    queue.launch(kernels, "refine_candidates", (CANDIDATES, len(rounds)), _ITEMS, inputs, scores, candidates)
+    return queue.read(candidates, found)[0]

@@ -1,5 +1,13 @@
-// One round of RANSAC, for whichever model's functions come before this file. `points` has the rows xa, ya,
-// xb and yb, `stride` apart. Model m of a round is solution m % SOLUTIONS of sample first + m / SOLUTIONS.
+// Rounds of RANSAC, for whichever model's functions come before this file. The grid's second axis is the
+// round. `inputs` starts with a Round for each, and goes on with their matches.
+
+// Model m of a round is solution m % SOLUTIONS of sample first + m / SOLUTIONS. model.py explains Task.
+typedef struct {
+  int points_at, stride;  // the rows xa, ya, xb and yb, `stride` apart, and then the pinned matches
+  int scores_at, sampled, drawn, ordered, first, samples;
+  u32 seed;
+  float limit;
+} Round;
 
 #define COLUMNS (PARAMETERS + 1)
 // The lower triangle of the normal equations, with the residuals as the last row; then the sum of weights.
@@ -18,70 +26,74 @@ DEVICE u32 scramble(u32 bits) {
 }
 
 // Different matches, by Floyd's method, that depend only on the seed and the sample's number.
-DEVICE void draw_sample(GLOBAL const float *points, int stride, int count, u32 seed, int ordered, int number,
-                        float4 *sample) {
-  int pool = ordered && number % 2 ? min(count, FIRST_POOL + number / POOL_PACE) : count;
-  u32 state = scramble(scramble(seed) + number);
+DEVICE void draw_sample(GLOBAL const float *points, Round own, int index, float4 *sample) {
+  int number = own.first + index;
+  int pool = own.ordered && number % 2 ? min(own.sampled, FIRST_POOL + number / POOL_PACE) : own.sampled;
+  u32 state = scramble(scramble(own.seed) + number);
   int rows[SAMPLE_SIZE];
   UNROLL for (int i = 0; i < SAMPLE_SIZE; i++) {
-    int top = pool - SAMPLE_SIZE + i;
+    int top = pool - own.drawn + i;
     state = scramble(state + 0x9e3779b9u);
     rows[i] = mul_hi(state, (u32)(top + 1));
     UNROLL for (int j = 0; j < i; j++) rows[i] = rows[i] == rows[j] ? top : rows[i];
-    sample[i] = match_at(points, stride, rows[i]);
+    bool pinned = i >= own.drawn;
+    int at = pinned ? 4 * (own.stride + i - own.drawn) : rows[i];
+    sample[i] = match_at(points, pinned ? 1 : own.stride, at);
   }
 }
 
-// This work-item's share of a matrix's score and of its count of inliers.
-DEVICE int2 score_share(GLOBAL const float *points, int stride, int count, float limit, const float *matrix) {
-  float slope = -FULL_SCORE / limit;
+// This work-item's share of a matrix's score on `count` matches, and of its inliers among the sampled ones.
+DEVICE int2 score_share(GLOBAL const float *points, Round own, int count, const float *matrix) {
+  float slope = -FULL_SCORE / own.limit;
   int score = 0, support = 0;
 #pragma unroll 4
   for (int i = ITEM; i < count; i += ITEMS) {
-    float error = squared_error(matrix, match_at(points, stride, i));
+    float error = squared_error(matrix, match_at(points, own.stride, i));
     int earned = (int)fmax(fma(error, slope, FULL_SCORE + 1.0f), 0.0f);
     score += earned;
-    support += earned > 0;
+    support += earned > 0 && i < own.sampled;
   }
   return make_int2(score, support);
 }
 
 // A work-group scores SAMPLES_PER_GROUP samples. One work-item solves each; then all share the matches of
 // each model, so the many degenerate samples idle nobody. Groups are small so that one round fills a GPU.
-KERNEL(ITEMS) score_samples(GLOBAL const float *RESTRICT points, int stride, int count, float limit, u32 seed,
-                            int ordered, int first, int samples, GLOBAL int *RESTRICT scores) {
+KERNEL(ITEMS) score_samples(GLOBAL const float *RESTRICT inputs, GLOBAL int *RESTRICT scores) {
   SHARED float models[SAMPLES_PER_GROUP][SOLUTIONS * 9];
   SHARED int solutions[SAMPLES_PER_GROUP];
   SHARED int totals[SAMPLES_PER_GROUP * SOLUTIONS];
-  int start = GROUP(0) * SAMPLES_PER_GROUP, own = min(SAMPLES_PER_GROUP, samples - start);
-  if (ITEM < own) {
+  Round own = ((GLOBAL const Round *)inputs)[GROUP(1)];
+  GLOBAL const float *points = inputs + own.points_at;
+  int start = GROUP(0) * SAMPLES_PER_GROUP, samples = min(SAMPLES_PER_GROUP, own.samples - start);
+  int scored = (own.sampled + LANES - 1) / LANES * LANES;  // whole vectors, as on the CPU
+  if (ITEM < samples) {
     float4 sample[SAMPLE_SIZE];
     float matrices[SOLUTIONS * 9];
-    draw_sample(points, stride, count, seed, ordered, first + start + ITEM, sample);
+    draw_sample(points, own, start + ITEM, sample);
     solutions[ITEM] = solve(sample, matrices);
     UNROLL for (int i = 0; i < SOLUTIONS * 9; i++) models[ITEM][i] = matrices[i];
   }
-  if (ITEM < own * SOLUTIONS) totals[ITEM] = 0;
+  if (ITEM < samples * SOLUTIONS) totals[ITEM] = 0;
   BARRIER();
-  for (int s = 0; s < own; s++) {
+  for (int s = 0; s < samples; s++) {
     for (int solution = 0; solution < solutions[s]; solution++) {
       float matrix[9];
       UNROLL for (int i = 0; i < 9; i++) matrix[i] = models[s][solution * 9 + i];
-      int score = score_share(points, stride, count, limit, matrix).x;
+      int score = score_share(points, own, scored, matrix).x;
       if (score) atomic_add(&totals[s * SOLUTIONS + solution], score);
     }
   }
   BARRIER();
-  if (ITEM < own * SOLUTIONS) scores[start * SOLUTIONS + ITEM] = totals[ITEM];
+  if (ITEM < samples * SOLUTIONS) scores[own.scores_at + start * SOLUTIONS + ITEM] = totals[ITEM];
 }
 
 // This work-item's share of the normal equations, with Tukey's weights.
-DEVICE void accumulate(GLOBAL const float *points, int stride, int count, const float *matrix, float4 anchor,
+DEVICE void accumulate(GLOBAL const float *points, int stride, const float *matrix, float4 anchor,
                        float reach, float *sums) {
   float slope = -1.0f / reach;
   UNROLL for (int i = 0; i < SUMS; i++) sums[i] = 0.0f;
 #pragma unroll 2
-  for (int i = ITEM; i < count; i += ITEMS) {
+  for (int i = ITEM; i < stride; i += ITEMS) {
     float4 match = match_at(points, stride, i);
     float root = fma(squared_error(matrix, match), slope, 1.0f);
     if (!(root > 0.0f)) continue;
@@ -115,30 +127,31 @@ DEVICE float solve_step(float *sums, float *step) {
 
 // Work-group c refines the best of the models c, c + CANDIDATES and so on. Its work-items share the matches,
 // and each solves the small system for itself. ITEMS is the most whose sums fit in 32 KB.
-KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT points, int stride, int count, float limit,
-                                u32 seed, int ordered, int first, int samples,
-                                GLOBAL const int *RESTRICT scores, GLOBAL float *RESTRICT candidates) {
+KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT inputs, GLOBAL const int *RESTRICT scores,
+                                GLOBAL float *RESTRICT candidates) {
   SHARED float shares[SUMS][ITEMS + 1];  // the odd width spreads a column over the banks
   SHARED float totals[SUMS];
   SHARED u64 keys[ITEMS];
   SHARED int counts[ITEMS];
+  Round own = ((GLOBAL const Round *)inputs)[GROUP(1)];
+  GLOBAL const float *points = inputs + own.points_at;
 
   u64 key = (u64)0x7fffffff << 32;
-  for (int m = GROUP(0) + ITEM * CANDIDATES; m < samples * SOLUTIONS; m += ITEMS * CANDIDATES)
-    key = min(key, (u64)(0x7fffffff - scores[m]) << 32 | (u64)m);
+  for (int m = GROUP(0) + ITEM * CANDIDATES; m < own.samples * SOLUTIONS; m += ITEMS * CANDIDATES)
+    key = min(key, (u64)(0x7fffffff - scores[own.scores_at + m]) << 32 | (u64)m);
   key = group_min_u64(key, keys, ITEMS);
   int solved = key >> 32 < 0x7fffffff, best = (int)key;
 
   float4 sample[SAMPLE_SIZE];
   float matrices[SOLUTIONS * 9], matrix[9];
-  draw_sample(points, stride, count, seed, ordered, first + best / SOLUTIONS, sample);
+  draw_sample(points, own, solved ? best / SOLUTIONS : 0, sample);
   solve(sample, matrices);
   UNROLL for (int i = 0; i < 9; i++) matrix[i] = matrices[best % SOLUTIONS * 9 + i];
 
-  float cap = (GROUP(0) % 2 ? NARROW_REACH : WIDE_REACH) * limit, reach = 2.0f * cap;
+  float cap = (GROUP(0) % 2 ? NARROW_REACH : WIDE_REACH) * own.limit, reach = 2.0f * cap;
   for (int steps = solved ? MAX_STEPS : 0; steps > 0; steps--) {
     float sums[SUMS], step[PARAMETERS];
-    accumulate(points, stride, count, matrix, sample[0], reach, sums);
+    accumulate(points, own.stride, matrix, sample[0], reach, sums);
     UNROLL for (int i = 0; i < SUMS; i++) shares[i][ITEM] = sums[i];
     BARRIER();
     if (ITEM < SUMS) {
@@ -150,17 +163,17 @@ KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT points, int stride,
     UNROLL for (int i = 0; i < SUMS; i++) sums[i] = totals[i];
     float before = sums[AT(PARAMETERS, PARAMETERS)], after = solve_step(sums, step);
     float spare = fmax(sums[WEIGHT_AT] - (float)PARAMETERS / RESIDUALS, 0.0f) + 1.0f;
-    float noise = (after + PRIOR_NOISE * limit) / spare, last_reach = reach;
+    float noise = (after + PRIOR_NOISE * own.limit) / spare, last_reach = reach;
     take_step(matrix, sample[0], step);
     reach = fmin(REACH_PER_NOISE * noise, cap);
     if (!(before - after > SETTLED * noise || reach < STEADY_REACH * last_reach)) break;
   }
 
-  int2 share = score_share(points, stride, count, limit, matrix);
+  int2 share = score_share(points, own, own.stride, matrix);
   int score = group_sum_int(share.x, counts, ITEMS);
   int support = group_sum_int(share.y, counts, ITEMS);
   if (ITEM == 0) {
-    GLOBAL float *candidate = candidates + GROUP(0) * CANDIDATE_SIZE;
+    GLOBAL float *candidate = candidates + (GROUP(1) * CANDIDATES + GROUP(0)) * CANDIDATE_SIZE;
     UNROLL for (int i = 0; i < 9; i++) candidate[i] = matrix[i];
     ((GLOBAL int *)candidate)[SCORE_AT] = solved ? score : 0;
     ((GLOBAL int *)candidate)[SUPPORT_AT] = support;

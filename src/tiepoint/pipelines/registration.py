@@ -10,7 +10,7 @@ from tiepoint.features.extractor import Extractor
 from tiepoint.features.record import Features
 from tiepoint.features.sift.options import SIFT
 from tiepoint.files import FilePath
-from tiepoint.geometry import FINDERS
+from tiepoint.geometry.find import FINDERS, MODELS
 from tiepoint.geometry.fit import Fit
 from tiepoint.images.read import read_image
 from tiepoint.matching.record import Matches
@@ -19,7 +19,6 @@ from tiepoint.matching.search import match
 # Fewer can pass the chance test on a repeated pattern, a logo or a caption that two scenes share.
 MIN_INLIERS = 15
 DEFAULT_RATIO = 0.8
-DEFAULT_THRESHOLD = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,19 +45,19 @@ def register(
     features: Extractor | None = None,
     model: str = "homography",
     ratio: float = DEFAULT_RATIO,
-    threshold: float = DEFAULT_THRESHOLD,
+    threshold: float | None = None,
     seed: int = 0,
     device: DeviceLike = "auto",
 ) -> Registration:
-    """Find the transform that takes image a to image b.
+    """Find the transform that takes image a to image b, or their epipolar geometry.
 
     Args:
         image_a: An (H, W) or (H, W, 3|4) array, or a file for `read_image`.
         image_b: The same, of any size.
         features: The extractor; ``SIFT()`` if None.
-        model: The kind of transform.
+        model: "homography", "affine", "similarity" or, for a scene with depth, "fundamental".
         ratio: The limit of the ratio test, as in `match`.
-        threshold: The largest error of an inlier, in pixels of b.
+        threshold: The largest error of an inlier, in pixels. If None, 3, or 1 for a fundamental matrix.
         seed: Chooses RANSAC's samples.
         device: Where to compute.
 
@@ -82,9 +81,12 @@ def register(
     return Registration(features_a, features_b, matches, fit)
 
 
-def fit_matches(matches: Matches, *, model: str, threshold: float, seed: int, device: DeviceLike) -> Fit:
+def fit_matches(
+    matches: Matches, *, model: str, threshold: float | None, seed: int, device: DeviceLike
+) -> Fit:
     """The model of matches between `Features`, sampling the least ambiguous first, or NoFitError."""
     remedy = "check that the images overlap, or extract more features (upsample small images)"
+    threshold = MODELS[model].threshold if threshold is None else threshold
     try:
         fit = FINDERS[model](
             matches.xy_a, matches.xy_b, threshold=threshold, seed=seed, quality=-matches.ratio, device=device

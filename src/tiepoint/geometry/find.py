@@ -1,0 +1,163 @@
+"""The public functions that fit a model to one set of matches."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tiepoint.devices.call import Call
+from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.errors import NoFitError
+from tiepoint.geometry import gpu
+from tiepoint.geometry.fit import Fit
+from tiepoint.geometry.model import Model
+from tiepoint.geometry.models.affine import AFFINE
+from tiepoint.geometry.models.fundamental import FUNDAMENTAL
+from tiepoint.geometry.models.homography import HOMOGRAPHY
+from tiepoint.geometry.models.similarity import SIMILARITY
+from tiepoint.geometry.points import checked_matches
+from tiepoint.geometry.problem import fitting
+from tiepoint.geometry.search import Options, run_together
+
+MODELS = {model.name: model for model in (HOMOGRAPHY, AFFINE, SIMILARITY, FUNDAMENTAL)}
+PROGRAMS = tuple(map(gpu.program, MODELS.values()))
+
+
+def find_homography(
+    xy_a: Array,
+    xy_b: Array,
+    *,
+    threshold: float = 3.0,
+    confidence: float = 0.9999,
+    max_iterations: int = 10_000,
+    seed: int = 0,
+    quality: Array | None = None,
+    check_chance: bool = True,
+    device: DeviceLike = "auto",
+) -> Fit:
+    """Fit a homography from a to b to matches of which many may be wrong.
+
+    Args:
+        xy_a: (N, 2) points as (x, y), in any units and about any origin.
+        xy_b: (N, 2) points; row i matches row i of `xy_a`.
+        threshold: The largest distance in b, in its units, between an inlier and its mapped partner.
+        confidence: Stop once a sample of inliers has been drawn with this probability; 1 never stops early.
+        max_iterations: The most samples of four matches to draw.
+        seed: Chooses the samples, which are the same on every device.
+        quality: (N,) numbers, higher for matches more likely to be right, which are then tried first.
+        check_chance: Refuse a model whose support random matches could give. Four matches are not tested.
+        device: Where to compute.
+
+    Returns:
+        The fit, with ``matrix[2, 2] == 1``.
+
+    Raises:
+        NoFitError: The matches are too few or degenerate, or agree no better than chance.
+        InputError: A point is not finite, the arrays do not pair up, or an option is out of range.
+
+    Example:
+        >>> import numpy as np
+        >>> a = np.random.default_rng(0).uniform(0, 500, (100, 2))
+        >>> b = 2 * a + (10, 20)
+        >>> b[:30] = b[:30][::-1]  # thirty wrong matches
+        >>> fit = find_homography(a, b)
+        >>> int(fit.inliers.sum()), fit.matrix[:2, 2].round(6).tolist()
+        (70, [10.0, 20.0])
+    """
+    options = Options(threshold, confidence, max_iterations, seed, check_chance)
+    return _find(HOMOGRAPHY, xy_a, xy_b, quality, options, device)
+
+
+def find_affine(
+    xy_a: Array,
+    xy_b: Array,
+    *,
+    threshold: float = 3.0,
+    confidence: float = 0.9999,
+    max_iterations: int = 10_000,
+    seed: int = 0,
+    quality: Array | None = None,
+    check_chance: bool = True,
+    device: DeviceLike = "auto",
+) -> Fit:
+    """Fit an affine transform from a to b, whose matrix ends in the row (0, 0, 1). Three matches fix it.
+
+    The arguments and errors are those of `find_homography`.
+
+    Example:
+        >>> fit = find_affine([[0, 0], [10, 0], [0, 10]], [[5, 7], [25, 8], [6, 37]])
+        >>> fit.matrix.round(6).tolist()
+        [[2.0, 0.1, 5.0], [0.1, 3.0, 7.0], [0.0, 0.0, 1.0]]
+    """
+    options = Options(threshold, confidence, max_iterations, seed, check_chance)
+    return _find(AFFINE, xy_a, xy_b, quality, options, device)
+
+
+def find_similarity(
+    xy_a: Array,
+    xy_b: Array,
+    *,
+    threshold: float = 3.0,
+    confidence: float = 0.9999,
+    max_iterations: int = 10_000,
+    seed: int = 0,
+    quality: Array | None = None,
+    check_chance: bool = True,
+    device: DeviceLike = "auto",
+) -> Fit:
+    """Fit a turn, a scale and a shift from a to b: [[c, -s, x], [s, c, y], [0, 0, 1]]. Two matches fix it.
+
+    The arguments and errors are those of `find_homography`, but the points may lie on a line.
+
+    Example:
+        >>> fit = find_similarity([[0, 0], [10, 0]], [[5, 7], [35, 47]])
+        >>> fit.matrix.round(6).tolist()
+        [[3.0, -4.0, 5.0], [4.0, 3.0, 7.0], [0.0, 0.0, 1.0]]
+    """
+    options = Options(threshold, confidence, max_iterations, seed, check_chance)
+    return _find(SIMILARITY, xy_a, xy_b, quality, options, device)
+
+
+def find_fundamental(
+    xy_a: Array,
+    xy_b: Array,
+    *,
+    threshold: float = 1.0,
+    confidence: float = 0.9999,
+    max_iterations: int = 10_000,
+    seed: int = 0,
+    quality: Array | None = None,
+    check_chance: bool = True,
+    device: DeviceLike = "auto",
+) -> Fit:
+    """Fit the fundamental matrix of two views of a rigid scene: bᵀ F a = 0, with rank 2 and unit norm.
+
+    The arguments and errors are those of `find_homography`, but `threshold` limits the Sampson distance, and
+    a sample is seven matches. A dominant plane does not mislead it. If the scene is only a plane, or the
+    camera only turned, many matrices fit and it returns one, whose epipoles mean nothing.
+
+    Example:
+        >>> import numpy as np
+        >>> random = np.random.default_rng(0)
+        >>> a = random.uniform(0, 500, (100, 2))
+        >>> b = a + random.uniform(5, 50, (100, 1)) * (1, 0)  # a step sideways
+        >>> b[:30, 1] += random.uniform(10, 200, 30)  # thirty wrong matches
+        >>> int(find_fundamental(a, b).inliers.sum())
+        70
+    """
+    options = Options(threshold, confidence, max_iterations, seed, check_chance)
+    return _find(FUNDAMENTAL, xy_a, xy_b, quality, options, device)
+
+
+def _find(model: Model, xy_a: Any, xy_b: Any, quality: Any, options: Options, device: DeviceLike) -> Fit:
+    call = Call(device, xy_a, xy_b)
+    (fit,) = run_together(call, [fitting(call, model, checked_matches(call, xy_a, xy_b, quality), options)])
+    if isinstance(fit, NoFitError):
+        raise fit
+    return fit
+
+
+FINDERS: dict[str, Callable[..., Fit]] = {
+    "homography": find_homography,
+    "affine": find_affine,
+    "similarity": find_similarity,
+    "fundamental": find_fundamental,
+}

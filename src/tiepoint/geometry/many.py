@@ -1,0 +1,102 @@
+"""Fitting a stream of sets of matches, in batches."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from tiepoint import checks
+from tiepoint.devices.call import Call
+from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.devices.registry import choose_device
+from tiepoint.errors import InputError, NoFitError
+from tiepoint.geometry.find import MODELS
+from tiepoint.geometry.fit import Fit
+from tiepoint.geometry.model import Model
+from tiepoint.geometry.points import Matched, checked_matches
+from tiepoint.geometry.problem import fitting
+from tiepoint.geometry.search import Options, run_together
+
+# Enough to fill a GPU or many threads, and little enough to stay in the host's caches.
+BATCH_PAIRS, BATCH_MATCHES = 128, 1 << 18
+
+_Batch = list[tuple[Call, Matched]]
+
+
+def fit_many(
+    point_pairs: Iterable[Sequence[Array]],
+    *,
+    model: str = "fundamental",
+    threshold: float | None = None,
+    confidence: float = 0.9999,
+    max_iterations: int = 10_000,
+    seed: int = 0,
+    check_chance: bool = True,
+    device: DeviceLike = "auto",
+) -> Iterator[Fit | None]:
+    """Fit a model to each of many sets of matches. Batches share a GPU's launches or the CPU's threads.
+
+    Args:
+        point_pairs: Each is ``(xy_a, xy_b)`` or ``(xy_a, xy_b, quality)``. At most 128 are read ahead.
+        model: "fundamental", "homography", "affine" or "similarity".
+        threshold: If None, 1 for a fundamental matrix and 3 for the others.
+        confidence: As in `find_homography`.
+        max_iterations: The same, for each set.
+        seed: The same.
+        check_chance: The same.
+        device: Where to compute.
+
+    Returns:
+        In order, exactly the fit that the model's own function gives, or None where that has none.
+
+    Raises:
+        InputError: An option is out of range or, after the fits before it, a set is malformed.
+
+    Example:
+        >>> import numpy as np
+        >>> a, noise = np.random.default_rng(0).uniform(0, 500, (2, 100, 2))
+        >>> [fit and int(fit.inliers.sum()) for fit in fit_many([(a, a + 9), (a, noise)], model="affine")]
+        [100, None]
+    """
+    chosen = MODELS[checks.choice("model", model, MODELS)]
+    threshold = chosen.threshold if threshold is None else threshold
+    options = Options(threshold, confidence, max_iterations, seed, check_chance)
+    choose_device(device)
+    if not isinstance(point_pairs, Iterable):
+        raise InputError(f"point_pairs must be an iterable of (xy_a, xy_b), not {type(point_pairs).__name__}")
+    return (fit for batch in _batches(point_pairs, device) for fit in _fit_batch(chosen, batch, options))
+
+
+def _checked_pair(index: int, pair: Any, device: DeviceLike) -> tuple[Call, Matched]:
+    if not isinstance(pair, tuple | list) or len(pair) not in (2, 3):
+        raise InputError(f"pair {index} must be a tuple (xy_a, xy_b) or (xy_a, xy_b, quality)")
+    call = Call(device, *pair[:2])
+    try:
+        return call, checked_matches(call, *pair)
+    except InputError as error:
+        raise InputError(f"in pair {index}, {error}") from None
+
+
+def _batches(point_pairs: Iterable[Any], device: DeviceLike) -> Iterator[_Batch]:
+    """Runs of pairs that are for one device."""
+    batch: _Batch = []
+    matches = 0
+    try:
+        for index, pair in enumerate(point_pairs):
+            call, matched = _checked_pair(index, pair, device)
+            if batch and call.device != batch[0][0].device:
+                yield batch
+                batch, matches = [], 0
+            batch.append((call, matched))
+            matches += matched.points.shape[1]
+            if len(batch) == BATCH_PAIRS or matches >= BATCH_MATCHES:
+                yield batch
+                batch, matches = [], 0
+    except Exception:
+        yield batch  # the pairs before a bad one still get their fits
+        raise
+    yield batch
+
+
+def _fit_batch(model: Model, batch: _Batch, options: Options) -> list[Fit | None]:
+    jobs = [fitting(call, model, matched, options) for call, matched in batch]
+    results = run_together(batch[0][0], jobs) if batch else []
+    return [None if isinstance(result, NoFitError) else result for result in results]

@@ -1,0 +1,1 @@
+"""The models. ``geometry/model.py`` says what each must supply."""

@@ -1,0 +1,40 @@
+"""The similarity's part of the CPU kernel. ``similarity.h`` explains the same functions."""
+
+from typing import Any
+
+from tiepoint.devices.jit import f32, helper, kernel
+from tiepoint.devices.simd import load, splat, store_one
+from tiepoint.geometry import stages_cpu
+from tiepoint.geometry.constants import LANES
+from tiepoint.geometry.models.transfer_cpu import about_anchor, follow_by, may_agree, squared_error
+
+
+@helper
+def _solve(sample: Any, matrices: Any, scratch: Any) -> int:
+    p = load(sample, 0, 4)
+    u = load(sample, 4, 4) - p
+    span = u[0] * u[0] + u[1] * u[1]
+    c, s = (u[0] * u[2] + u[1] * u[3]) / span, (u[0] * u[3] - u[1] * u[2]) / span
+    x, y = p[2] - (c * p[0] - s * p[1]), p[3] - (s * p[0] + c * p[1])
+    for i, entry in enumerate((c, -s, x, s, c, y, f32(0), f32(0), f32(1))):
+        store_one(matrices, i, entry)
+    return 1 if c * c + s * s > 0 else 0
+
+
+@helper
+def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
+    x, y, dx, dy = about_anchor(matrix, sample, matches)
+    zero, one = splat(f32(0), LANES), splat(f32(1), LANES)
+    return (x, -y, one, zero, dx), (y, x, zero, one, dy)
+
+
+@helper
+def _take_step(matrix: Any, sample: Any, step: Any) -> None:
+    s = load(step, 0, 4)
+    follow_by(matrix, sample, (s[0], -s[1], s[2], s[1], s[0], s[3], f32(0), f32(0)))
+
+
+@kernel
+def try_samples(args: Any) -> None:
+    """`stages_cpu.try_samples` for this model."""
+    stages_cpu.try_samples(_solve, may_agree, squared_error, _linearise, _take_step, args)
