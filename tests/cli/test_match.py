@@ -35,6 +35,19 @@ def test_it_writes_what_register_finds(run, device):
         assert np.ptp(np.asarray(overlay), axis=2).mean() < 1
 
 
+@pytest.mark.parametrize(
+    ("model", "threshold", "picture"),
+    [("affine", 3, "overlay.png"), ("similarity", 3, "overlay.png"), ("fundamental", 1, "epipolar.png")],
+)
+def test_each_model_has_its_threshold_and_its_picture(run, model, threshold, picture):
+    run("match", "a.png", "b.png", "-o", "out")
+    done = run("match", "a.png", "b.png", "-o", "out", "--model", model)
+    assert (done.status, set(outputs())) == (0, OUTPUTS - {"overlay.png"} | {picture})
+    result = json.loads(outputs()["result.json"])
+    assert result["matrix"] == tp.register("a.png", "b.png", model=model).fit.matrix.tolist()
+    assert (result["settings"]["model"], result["settings"]["threshold"]) == (model, threshold)
+
+
 def test_without_a_fit_the_matches_are_kept_and_nothing_older(run):
     run("match", "a.png", "b.png", "-o", "out")
     earlier = outputs()
@@ -71,6 +84,7 @@ def test_an_input_is_never_overwritten(run):
         ("a.png b.png -o a.png", "cannot make the folder a.png"),
         ("a.png b.png", "--output"),
         ("a.png b.png -o out --ration 1", "--ration"),
+        ("a.png b.png -o out --model essential", "--model"),
         ("a.png b.png -o out --ratio 8", "--ratio"),
         ("a.png b.png -o out --threshold nan", "--threshold"),
         ("a.png b.png -o out --max-features many", "--max-features"),

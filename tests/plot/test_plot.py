@@ -50,6 +50,20 @@ def test_max_lines_limits_the_lines_but_not_the_dots(ax, matches):
     assert sum(len(dots.get_xdata()) for dots in ax.lines) == 6
 
 
+@pytest.mark.parametrize("slope", [0, 0.5, -3])
+def test_epipolar_lines_cross_each_image_through_their_points(ax, matches, slope):
+    # The lines in a are y = slope * x + c, and b is a halved and shifted.
+    matrix = np.array([[0, 0, -2 * slope], [0, 0, 2], [slope, -1, 2 * slope - 4]])
+    plot.epipolar(A, B, matches, tp.Fit("fundamental", matrix, INLIERS, 0.0, 1, 1.0), ax=ax)
+    assert len(ax.collections) == 2
+    for lines, dots in zip(ax.collections, ax.lines, strict=True):
+        boxes = [[0, 0], [80, 60]], [[81, 0], [151, 90]]
+        for ends, dot, box in zip(lines.get_segments(), dots.get_xydata(), boxes, strict=True):
+            np.testing.assert_allclose((ends - dot) @ (slope, -1), 0, atol=1e-9)
+            margins = np.hstack([ends + 0.5 - box[0], box[1] - ends - 0.5])
+            np.testing.assert_allclose(margins.min(axis=1), 0, atol=1e-9)
+
+
 def test_an_overlay_is_grey_where_the_images_agree(ax, device):
     plot.overlay(A[:, 10:], A, [[1, 0, 10], [0, 1, 0], [0, 0, 1]], ax=ax, device=device)
     pixels = np.asarray(ax.images[0].get_array())
@@ -86,6 +100,8 @@ def test_bad_input(ax, matches):
         plot.matches(A, B, tp.match(rows, rows, metric="l2"), ax=ax)
     with pytest.raises(tp.InputError, match="each of the 3 matches"):
         plot.matches(A, B, matches, [0, 2], ax=ax)
+    with pytest.raises(tp.InputError, match="fundamental"):
+        plot.epipolar(A, B, matches, tp.Fit("affine", np.eye(3), INLIERS, 0.0, 1, 3.0), ax=ax)
     with pytest.raises(tp.InputError, match="image must be"):
         plot.matches(A[0], B, matches, ax=ax)
 

@@ -22,13 +22,15 @@ from tiepoint.cli.terminal import progress, say
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.features.extractor import Extractor
 from tiepoint.files import written_atomically
+from tiepoint.geometry.find import MODELS
 from tiepoint.images.read import read_image
 from tiepoint.matching import search
 from tiepoint.matching.record import Matches
-from tiepoint.pipelines.registration import DEFAULT_RATIO, DEFAULT_THRESHOLD, fit_matches
+from tiepoint.pipelines.registration import DEFAULT_RATIO, fit_matches
 
-_RESULT, _TABLE, _PICTURE, _OVERLAY = _OUTPUTS = ("result.json", "matches.csv", "matches.png", "overlay.png")
-_MODEL = "homography"
+_RESULT, _TABLE, _PICTURE = "result.json", "matches.csv", "matches.png"
+_OVERLAY, _EPIPOLAR = "overlay.png", "epipolar.png"
+_OUTPUTS = _RESULT, _TABLE, _PICTURE, _OVERLAY, _EPIPOLAR
 
 
 @with_extractor_options
@@ -37,18 +39,25 @@ def match(
     image_b: Annotated[Path, typer.Argument(help="The image to map to.")],
     output: OutputOption,
     extractor: Extractor,
+    model: Annotated[
+        str, typer.Option(help="homography, affine, similarity or, for a scene with depth, fundamental.")
+    ] = "homography",
     ratio: Annotated[float, typer.Option(help="The ratio test's limit: lower is stricter.")] = DEFAULT_RATIO,
     threshold: Annotated[
-        float, typer.Option(help="An inlier's largest error, in pixels.")
-    ] = DEFAULT_THRESHOLD,
+        float | None,
+        typer.Option(help="An inlier's largest error, in pixels.", show_default="3, or 1 for fundamental"),
+    ] = None,
     seed: Annotated[int, typer.Option(help="Chooses RANSAC's samples.")] = 0,
     device: DeviceOption = "auto",
 ) -> None:
-    """Match two images and fit a homography: writes result.json, matches.csv and two pictures."""
-    from tiepoint.plot.files import save_matches, save_overlay
+    """Match two images and fit a model: writes result.json, matches.csv and two pictures."""
+    from tiepoint.plot.files import save_epipolar, save_matches, save_overlay
 
     checks.number("--ratio", ratio, 0, 1, above=True)
-    checks.number("--threshold", threshold, 0, above=True)
+    kind = MODELS[checks.choice("--model", model, MODELS)]
+    threshold = checks.number(
+        "--threshold", kind.threshold if threshold is None else threshold, 0, above=True
+    )
     paths, chosen = (image_a, image_b), usable_device(device)
     with progress(5) as step:
         step("Reading")
@@ -61,7 +70,7 @@ def match(
         step("Fitting")
         try:
             fit, failure = (
-                fit_matches(matches, model=_MODEL, threshold=threshold, seed=seed, device=chosen),
+                fit_matches(matches, model=model, threshold=threshold, seed=seed, device=chosen),
                 None,
             )
         except NoFitError as error:
@@ -74,8 +83,10 @@ def match(
             (output / name).unlink(missing_ok=True)
         _write_table(output / _TABLE, matches, inliers)
         save_matches(output / _PICTURE, a, b, matches, inliers)
-        if fit:
+        if fit and kind.maps_points:
             save_overlay(output / _OVERLAY, a, b, fit.matrix, chosen)
+        elif fit:
+            save_epipolar(output / _EPIPOLAR, a, b, matches, fit)
         result = {
             "matrix": fit.matrix.tolist() if fit else None,
             "matches": len(matches),
@@ -85,7 +96,7 @@ def match(
             "images": [str(path) for path in paths],
             "features": [len(features) for features in found],
             "device": str(chosen),
-            "settings": _settings(extractor, ratio=ratio, model=_MODEL, threshold=threshold, seed=seed),
+            "settings": _settings(extractor, ratio=ratio, model=model, threshold=threshold, seed=seed),
             "version": __version__,
         }
         with written_atomically(output / _RESULT) as file:
@@ -93,11 +104,11 @@ def match(
 
     say(f"{len(found[0]):,} and {len(found[1]):,} features, {len(matches):,} matches, on {chosen}")
     if fit is None:
-        raise NoFitError(f"no {_MODEL}: {failure}. The matches are in {output}")
-    say(f"{inliers.sum():,} inliers, {fit.rms:.2f} px rms, for the {_MODEL}")
+        raise NoFitError(f"no {kind.noun}: {failure}. The matches are in {output}")
+    say(f"{inliers.sum():,} inliers, {fit.rms:.2f} px rms, for the {kind.noun}")
     for row in fit.matrix:
         say("".join(f"{entry:15.7g}" for entry in row))
-    say(f"Wrote {', '.join(_OUTPUTS)} to {output}")
+    say(f"Wrote {', '.join(name for name in _OUTPUTS if (output / name).exists())} to {output}")
 
 
 def _prepare_folder(folder: Path, inputs: tuple[Path, Path]) -> None:

@@ -9,6 +9,7 @@ from tiepoint.devices.call import to_host
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.features.record import Features
+from tiepoint.geometry.fit import Fit
 from tiepoint.matching.record import Matches
 from tiepoint.plot import scene
 
@@ -60,15 +61,35 @@ def matches(
         >>> points = Features([[20, 30], [40, 10]], descriptors=np.eye(2, dtype=np.uint8), metric="l2")
         >>> ax = matches(np.zeros((48, 64)), np.zeros((48, 64)), tp.match(points, points))
     """
-    from matplotlib.collections import LineCollection
-
     canvas, start_b = scene.side_by_side(scene.shown_grey(image_a), scene.shown_grey(image_b))
-    groups = scene.links(matches, inliers, start_b, max_lines)
-    ax = _show(canvas, ax)
-    for colour, ends, lines in groups:
-        ax.add_collection(LineCollection(list(lines), colors=colour, linewidths=0.6), autolim=False)
-        ax.plot(*ends.reshape(-1, 2).T, ".", color=colour, markersize=2.5, scalex=False, scaley=False)
-    return ax
+    return _show_links(canvas, scene.links(matches, inliers, start_b, max_lines), 1, ax)
+
+
+def epipolar(
+    image_a: Array,
+    image_b: Array,
+    matches: Matches,
+    fit: Fit,
+    *,
+    max_lines: int = scene.EPIPOLAR_LINES,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw two images side by side, with a few inliers of a fundamental matrix on their epipolar lines.
+
+    A match and its two lines have one colour. If the matrix is right, those lines cross the same things.
+
+    Example:
+        >>> import tiepoint as tp
+        >>> xy, step = np.random.default_rng(0).uniform(5, 40, (2, 20, 2))
+        >>> rows = {"descriptors": np.eye(20, dtype=np.uint8), "metric": "l2"}
+        >>> found = tp.match(Features(xy, **rows), Features(xy + step * (0.5, 0), **rows))
+        >>> fit = tp.find_fundamental(found.xy_a, found.xy_b)
+        >>> ax = epipolar(np.zeros((48, 64)), np.zeros((48, 64)), found, fit)
+    """
+    greys = scene.shown_grey(image_a), scene.shown_grey(image_b)
+    canvas, start_b = scene.side_by_side(*greys)
+    groups = scene.epipolar_links(matches, fit, [grey.shape for grey in greys], start_b, max_lines)
+    return _show_links(canvas, groups, scene.EPIPOLAR_WEIGHT, ax)
 
 
 def overlay(
@@ -82,6 +103,19 @@ def overlay(
         >>> ax = overlay(np.eye(48), np.eye(48), [[1, 0, 2], [0, 1, 0], [0, 0, 1]])
     """
     return _show(scene.blend(image_a, image_b, matrix, device), ax)
+
+
+def _show_links(
+    canvas: NDArray[np.uint8], groups: list[scene.Links], weight: int, ax: "Axes | None"
+) -> "Axes":
+    from matplotlib.collections import LineCollection
+
+    ax = _show(canvas, ax)
+    for colour, ends, lines in groups:
+        ax.add_collection(LineCollection(list(lines), colors=colour, linewidths=0.6 * weight), autolim=False)
+        size = 2.5 * weight**2
+        ax.plot(*ends.reshape(-1, 2).T, ".", color=colour, markersize=size, scalex=False, scaley=False)
+    return ax
 
 
 def _show(pixels: NDArray[np.uint8], ax: "Axes | None") -> "Axes":

@@ -6,6 +6,7 @@ from PIL import Image, ImageDraw
 
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.files import FilePath, written_atomically
+from tiepoint.geometry.fit import Fit
 from tiepoint.matching.record import Matches
 from tiepoint.plot import scene
 
@@ -18,23 +19,35 @@ _DOT_RADIUS = 1.5
 def save_matches(path: FilePath, image_a: Array, image_b: Array, matches: Matches, inliers: Array) -> None:
     """Write what `plot.matches` draws as a PNG file."""
     canvas, start_b = scene.side_by_side(scene.shown_grey(image_a), scene.shown_grey(image_b))
-    picture = _shrunk(canvas).convert("RGB")
-    large = (_OVERSAMPLING * picture.width, _OVERSAMPLING * picture.height)
-    scale = np.divide(large, canvas.shape[::-1])
-    for colour, ends, lines in scene.links(matches, inliers, start_b, scene.MAX_LINES):
-        ink = Image.new("L", large)
-        pen = ImageDraw.Draw(ink)
-        for line in ((lines + 0.5) * scale).reshape(-1, 4).tolist():
-            pen.line(line, fill=200, width=_OVERSAMPLING)
-        for dot in ((ends + 0.5) * scale).reshape(-1, 2).tolist():
-            pen.circle(dot, _DOT_RADIUS * _OVERSAMPLING, fill=255)
-        picture.paste(colour, mask=ink.reduce(_OVERSAMPLING))
-    _save(path, picture)
+    _save(path, _with_links(canvas, scene.links(matches, inliers, start_b, scene.MAX_LINES), 1))
+
+
+def save_epipolar(path: FilePath, image_a: Array, image_b: Array, matches: Matches, fit: Fit) -> None:
+    """Write what `plot.epipolar` draws as a PNG file."""
+    greys = scene.shown_grey(image_a), scene.shown_grey(image_b)
+    canvas, start_b = scene.side_by_side(*greys)
+    groups = scene.epipolar_links(matches, fit, [grey.shape for grey in greys], start_b, scene.EPIPOLAR_LINES)
+    _save(path, _with_links(canvas, groups, scene.EPIPOLAR_WEIGHT))
 
 
 def save_overlay(path: FilePath, image_a: Array, image_b: Array, matrix: Array, device: DeviceLike) -> None:
     """Write what `plot.overlay` draws as a PNG file."""
     _save(path, _shrunk(scene.blend(image_a, image_b, matrix, device)))
+
+
+def _with_links(canvas: NDArray[np.uint8], groups: list[scene.Links], weight: int) -> Image.Image:
+    picture = _shrunk(canvas).convert("RGB")
+    large = (_OVERSAMPLING * picture.width, _OVERSAMPLING * picture.height)
+    scale = np.divide(large, canvas.shape[::-1])
+    for colour, ends, lines in groups:
+        ink = Image.new("L", large)
+        pen = ImageDraw.Draw(ink)
+        for line in ((lines + 0.5) * scale).reshape(-1, 4).tolist():
+            pen.line(line, fill=200, width=weight * _OVERSAMPLING)
+        for dot in ((ends + 0.5) * scale).reshape(-1, 2).tolist():
+            pen.circle(dot, _DOT_RADIUS * weight**2 * _OVERSAMPLING, fill=255)
+        picture.paste(colour, mask=ink.reduce(_OVERSAMPLING))
+    return picture
 
 
 def _shrunk(pixels: NDArray[np.uint8]) -> Image.Image:

@@ -1,5 +1,7 @@
 """What the pictures show, as plain arrays, whichever library then draws them."""
 
+import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from tiepoint import checks
 from tiepoint.devices.call import as_array, to_host
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
+from tiepoint.geometry.fit import Fit
 from tiepoint.images.warp import warp
 from tiepoint.matching.record import Matches
 
@@ -17,12 +20,16 @@ INLIER_COLOUR = "#00e5a0"
 OUTLIER_COLOUR = "#ff6a2b"
 # With more lines than this, none can be followed.
 MAX_LINES = 100
+# Epipolar lines are few, so they are drawn this many times as thick.
+EPIPOLAR_LINES, EPIPOLAR_WEIGHT = 12, 2
+# Neighbouring epipolar lines differ in colour, so that each can be found in the other image.
+_EPIPOLAR_COLOURS = (INLIER_COLOUR, OUTLIER_COLOUR, "#38b6ff", "#ffe135", "#ff5fd2")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SHOWN_PERCENTILES = (0.1, 99.9)
 
 
 class Links(NamedTuple):
-    """Matches of one colour: the (N, 2, 2) ends of them all, and of those that get a line."""
+    """Matches of one colour: the (N, 2, 2) ends of them all, and of the lines that are drawn."""
 
     colour: str
     ends: NDArray[np.float64]
@@ -72,6 +79,37 @@ def links(matches: Matches, inliers: Array | None, start_b: int, max_lines: int)
         Links(colour, ends[chosen], ends[chosen & lined])
         for colour, chosen in ((OUTLIER_COLOUR, ~good), (INLIER_COLOUR, good))
     ]
+
+
+def epipolar_links(
+    matches: Matches, fit: Fit, shapes: Sequence[tuple[int, ...]], start_b: int, max_lines: int
+) -> list[Links]:
+    """Inliers from across the scene, each with its two epipolar lines, as the images lie side by side."""
+    if not isinstance(fit, Fit) or fit.model != "fundamental":
+        raise InputError("epipolar lines need the Fit of a fundamental matrix; for other models, use overlay")
+    ends = links(matches, fit.inliers, 0, max_lines)[1].ends
+    matrix = to_host(fit.matrix)
+    in_a, in_b = ends[:, 1] @ matrix[:2] + matrix[2], ends[:, 0] @ matrix.T[:2] + matrix.T[2]
+    # The lines are chosen at even steps of their distance from the middle of b.
+    offsets = in_b @ (shapes[1][1] / 2, shapes[1][0] / 2, 1) / np.hypot(*in_b.T[:2])
+    wanted = np.linspace(offsets.min(), offsets.max(), max_lines + 2)[1:-1]
+    rows = dict.fromkeys(np.abs(offsets - offset).argmin() for offset in wanted)
+    shifts = np.array([[0, 0], [start_b, 0]])
+    groups = []
+    for row, colour in zip(rows, itertools.cycle(_EPIPOLAR_COLOURS)):
+        lines = np.array([_across_image(in_a[row], shapes[0]), _across_image(in_b[row], shapes[1])])
+        groups.append(Links(colour, ends[None, row] + shifts, lines + shifts[:, None]))
+    return groups
+
+
+def _across_image(line: NDArray[np.float64], shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """The two points at which a line leaves an image."""
+    normal = line[:2]
+    start, direction = -line[2] * normal / (normal @ normal), np.array([-normal[1], normal[0]])
+    borders = np.array([[0, 0], shape[::-1]]) - 0.5
+    moving = direction != 0
+    steps = np.sort((borders - start)[:, moving] / direction[moving], axis=0)
+    return np.asarray(start + np.outer([steps[0].max(), steps[1].min()], direction))
 
 
 def blend(image_a: Array, image_b: Array, matrix: Array, device: DeviceLike) -> NDArray[np.uint8]:
