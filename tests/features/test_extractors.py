@@ -16,6 +16,7 @@ from tiepoint.devices.call import to_host
 EXTRACTORS = {
     "sift": tp.SIFT(),
     "sift-upsampled": tp.SIFT(upsample=True, root=False, ranking="contrast"),
+    "akaze": tp.AKAZE(),
 }
 COLUMNS = ("xy", "size", "angle", "response", "level", "descriptors")
 PHOTO = texture(203, 261)

@@ -50,12 +50,27 @@ def mark_peaks(level: Level, y: int, lines: Floats, threshold: Any, peaks: Peaks
     above, row, below = response_line(level, y - 1), response_line(level, y), response_line(level, y + 1)
     end = level.width - level.border if level.border <= y < level.height - level.border else 0
     for x in range(0, level.pitch, LANES):
-        centre, column = load(lines, row + x, LANES), simd.lane_numbers(LANES) + x
-        before = maximum(largest_of_three(lines, above + x), load(lines, row + x - 1, LANES))
-        after = maximum(largest_of_three(lines, below + x), load(lines, row + x + 1, LANES))
-        found = (centre > maximum(before, threshold)) & (centre >= after)
-        bits = simd.mask_bits(found & (column >= level.border) & (column < end))
+        centre, bits = load(lines, row + x, LANES), 0
+        if simd.mask_bits(centre > threshold):
+            before = maximum(largest_of_three(lines, above + x), load(lines, row + x - 1, LANES))
+            after = maximum(largest_of_three(lines, below + x), load(lines, row + x + 1, LANES))
+            found, column = (
+                (centre > maximum(before, threshold)) & (centre >= after),
+                simd.lane_numbers(LANES) + x,
+            )
+            bits = simd.mask_bits(found & (column >= level.border) & (column < end))
         simd.store_one(peaks, (level.start + y * level.pitch + x) >> 4, bits)
+
+
+@helper
+def store_pixels(level: Level, y: int, planes: Floats, image: int, lines: Floats, field: Floats) -> None:
+    """Write one row of the field. LLVM interleaves best by way of pairs, eight pixels at a time."""
+    dx, response = gradient_line(level, y), response_line(level, y)
+    for x in range(0, level.width, 8):
+        front = interleave(load(planes, image + x, 8), load(lines, dx + x, 8))
+        back = interleave(load(lines, dx + level.pitch + x, 8), load(lines, response + x, 8))
+        pixels = interleave(simd.reinterpret(front, i64), simd.reinterpret(back, i64))
+        store(field, 4 * (level.start + y * level.pitch + x), simd.reinterpret(pixels, f32))
 
 
 @helper
@@ -89,13 +104,9 @@ def differentiate(
         for x in range(0, level.width, LANES):
             xx, xy = gradient(lines, behind + x, row + x, ahead + x, spacing)
             _, yy = gradient(lines, behind + pitch + x, row + pitch + x, ahead + pitch + x, spacing)
-            response = (xx * yy - xy * xy) * f32(RESPONSE_GAIN)
-            store(lines, responses + x, response)
-            if first <= y < stop:
-                image = load(planes, stage.source + y * pitch + x, LANES)
-                dx, dy = load(lines, row + x, LANES), load(lines, row + pitch + x, LANES)
-                pixels = interleave(interleave(image, dy), interleave(dx, response))
-                store(field, 4 * (level.start + y * pitch + x), pixels)
+            store(lines, responses + x, (xx * yy - xy * xy) * f32(RESPONSE_GAIN))
+        if first <= y < stop:
+            store_pixels(level, y, planes, stage.source + y * pitch, lines, field)
         if y > first:
             mark_peaks(level, y - 1, lines, threshold, peaks)
 

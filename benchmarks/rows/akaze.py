@@ -1,0 +1,88 @@
+"""AKAZE: speed, quality, and agreement with OpenCV."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import tiepoint as tp
+from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, SkippedError, data_path
+from benchmarks.oxford import SCENES, from_opencv, match_quality
+from tiepoint.devices.call import to_host
+
+# It gives about 6,500 points on the frame, here and in OpenCV.
+THRESHOLD = 0.0003
+
+
+def frame() -> np.ndarray:
+    return tp.read_image(data_path("frames/a_1080p.png"))
+
+
+def opencv(**options: Any) -> Any:
+    import cv2
+
+    if not hasattr(cv2, "xfeatures2d"):
+        raise SkippedError("needs opencv-contrib-python-headless")
+    return cv2.xfeatures2d.AKAZE_create(**options)
+
+
+def on_gpu(device: str, place: Place) -> Case:
+    akaze, image = tp.AKAZE(threshold=THRESHOLD), place(frame())
+    expected = akaze.extract(frame(), device="cpu")
+
+    def check(features: tp.Features) -> None:
+        assert 6400 < len(features) < 6600
+        assert np.array_equal(to_host(features.xy), expected.xy)
+        assert np.array_equal(to_host(features.descriptors), expected.descriptors)
+
+    return Case(lambda: akaze.extract(image, device=device), check)
+
+
+def on_cpu() -> Case:
+    akaze, image, peer = tp.AKAZE(threshold=THRESHOLD), frame(), opencv(threshold=THRESHOLD)
+    theirs = from_opencv(*peer.detectAndCompute(image, None), "akaze", "hamming")
+
+    def check(features: tp.Features) -> None:
+        matches = tp.match(features, theirs, device="cpu")
+        assert abs(len(features) - len(theirs)) < 0.02 * len(theirs)
+        assert (np.linalg.norm(matches.xy_a - matches.xy_b, axis=1) < 0.1).sum() > 0.95 * len(theirs)
+
+    return Case(lambda: akaze.extract(image, device="cpu"), check, lambda: peer.detectAndCompute(image, None))
+
+
+def quality(device: str) -> Iterator[str]:
+    def ours(**options: Any) -> Any:
+        return lambda image: tp.AKAZE(max_features=4096, **options).extract(image, device=device)
+
+    def theirs(**options: Any) -> Any:
+        peer = opencv(max_points=4096, **options)
+        return lambda image: from_opencv(*peer.detectAndCompute(image, None), "akaze", "hamming")
+
+    for name, make, options in [
+        ("AKAZE()", ours, {}),
+        ("AKAZE(threshold=0.001)", ours, {"threshold": 0.001}),
+        ("OpenCV", theirs, {}),
+        ("OpenCV at our threshold", theirs, {"threshold": tp.AKAZE().threshold}),
+    ]:
+        right, precision = match_quality(data_path("oxford"), make(**options), device)
+        yield f"{name}: {right:,} right, {precision:.3f} of all"
+
+
+def agreement(device: str) -> Iterator[str]:
+    images = [tp.read_image(data_path(f"oxford/{scene}/img{n}.png")) for scene in SCENES for n in range(1, 7)]
+    for upright in (False, True):
+        akaze, peer, differing = tp.AKAZE(upright=upright), opencv(descriptor_type=4 if upright else 5), []
+        for image in images:
+            theirs = from_opencv(*peer.detectAndCompute(image, None), akaze.kind, "hamming")
+            ours = akaze.describe(image, theirs, device=device)
+            differing.append(np.unpackbits(ours.descriptors ^ theirs.descriptors, axis=1).sum(axis=1))
+        bits = np.concatenate(differing)
+        yield f"{akaze.kind}: {bits.mean():.3f} of 486 bits differ; {(bits == 0).mean():.1%} of rows equal"
+
+
+ROWS = [
+    GpuRow("G4", "AKAZE, about 6,500 features", 2.0, "OpenCV 4.10 OpenCL 361", on_gpu),
+    CpuRow("C3", "AKAZE, about 6,500", 3, "OpenCV", on_cpu),
+    Report("akaze-quality", "matches within 3 px on the 20 Oxford pairs, 4,096 features", quality),
+    Report("akaze-opencv", "M-LDB at OpenCV's keypoints on the 24 Oxford images", agreement),
+]
