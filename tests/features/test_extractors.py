@@ -17,6 +17,8 @@ EXTRACTORS = {
     "sift": tp.SIFT(),
     "sift-upsampled": tp.SIFT(upsample=True, root=False, ranking="contrast"),
     "akaze": tp.AKAZE(),
+    "fast": tp.FAST(),
+    "orb": tp.ORB(),
 }
 COLUMNS = ("xy", "size", "angle", "response", "level", "descriptors")
 PHOTO = texture(203, 261)
@@ -27,8 +29,19 @@ def extractor(request):
     return EXTRACTORS[request.param]
 
 
+@pytest.fixture(params=[name for name, extractor in EXTRACTORS.items() if extractor.descriptor_size])
+def describer(request):
+    return EXTRACTORS[request.param]
+
+
 def keeping(extractor, count):
     return dataclasses.replace(extractor, max_features=count)
+
+
+def with_one_ranking(extractor):
+    """ORB keeps the strongest of each level, and ranks twice. Its own tests cover that."""
+    is_orb = isinstance(extractor, tp.ORB)
+    return dataclasses.replace(extractor, levels=1, ranking="fast") if is_orb else extractor
 
 
 def assert_same(a, b):
@@ -97,6 +110,8 @@ def test_a_mask_is_applied_before_the_limit(extractor, device):
 
 
 def test_a_limit_keeps_the_strongest(extractor, device):
+    assert_same(*(keeping(extractor, 3).extract(PHOTO, device=each) for each in (device, "cpu")))
+    extractor = with_one_ranking(extractor)
     everything = keeping(extractor, None).extract(PHOTO, device=device)
     assert (np.diff(everything.response) <= 0).all()
     for _ in range(2):
@@ -180,7 +195,13 @@ def test_a_flood_of_candidates_leaves_the_same_strongest_everywhere(extractor, d
         "tiles": np.tile(np.pad(np.full((2, 2), 255, np.uint8), 2), (100, 116)),  # all of equal strength
         "checkerboard": (np.indices((600, 700)) // 4).sum(axis=0).astype(np.uint8) % 2 * 255,
     }[pattern]
+    if isinstance(extractor, tp.FAST | tp.ORB) and pattern != "noise":
+        # Equal neighbours suppress each other, and a crossing has no arc, so add equal peaks.
+        image = image // 2
+        image[2::12, 2::12] = 255
     tp.release_memory()
+    assert_same(*(keeping(extractor, 700).extract(image, device=each) for each in (device, "cpu")))
+    extractor = with_one_ranking(extractor)
     strongest = keeping(extractor, 700).extract(image, device=device)
     everything = keeping(extractor, None).extract(image, device="cpu")
     assert len(everything) > 700
@@ -188,24 +209,24 @@ def test_a_flood_of_candidates_leaves_the_same_strongest_everywhere(extractor, d
     assert_same(keeping(extractor, None).extract(image, device=device), everything)
 
 
-def test_describe_gives_a_subset_the_rows_of_the_whole(extractor, device):
-    features = extractor.extract(PHOTO, device=device)
+def test_describe_gives_a_subset_the_rows_of_the_whole(describer, device):
+    features = describer.extract(PHOTO, device=device)
     rows = np.random.default_rng(0).permutation(len(features))[:70]
-    assert_same(extractor.describe(PHOTO, features, device=device), features)
-    assert_same(extractor.describe(PHOTO, features[rows], device=device), features[rows])
-    assert_same(extractor.describe(PHOTO, features[:0], device=device), features[:0])
+    assert_same(describer.describe(PHOTO, features, device=device), features)
+    assert_same(describer.describe(PHOTO, features[rows], device=device), features[rows])
+    assert_same(describer.describe(PHOTO, features[:0], device=device), features[:0])
 
 
 @pytest.mark.parametrize("shape", [(203, 261), (2, 2)])
-def test_describe_takes_any_points(extractor, gpu_device, shape):
+def test_describe_takes_any_points(describer, gpu_device, shape):
     xy = [[0, 0], [260, 202], [-40.5, 900], [100, 100], [100, 100], [3e38, -3e38], [50, 60], [50, 60]]
     points = tp.Features(
         xy, size=[0, 5, 9, 0.01, 5000, 4, 3e38, -1], angle=[0, -1, 720.5, 90, 33, 1e30, 7, -3e38]
     )
     image = PHOTO[: shape[0], : shape[1]]
-    described = extractor.describe(image, points, device="cpu")
+    described = describer.describe(image, points, device="cpu")
     np.testing.assert_array_equal(described.xy, points.xy)
-    assert_same(extractor.describe(image, points, device=gpu_device), described)
+    assert_same(describer.describe(image, points, device=gpu_device), described)
 
 
 def test_cupy_arrays_stay_on_the_gpu(extractor, cupy):
@@ -214,10 +235,12 @@ def test_cupy_arrays_stay_on_the_gpu(extractor, cupy):
     with cupy.cuda.Stream(non_blocking=True):
         image = cupy.asarray(PHOTO / 255)[:, 1:]
         features = extractor.extract(image, cupy.asarray(mask)[:, 1:])
-        described = extractor.describe(image, features[::2], mask[:, 1:])
-        assert isinstance(features.xy, cupy.ndarray) and isinstance(described.xy, cupy.ndarray)
+        assert isinstance(features.xy, cupy.ndarray)
         assert_same(features, extractor.extract(PHOTO[:, 1:] / 255, mask[:, 1:], device="cpu"))
-        assert_same(described, features[::2])
+        if extractor.descriptor_size:
+            described = extractor.describe(image, features[::2], mask[:, 1:])
+            assert isinstance(described.xy, cupy.ndarray)
+            assert_same(described, features[::2])
 
 
 @pytest.mark.parametrize(

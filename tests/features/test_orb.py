@@ -78,6 +78,14 @@ def test_each_level_keeps_its_strongest_in_proportion_to_its_width(device):
         np.testing.assert_array_equal(own, everything.xy[everything.level == level][: len(own)])
 
 
+def test_harris_chooses_among_twice_as_many_of_fasts_strongest(device):
+    shortlist = tp.ORB(max_features=100, levels=1, ranking="fast").extract(PHOTO, device=device)
+    everything = tp.ORB(max_features=None, levels=1).extract(PHOTO, device=device)
+    expected = everything[KDTree(shortlist.xy).query(everything.xy)[0] == 0][:50]
+    kept = tp.ORB(max_features=50, levels=1).extract(PHOTO, device=device)
+    np.testing.assert_array_equal(kept.xy, expected.xy)
+
+
 def test_values_beyond_the_range_are_not_clipped(device):
     plain = tp.ORB(ranking="fast").extract(PHOTO, device=device)
     raised = tp.ORB(ranking="fast").extract(PHOTO + 200.0, value_range=(0, 255), device=device)

@@ -13,7 +13,8 @@ typedef float Difference;
 #define LOADS ((LOADED + ITEMS - 1) / ITEMS)
 #define STRIP (ROWS * COLUMNS / ITEMS)
 
-// Whether a ring of 16 bits holds ARC_LENGTH in a row.
+// Whether a ring of 16 bits holds ARC_LENGTH in a row. These few shifts beat a 65,536-entry table: behind the
+// read-only cache it adds a load to wait for, and constant memory serves a warp's indices one at a time.
 DEVICE bool has_arc(u32 ring) {
   u32 runs = ring | ring << 16;
   runs &= runs >> 1, runs &= runs >> 2, runs &= runs >> 4;

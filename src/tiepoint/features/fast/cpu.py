@@ -17,9 +17,12 @@ from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.cpu import intensity, mask_of, read_only
 
 Pixels = NDArray[Any]
+Planes = NDArray[np.int64]
 Eight = tuple[Vector, ...]
 
 LANES = simd.REGISTER_BYTES
+# The pixels of the vectors that one word has bits for.
+SPAN = 64 * LANES
 _BYTES_PER_GRAIN = 1 << 21
 
 
@@ -68,9 +71,10 @@ def _pairwise(f: Callable[..., Vector]) -> Callable[[Eight, Eight], Eight]:
     return combine
 
 
-def _best_nine(worse: Callable[..., Vector], better: Callable[..., Vector]) -> Callable[..., Vector]:
-    worse_of, better_of = _pairwise(worse), _pairwise(better)
+smaller_of, larger_of = _pairwise(minimum), _pairwise(maximum)
 
+
+def _best_nine(worse_of: Any, better_of: Any, better: Any) -> Callable[[Eight, Eight], Vector]:
     @helper
     def best(even: Eight, odd: Eight) -> Vector:
         """The worst pixel of the best arc of nine. Two arcs share each run of eight from an odd pixel."""
@@ -83,7 +87,8 @@ def _best_nine(worse: Callable[..., Vector], better: Callable[..., Vector]) -> C
     return best
 
 
-brightest_nine, darkest_nine = _best_nine(minimum, maximum), _best_nine(maximum, minimum)
+brightest_nine = _best_nine(smaller_of, larger_of, maximum)
+darkest_nine = _best_nine(larger_of, smaller_of, minimum)
 
 
 @helper
@@ -110,31 +115,69 @@ def summed_strength(pixels: Pixels, at: int, pitch: int, threshold: Vector) -> V
 
 
 @helper
+def may_hold_corner(pixels: Pixels, at: int, pitch: int, threshold: Vector) -> bool:
+    """Every arc holds one of each two opposite pixels."""
+    centre, even = simd.load(pixels, at, LANES), every_other(pixels, at, pitch, i64(0))
+    highs, lows = larger_of(even, even[4:] + even[:4]), smaller_of(even, even[4:] + even[:4])
+    bright = minimum(minimum(highs[0], highs[1]), minimum(highs[2], highs[3]))
+    dark = maximum(maximum(lows[0], lows[1]), maximum(lows[2], lows[3]))
+    return bool(simd.mask_bits(maximum(excess(bright, centre), excess(centre, dark)) > threshold))
+
+
+@helper
 def strengths_at(pixels: Pixels, at: int, pitch: int, threshold: Vector, search: Search) -> Vector:
     """The strengths of LANES pixels, 0 where there is no corner."""
-    centre, none = simd.load(pixels, at, LANES), threshold - threshold
+    centre = simd.load(pixels, at, LANES)
     even, odd = every_other(pixels, at, pitch, i64(0)), every_other(pixels, at, pitch, i64(1))
-    # Every arc holds one of each two opposite pixels.
-    bright = minimum(maximum(even[0], even[4]), maximum(even[2], even[6]))
-    dark = maximum(minimum(even[0], even[4]), minimum(even[2], even[6]))
-    if not simd.mask_bits(maximum(excess(bright, centre), excess(centre, dark)) > threshold):
-        return none
     strength = maximum(excess(brightest_nine(even, odd), centre), excess(centre, darkest_nine(even, odd)))
     if search.arc_length > 9 and simd.mask_bits(strength > threshold):
         strength = arc_strength(pixels, at, pitch, search.arc_length)
     corners = strength > threshold
     if search.summed and simd.mask_bits(corners):
         strength = summed_strength(pixels, at, pitch, threshold)
-    return simd.select(corners, strength, none)
+    return simd.select(corners, strength, 0)
 
 
 @helper
-def strongest_neighbours(lines: Pixels, above: int, at: int, below: int) -> Vector:
-    best = maximum(simd.load(lines, at - 1, LANES), simd.load(lines, at + 1, LANES))
-    for side in range(-1, 2):
-        best = maximum(best, simd.load(lines, above + side, LANES))
-        best = maximum(best, simd.load(lines, below + side, LANES))
-    return best
+def score_row(
+    pixels: Pixels, row: int, pitch: int, width: int, search: Search, line: Pixels, busy: NDArray[np.int64]
+) -> None:
+    """Put a row's strengths into a line of zeros, and a bit for each vector that holds a corner into `busy`.
+
+    Vectors are chosen by sets of bits, as branches on each would often be mispredicted.
+    """
+    threshold = simd.convert(simd.splat(f32(search.threshold), LANES), pixels.dtype)
+    last = max(width - RADIUS - LANES, RADIUS)  # the last vector overlaps the one before
+    for word in range(len(busy)):
+        start, likely, found = RADIUS + word * SPAN, 0, 0
+        for bit in range((min(SPAN, width - RADIUS - start) + LANES - 1) // LANES):
+            likely |= may_hold_corner(pixels, row + min(start + bit * LANES, last), pitch, threshold) << bit
+        while likely:
+            bit = simd.trailing_zeros(likely)
+            likely &= likely - 1
+            x = min(start + bit * LANES, last)
+            strengths = strengths_at(pixels, row + x, pitch, threshold, search)
+            simd.store(line, x, strengths)
+            found |= (simd.mask_bits(strengths > 0) != 0) << bit
+        busy[word] = found
+    line[width - RADIUS] = 0  # in a plane narrower than a vector, the lanes from here on are not its pixels
+
+
+@helper
+def survivors(above: Pixels, middle: Pixels, below: Pixels, x: int, nonmax: bool) -> Any:
+    """A bit for each of LANES pixels that is a corner and is not suppressed."""
+    if not nonmax:
+        return simd.mask_bits(simd.load(middle, x, LANES) > 0)
+    rival = maximum(simd.load(middle, x - 1, LANES), simd.load(middle, x + 1, LANES))
+    for side in range(x - 1, x + 2):
+        rival = maximum(rival, maximum(simd.load(above, side, LANES), simd.load(below, side, LANES)))
+    return simd.mask_bits(simd.load(middle, x, LANES) > rival)
+
+
+@helper
+def is_allowed(mask: NDArray[np.uint8], planes: Planes, level: int, x: int, y: int) -> bool:
+    row = i64(simd.rint(in_image(y, planes[level, 2], planes[0, 2])))
+    return bool(mask[row * planes[0, 3] + i64(simd.rint(in_image(x, planes[level, 3], planes[0, 3])))])
 
 
 @kernel
@@ -142,65 +185,52 @@ def find_corners(
     first: int,
     stop: int,
     pixels: Pixels,
-    planes: NDArray[np.int64],
+    planes: Planes,
     search: Search,
     mask: NDArray[np.uint8],
     keys: NDArray[np.uint64],
 ) -> tuple[int, int]:
     """Search these rows of the first plane, and as much of each other. Returns where the keys are."""
-    image_height, image_width, border = planes[0, 2], planes[0, 3], search.border
-    threshold = simd.convert(simd.splat(f32(search.threshold), LANES), pixels.dtype)
-    # The strengths of three rows, and for the last two the columns of the vectors that hold a corner.
-    line = image_width + 2 * LANES
-    lines, busy, busy_counts = np.empty(3 * line, pixels.dtype), np.empty(2 * line, i64), np.empty(2, i64)
+    rows, border, length = planes[0, 2], search.border, planes[0, 3] + LANES
+    above, middle = np.empty(length, pixels.dtype), np.empty(length, pixels.dtype)
+    below = np.empty(length, pixels.dtype)
+    busy, busy_below = np.empty(length // SPAN + 1, i64), np.empty(length // SPAN + 1, i64)
     start = 0
     for level in range(len(planes)):
-        start += first * planes[level, 2] // image_height * planes[level, 3]
+        start += first * planes[level, 2] // rows * planes[level, 3]
     count = start
     for level in range(len(planes)):
         offset, pitch, height, width = planes[level, 0], planes[level, 1], planes[level, 2], planes[level, 3]
-        top, bottom = max(first * height // image_height, border), stop * height // image_height
-        bottom, left, right = min(bottom, height - border), max(border - 1, RADIUS), width - RADIUS
+        top, bottom = max(first * height // rows, border), min(stop * height // rows, height - border)
         if top >= bottom or width <= 2 * border:
             continue
-        for x in range(3 * line):
-            simd.store_one(lines, x, 0)
-        for y in range(top - 1, bottom + 1):
-            above, middle, below, found = (y + 1) % 3 * line, (y + 2) % 3 * line, y % 3 * line, 0
-            for column in range(left, right, LANES):
-                x, strengths = max(min(column, right - LANES), left), threshold - threshold
-                if y >= RADIUS and y < height - RADIUS:
-                    strengths = strengths_at(pixels, offset + y * pitch + x, pitch, threshold, search)
-                simd.store(lines, below + x, strengths)
-                simd.store_one(busy, (y & 1) * line + found, column)
-                found += simd.mask_bits(strengths > 0) != 0
-            simd.store_one(lines, below + right, 0)
-            busy_counts[y & 1] = found
-            for index in range(busy_counts[~y & 1] if y > top else 0):
-                column = simd.load_one(busy, (~y & 1) * line + index)
-                to_beat = threshold - threshold
-                if search.nonmax:
-                    to_beat = strongest_neighbours(lines, above + column, middle + column, below + column)
-                corners = simd.mask_bits(simd.load(lines, middle + column, LANES) > to_beat)
-                while corners:
-                    x = column + simd.trailing_zeros(corners)
-                    corners &= corners - 1
-                    if x < border or x >= width - border:
-                        continue
-                    if len(mask):
-                        row = i64(simd.rint(in_image(y - 1, height, image_height)))
-                        if not mask[row * image_width + i64(simd.rint(in_image(x, width, image_width)))]:
-                            continue
-                    place = offset + (y - 1) * pitch + x
-                    simd.store_one(keys, count, candidate_key(simd.load_one(lines, middle + x), place))
-                    count += 1
+        for y in range(top - 2, bottom):
+            above, middle, below, busy, busy_below = middle, below, above, busy_below, busy
+            for x in range(width + LANES):
+                simd.store_one(below, x, 0)
+            if RADIUS <= y + 1 < height - RADIUS:
+                score_row(pixels, offset + (y + 1) * pitch, pitch, width, search, below, busy_below)
+            for word in range(len(busy) if y >= top else 0):
+                vectors = busy[word]
+                while vectors:
+                    column = RADIUS + word * SPAN + simd.trailing_zeros(vectors) * LANES
+                    vectors &= vectors - 1
+                    lanes = survivors(above, middle, below, column, search.nonmax)
+                    while lanes:
+                        x = column + simd.trailing_zeros(lanes)
+                        lanes &= lanes - 1
+                        if border <= x < width - border and (
+                            not len(mask) or is_allowed(mask, planes, level, x, y)
+                        ):
+                            keys[count] = candidate_key(middle[x], offset + y * pitch + x)
+                            count += 1
     return start, count
 
 
 def corners(
-    pixels: Pixels, planes: NDArray[np.int64], search: Search, frame: Frame, workspace: Workspace
+    pixels: Pixels, planes: Planes, search: Search, frame: Frame, workspace: Workspace
 ) -> NDArray[np.uint64]:
-    """The keys of all corners. A plane narrower than a vector and two borders needs slack after it."""
+    """The keys of all corners. A plane narrower than a vector and two radii needs slack after it."""
     # Room for every pixel, of which only the pages in use cost anything.
     keys = workspace.array("keys", len(pixels), np.uint64)
     rows = frame.shape[0]
@@ -222,7 +252,7 @@ def extract(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
     with checkout("fast", Workspace) as workspace:
         if not search.in_eight_bits(frame):
             pixels = intensity(frame, workspace)
-        elif width < LANES + 2 * search.border:
+        elif width < LANES + 2 * RADIUS:
             pixels = np.pad(frame.pixels.ravel(), (0, LANES))
         else:
             pixels = frame.pixels.ravel()

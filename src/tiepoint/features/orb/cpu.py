@@ -29,7 +29,8 @@ from tiepoint.primitives.blur.cpu import mirrored
 from tiepoint.primitives.plane import SLACK
 from tiepoint.primitives.resize.cpu import resize_chain
 
-LANES = simd.FLOAT_LANES
+LANES = 4 * simd.FLOAT_LANES
+RING = 8
 _PIXELS_PER_GRAIN = 1 << 19
 _POINTS_PER_GRAIN = 2048
 
@@ -39,17 +40,24 @@ def blur_levels(
     first: int, stop: int, pixels: NDArray[Any], planes: NDArray[np.int64], blurred: NDArray[Any]
 ) -> None:
     """Blur these rows of the first level, and as much of each other, to whole values: columns, then rows."""
-    line, rows = np.empty(planes[0, 1] + 2 * LANES, np.float32), np.empty(2 * BLUR_RADIUS + 1, np.int64)
+    # The last RING rows as floats, so that each is converted once.
+    length = planes[0, 1]
+    ring, line = np.empty(RING * length, np.float32), np.empty(length + 2 * LANES, np.float32)
     for level in range(len(planes)):
         offset, pitch, height, width = planes[level, 0], planes[level, 1], planes[level, 2], planes[level, 3]
-        for y in range(first * height // planes[0, 2], stop * height // planes[0, 2]):
-            for i in range(2 * BLUR_RADIUS + 1):
-                rows[i] = offset + mirrored(y - BLUR_RADIUS + i, height) * pitch
+        top = first * height // planes[0, 2]
+        for y in range(top - 2 * BLUR_RADIUS, stop * height // planes[0, 2]):
+            newest = offset + mirrored(y + BLUR_RADIUS, height) * pitch
             for x in range(0, width, LANES):
-                sums = simd.convert(simd.load(pixels, rows[BLUR_RADIUS] + x, LANES), f32) * BLUR_TAPS[0]
+                values = simd.convert(simd.load(pixels, newest + x, LANES), f32)
+                simd.store(ring, (y + BLUR_RADIUS) % RING * length + x, values)
+            if y < top:
+                continue
+            for x in range(0, width, LANES):
+                sums = simd.load(ring, y % RING * length + x, LANES) * BLUR_TAPS[0]
                 for i in range(1, BLUR_RADIUS + 1):
-                    above = simd.convert(simd.load(pixels, rows[BLUR_RADIUS - i] + x, LANES), f32)
-                    below = simd.convert(simd.load(pixels, rows[BLUR_RADIUS + i] + x, LANES), f32)
+                    above = simd.load(ring, (y - i) % RING * length + x, LANES)
+                    below = simd.load(ring, (y + i) % RING * length + x, LANES)
                     sums = simd.fma(above + below, BLUR_TAPS[i], sums)
                 simd.store(line, LANES + x, sums)
             for i in range(1, BLUR_RADIUS + 1):

@@ -42,6 +42,13 @@ def level_of(planes: Planes, place: int) -> int:
 
 
 @helper
+def prefetch_square(pixels: Pixels, centre: int, pitch: int, radius: int) -> None:
+    for row in range(centre - radius * pitch, centre + radius * pitch + 1, pitch):
+        simd.prefetch(pixels, row - radius)
+        simd.prefetch(pixels, row + radius)
+
+
+@helper
 def sobel_row(pixels: Pixels, at: int) -> tuple[Vector, Vector]:
     """The differences and the smoothed values along a row."""
     left = simd.convert(simd.load(pixels, at - 1, WINDOW_LANES), f32)
@@ -89,6 +96,7 @@ def orient(
         place = i64(places[row])
         level = level_of(planes, place)
         pitch = planes[level, 1]
+        prefetch_square(pixels, i64(places[order[min(index + 1, stop - 1)]]), pitch, i64(PATCH_RADIUS))
         sums = moments = simd.splat(f32(0), LANES)
         for down in range(-PATCH_RADIUS, PATCH_RADIUS + 1):
             values = simd.convert(simd.load(pixels, place + down * pitch - PATCH_RADIUS, LANES), f32)
@@ -159,6 +167,7 @@ def describe(
                     patch[j * SIDE + i] = pixels[start + columns[i]]
             source, corner, pitch = patch, 0, SIDE
 
+        prefetch_square(source, corner + REACH * pitch + REACH, pitch, i64(REACH))
         cosine, sine = unit_vector(angles[row])
         for at in range(0, len(offsets), LANES):
             along, down = simd.load(pattern, 2 * at, LANES), simd.load(pattern, 2 * at + LANES, LANES)

@@ -61,38 +61,54 @@ class OrbPlan(ExtractionPlan):
         self._pattern = self.constant(queue, tables.pattern(settings.wta_k))
 
     def usual_candidates(self) -> int:
-        return max(self._pyramid.size // 256, 4096)
+        # No more than the shortlist, which then needs no selection until a frame overflows it.
+        return max(min(self._pyramid.size // 256, self._pyramid.shortlist.limit), 4096)
 
     def reserve_candidates(self, queue: Queue, capacity: int) -> None:
-        pyramid, harris = self._pyramid, self._settings.harris
-        self._by_score = Selector(self, queue, capacity, pyramid.shortlist if harris else pyramid.budget)
-        if harris:
-            self._by_harris = Selector(self, queue, min(capacity, pyramid.shortlist.limit), pyramid.budget)
+        budget, shortlist = self._pyramid.budget, self._pyramid.shortlist
+        self._shortlist = None
+        if self._settings.harris and capacity > shortlist.limit:
+            self._shortlist, capacity = Selector(self, queue, capacity, shortlist), shortlist.limit
+        self._selector = Selector(self, queue, capacity, budget)
 
-    def enqueue(self, queue: Queue) -> None:
-        program, features, levels = self._program, self.features, (self.intensity, *self._levels)
-        self._resizer.enqueue(queue, self.intensity)
-        self._finder.enqueue(queue, self._by_score, features)
-        keys, kept = self._by_score.enqueue(queue, features), min(self.limit, self._by_score.capacity)
-        if self._settings.harris:
-            capacity = self._by_harris.capacity
-            arguments = (*levels, keys, self._by_harris.keys, capacity, features)
-            queue.launch(
-                program, "rank_by_harris", ceil_div(capacity, _HARRIS_ITEMS), _HARRIS_ITEMS, *arguments
-            )
-            keys = self._by_harris.enqueue(queue, features)
-        chosen = (keys, int(self._settings.harris), features, self.table.rows)
-        queue.launch(program, "orient", kept, _PATCH_ITEMS, *levels, self._scales, self._disc, *chosen)
-        self._describe(queue, features, self.table.rows)
-
-    def enqueue_descriptors(self, queue: Queue, features: Buffer, table: FeatureTable) -> None:
-        self._resizer.enqueue(queue, self.intensity)
-        self._describe(queue, features, table.rows)
-
-    def _describe(self, queue: Queue, features: Buffer, rows: int) -> None:
+    def _blur(self, queue: Queue) -> None:
         if self._settings.blur:
             tiles = tile_count(self._pyramid.planes, _TILE_WIDTH, _TILE_HEIGHT)
             arguments = (self.intensity, self._finder.planes, self._sampled)
             queue.launch(self._program, "blur_levels", tiles, _BLUR_ITEMS, *arguments)
+
+    def _enqueue_points(self, queue: Queue) -> None:
+        """Everything from the corners' keys to the table's points."""
+        program, selector, features, harris = (
+            self._program,
+            self._selector,
+            self.features,
+            self._settings.harris,
+        )
+        levels, kept = (self.intensity, *self._levels), min(self.limit, selector.capacity)
+        if harris:
+            keys = self._shortlist.enqueue(queue, features) if self._shortlist else selector.keys
+            arguments = (*levels, keys, selector.keys, selector.capacity, features)
+            groups = ceil_div(selector.capacity, _HARRIS_ITEMS)
+            queue.launch(program, "rank_by_harris", groups, _HARRIS_ITEMS, *arguments)
+        chosen = (selector.enqueue(queue, features), int(harris), features, self.table.rows)
+        queue.launch(program, "orient", kept, _PATCH_ITEMS, *levels, self._scales, self._disc, *chosen)
+
+    def _describe(self, queue: Queue, features: Buffer, rows: int) -> None:
         levels = (self._sampled, *self._levels, self._scales)
         queue.launch(self._program, "describe", rows, _PATCH_ITEMS, *levels, self._pattern, features, rows)
+
+    def enqueue(self, queue: Queue) -> None:
+        self._resizer.enqueue(queue, self.intensity)
+        self._finder.enqueue(queue, self._shortlist or self._selector, self.features)
+        # Selection is a chain of small launches that leaves the card idle, so blur meanwhile.
+        beside = queue.fork()
+        self._blur(beside)
+        self._enqueue_points(queue)
+        queue.join(beside)
+        self._describe(queue, self.features, self.table.rows)
+
+    def enqueue_descriptors(self, queue: Queue, features: Buffer, table: FeatureTable) -> None:
+        self._resizer.enqueue(queue, self.intensity)
+        self._blur(queue)
+        self._describe(queue, features, table.rows)

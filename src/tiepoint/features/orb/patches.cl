@@ -16,7 +16,7 @@ DEVICE float window_mean(const float sums[WINDOW]) {
 // A work-item puts Harris's response into one key, or 0 where it is negative. Work-groups are small, so
 // that a few thousand keys reach every multiprocessor.
 KERNEL(HARRIS_ITEMS) rank_by_harris(GLOBAL const Pixel *RESTRICT pixels, GLOBAL const Plane *RESTRICT planes,
-                                    int level_count, GLOBAL const u64 *RESTRICT shortlist, GLOBAL u64 *RESTRICT keys,
+                                    int level_count, GLOBAL const u64 *shortlist, GLOBAL u64 *keys,
                                     int capacity, GLOBAL int *features) {
   int index = GROUP(0) * HARRIS_ITEMS + ITEM;
   if (index >= min(*feature_table(features, 0).candidates, capacity)) return;
@@ -88,7 +88,9 @@ DEVICE int winner_of(const float *samples) {
   return winner;
 }
 
-// A work-group describes one feature, and a work-item makes one byte.
+// A work-group describes one feature, and a work-item makes one byte. Each reads other points of the
+// pattern, so it is laid out for whole-warp loads through the read-only cache. Constant memory serves one
+// address at a time and made the kernel seven times slower; a copy in shared memory costs more than it saves.
 KERNEL(PATCH_ITEMS) describe(GLOBAL const Pixel *RESTRICT pixels, GLOBAL const Plane *RESTRICT planes,
                              int level_count, GLOBAL const float *RESTRICT scales,
                              GLOBAL const float *RESTRICT pattern, GLOBAL int *features, int rows) {
