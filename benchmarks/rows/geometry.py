@@ -1,18 +1,23 @@
-"""Homographies: 2,000 matches of which a quarter are right, with a pixel of noise."""
+"""Robust fits. A synthetic set is 2,000 matches of which a quarter are right, with a pixel of noise."""
 
+import time
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 import tiepoint as tp
-from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report
+from benchmarks import fountain
+from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, data_path, median_ms
 from tiepoint.devices.call import to_host
 
 TRUTH = np.array([[0.9, 0.12, 40], [-0.08, 1.05, 25], [6e-5, -4e-5, 1]])
 CORNERS = np.array([[0, 0], [1920, 0], [1920, 1080], [0, 1080]])
 MATCHES, RIGHT, SAMPLES = 2000, 500, 10_000
 ACCURACY_SETS = 200
+FOUNTAIN, GAPS = "sfm/fountain-P11", (1, 2, 3)
+# A batch has each real pair of views this many times, with matches drawn afresh and wrong ones added.
+COPIES, REAL, WRONG = 10, 500, 200
 
 
 def mapped(matrix: Any, xy: Any) -> Any:
@@ -75,6 +80,44 @@ def accuracy(device: str) -> Iterator[str]:
         yield f"noise {noise} px: {ours:.4f} px, USAC_MAGSAC {theirs:.4f} px"
 
 
+def epipolar_accuracy(device: str) -> Iterator[str]:
+    estimators: dict[str, fountain.Estimator] = {
+        "ours": lambda a, b: tp.find_fundamental(a, b, device=device).matrix,
+        "USAC_MAGSAC": fountain.magsac,
+        "PoseLib": fountain.poselib,
+    }
+    for name, estimate in estimators.items():
+        distances = [fountain.mean_distance(data_path(FOUNTAIN), gap, estimate) for gap in GAPS]
+        start = time.perf_counter()
+        fits = [estimate(a, b) for gap in GAPS for a, b, _ in fountain.pairs(data_path(FOUNTAIN), gap)]
+        ms = 1e3 * (time.perf_counter() - start) / len(fits)
+        yield f"{name}: {', '.join(f'{distance:.4f}' for distance in distances)} px; {ms:.2f} ms a pair"
+
+
+def real_batch() -> list[tuple[Any, Any, Any]]:
+    random, batch = np.random.default_rng(0), []
+    for a, b, truth in [pair for gap in GAPS for pair in fountain.pairs(data_path(FOUNTAIN), gap)] * COPIES:
+        real, wrong = random.permutation(len(a))[:REAL], random.integers(len(a), size=(2, WRONG))
+        batch.append((a[np.append(real, wrong[0])], b[np.append(real, wrong[1])], truth))
+    return batch
+
+
+def pairs_a_second(device: str) -> Iterator[str]:
+    batch = real_batch()
+    pairs = [(a, b) for a, b, _ in batch]
+    fits = tp.fit_many(pairs, device=device)
+    assert (
+        np.mean([fountain.distance(fit.matrix, *pair) for fit, pair in zip(fits, batch, strict=True)]) < 0.25
+    )
+    for model, peer in (("fundamental", fountain.magsac), ("homography", magsac)):
+        (ms,) = median_ms(lambda model=model: list(tp.fit_many(pairs, model=model, device=device)))
+        start = time.perf_counter()
+        for pair in pairs:
+            peer(*pair)
+        theirs = len(pairs) / (time.perf_counter() - start)
+        yield f"{model}: {1e3 * len(pairs) / ms:,.0f} pairs a second, a loop over USAC_MAGSAC {theirs:,.0f}"
+
+
 ROWS = [
     GpuRow(
         "G10",
@@ -85,4 +128,6 @@ ROWS = [
     ),
     CpuRow("C7", "homography as G10, early stop allowed", 1.5, "OpenCV USAC_MAGSAC", early_stop),
     Report("homography", f"mean corner error over {ACCURACY_SETS} sets as G10", accuracy),
+    Report("fundamental", "fountain-P11, 1, 2 and 3 views apart: distance from the truth", epipolar_accuracy),
+    Report("fit_many", f"fountain-P11 pairs of {REAL} matches and {WRONG} wrong ones", pairs_a_second),
 ]

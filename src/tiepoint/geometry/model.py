@@ -36,10 +36,6 @@ class Frame:
         """The matrix from the caller's units to normalised ones, up to scale."""
         return np.array([[1, 0, -self.x], [0, 1, -self.y], [0, 0, self.size]])
 
-    def restoring(self) -> Doubles:
-        """The matrix from normalised units to the caller's."""
-        return np.array([[self.size, 0, self.x], [0, self.size, self.y], [0, 0, 1]])
-
 
 @dataclass(frozen=True, eq=False)
 class Model:

@@ -38,8 +38,8 @@ def checked_matches(call: Call, xy_a: Any, xy_b: Any, quality: Any = None) -> Ma
         arrays.append(call.take("quality", quality))
     a, b, *qualities = _downloaded(call, arrays)
     points = np.empty((5, count))
-    points[:2], points[2:4], points[4] = a.T, b.T, 1
-    if not (finite := np.isfinite(points)).all():
+    points[:2], points[2:4], points[4] = a.T, b.T, 1.0
+    if np.count_nonzero(finite := np.isfinite(points)) < finite.size:
         row, coordinate = np.argwhere(~finite.T)[0]
         raise InputError(f"xy_{'aabb'[coordinate]} is not finite in row {row}; leave that match out")
     return Matched(points, _best_first(qualities[0], count) if qualities else None)
@@ -80,7 +80,8 @@ def _best_first(quality: NDArray[Any], count: int) -> NDArray[np.intp]:
 
 def frames_of(points: Doubles) -> tuple[Frame, Frame]:
     """Frames for a and b. They come from quantiles, which a few wild points cannot move."""
-    ranked = np.sort(points[:4, :: ceil_div(points.shape[1], _FRAME_SAMPLE)])
+    ranked = points[:4, :: ceil_div(points.shape[1], _FRAME_SAMPLE)].copy()
+    ranked.sort()
     trimmed = ranked.shape[1] // 8
     low, high = ranked[:, trimmed].tolist(), ranked[:, -1 - trimmed].tolist()
     frames = []
@@ -94,10 +95,11 @@ def frames_of(points: Doubles) -> tuple[Frame, Frame]:
 
 def normalised(points: Doubles, a: Frame, b: Frame) -> Doubles:
     """The points in their frames."""
-    change = np.zeros(25)
-    change[::6] = 1 / a.size, 1 / a.size, 1 / b.size, 1 / b.size, 1
-    change[4:20:5] = -a.x / a.size, -a.y / a.size, -b.x / b.size, -b.y / b.size
-    return change.reshape(5, 5) @ points
+    per_a, per_b = 1 / a.size, 1 / b.size
+    change = np.array((a.x, a.y, b.x, b.y, 0.0, per_a, per_a, per_b, per_b, 1.0)).reshape(2, 5, 1)
+    moved: Doubles = points - change[0]
+    moved *= change[1]
+    return moved
 
 
 def for_kernels(points: NDArray[Any]) -> Floats:

@@ -67,8 +67,8 @@ class Consensus:
         self.inliers = self.errors <= threshold
         rows = self.inliers.nonzero()[0]
         self.support = self._problem.normalised.take(rows, axis=1)
-        errors = self.errors[rows]
-        self.rms = math.sqrt(errors @ errors / max(len(rows), 1))
+        errors = self.errors.take(rows)
+        self.rms = math.sqrt(errors.dot(errors) / max(len(rows), 1))
 
     def count_distinct(self) -> int:
         """How many inliers share no point. `distinct` is a quick lower bound."""

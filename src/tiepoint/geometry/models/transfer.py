@@ -11,21 +11,26 @@ import numpy as np
 
 from tiepoint.geometry.model import Doubles, Frame
 
+# Takes (xa, ya, 1) from a match.
+_PICK_A = np.eye(5)[[0, 1, 4]]
+
 
 def restore(matrix: Doubles, a: Frame, b: Frame) -> Doubles:
     """The matrix in the caller's units, with 1 as its last entry."""
-    restored: Doubles = b.restoring().dot(matrix).dot(a.normalising())
+    top, middle, bottom = [(x, y, w * a.size - x * a.x - y * a.y) for x, y, w in matrix.tolist()]
     # Where a's origin goes exactly to infinity, a rounding error's worth moves it off.
-    restored[2, 2] = corner = restored[2, 2] or a.size * math.ulp(1)
-    restored /= corner
-    return restored
+    corner = bottom[2] or a.size * math.ulp(1)
+    rows = [
+        (b.size * row[i] + centre * bottom[i]) / corner
+        for row, centre in ((top, b.x), (middle, b.y))
+        for i in range(3)
+    ]
+    return np.array((*rows, bottom[0] / corner, bottom[1] / corner, 1.0)).reshape(3, 3)
 
 
 def errors(matrix: Doubles, points: Doubles) -> Doubles:
     """The transfer error of each match."""
-    widened = np.zeros((3, 5))
-    widened[:, :2], widened[:, 4] = matrix[:, :2], matrix[:, 2]
-    mapped = widened @ points
+    mapped = matrix.dot(_PICK_A).dot(points)
     offsets = mapped[:2]
     offsets /= mapped[2]
     offsets -= points[2:4]
