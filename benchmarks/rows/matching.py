@@ -1,53 +1,156 @@
 """Exact search among descriptors."""
 
+import importlib
+import itertools
 import os
-from functools import partial
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy._core._multiarray_umath import __cpu_features__ as CPU
 
 import tiepoint as tp
-from benchmarks.harness import Case, CpuRow, GpuRow, Place
+from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, data_path, median_ms
 from tiepoint.devices.call import to_host
+from tiepoint.devices.registry import choose_device
+
+Maker = Callable[[int, int], Any]
 
 _CHECKED_ROWS = 256
+_IMAGES = 200
+_PAIRS_FROM_HOST = 1990  # a tenth, since slow devices run these too
 
 
-def _descriptors(count: int, seed: int) -> Any:
-    """Bytes spread like SIFT's. The time of an exhaustive search does not depend on them."""
+def _bytes(count: int, seed: int) -> Any:
+    """Bytes spread like SIFT's. The time of an exhaustive search of integers does not depend on them."""
     return np.random.default_rng(seed).exponential(32, (count, 128)).clip(0, 255).astype(np.uint8)
 
 
-def _check(query: Any, train: Any, found: tuple[Any, Any]) -> None:
-    """A sample of the rows against brute force, in float64, which holds these integers exactly."""
+def _bits(count: int, seed: int) -> Any:
+    return np.random.default_rng(seed).integers(0, 256, (count, 32), np.uint8)
+
+
+def _floats(count: int, seed: int) -> Any:
+    """Rows of length 1 without true matches, which leave more neighbours in doubt than real ones do."""
+    rows = np.sqrt(np.random.default_rng(seed).exponential(size=(count, 128)))
+    return np.float32(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+
+def _squares(query: Any, train: Any) -> Any:
+    """Squared distances in float64, which holds those of bytes exactly."""
+    query, train = query.astype(float), train.astype(float)
+    return (query**2).sum(1)[:, None] + (train**2).sum(1) - 2 * query @ train.T
+
+
+def _check(query: Any, train: Any, metric: str, found: tuple[Any, Any]) -> None:
+    """A sample of the rows against brute force."""
     sample = np.linspace(0, len(query) - 1, _CHECKED_ROWS).astype(int)
-    query, train = query[sample].astype(float), train.astype(float)
-    squares = (query**2).sum(1)[:, None] + (train**2).sum(1) - 2 * query @ train.T
+    if metric == "hamming":
+        truth = _squares(np.unpackbits(query[sample], axis=1), np.unpackbits(train, axis=1))
+    else:
+        truth = np.sqrt(_squares(query[sample], train))
     indices, distances = (to_host(array)[sample] for array in found)
     for rank in range(2):
-        nearest = squares.argmin(1)
+        nearest = truth.argmin(1)
         np.testing.assert_array_equal(indices[:, rank], nearest)
-        np.testing.assert_array_equal(distances[:, rank], np.sqrt(squares.min(1).astype(np.float32)))
-        squares[np.arange(len(sample)), nearest] = np.inf
+        np.testing.assert_allclose(distances[:, rank], truth.min(1), rtol=1e-6)
+        truth[np.arange(len(sample)), nearest] = np.inf
 
 
-def _on_gpu(count: int, device: str, place: Place) -> Case:
-    query, train = _descriptors(count, 0), _descriptors(count, 1)
-    run = partial(tp.knn, place(query), place(train), 2, metric="l2", device=device)
-    return Case(run, partial(_check, query, train))
+def _top_two(make: Maker, metric: str, count: int, device: str, place: Place = np.asarray) -> Case:
+    query, train = make(count, 0), make(count, 1)
+    run = partial(tp.knn, place(query), place(train), 2, metric=metric, device=device)
+    return Case(run, partial(_check, query, train, metric))
 
 
-def _against_faiss() -> Case:
+def _against_faiss(make: Maker, metric: str) -> Case:
     # faiss's OpenBLAS falls back to a generic kernel, four times slower, on CPUs newer than itself.
     if CPU.get("AVX2"):
         os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX" if CPU.get("AVX512_SKX") else "Haswell")
     import faiss
 
-    query, train = _descriptors(8192, 0), _descriptors(8192, 1)
-    run = partial(tp.knn, query, train, 2, metric="l2", device="cpu")
-    peer = partial(faiss.knn, query.astype(np.float32), train.astype(np.float32), 2)
-    return Case(run, partial(_check, query, train), peer)
+    search, dtype = (faiss.knn_hamming, np.uint8) if metric == "hamming" else (faiss.knn, np.float32)
+    ours = _top_two(make, metric, 8192, "cpu")
+    return Case(
+        ours.run, ours.check, partial(search, *(make(8192, seed).astype(dtype) for seed in (0, 1)), 2)
+    )
+
+
+@cache
+def _collection(device: str) -> list[tp.Features]:
+    """SIFT of the two frames in turn, shuffled anew for each image, so that every pair has many matches."""
+    sift, random = tp.SIFT(upsample=True), np.random.default_rng(0)
+    frames = [
+        sift.extract(tp.read_image(data_path(f"frames/{name}_1080p.png")), device=device) for name in "ab"
+    ]
+    assert all(len(frame) == 8192 for frame in frames)
+    return [frames[image % 2][random.permutation(8192)] for image in range(_IMAGES)]
+
+
+def _many(device: str, place: Place) -> Case:
+    images = _collection(device)
+    placed = [
+        tp.Features(place(image.xy), descriptors=place(image.descriptors), metric="l2") for image in images
+    ]
+    pairs = list(itertools.combinations(range(_IMAGES), 2))
+    if isinstance(placed[0].xy, np.ndarray):
+        pairs = pairs[:_PAIRS_FROM_HOST]
+
+    def run() -> list[tp.Matches]:
+        return list(itertools.islice(tp.match_many(placed, pairs, device=device), 0, None, len(pairs) - 1))
+
+    def check(first_and_last: list[tp.Matches]) -> None:
+        for (i, j), matches in zip((pairs[0], pairs[-1]), first_and_last, strict=True):
+            rows, partners = to_host(matches.pairs).T
+            squares = _squares(images[i].descriptors, images[j].descriptors)
+            best, second = np.sqrt(np.partition(squares, 1)[:, :2].T.astype(np.float32))
+            nearest = squares.argmin(1)
+            keep = (best / second < 0.8) & (squares.argmin(0)[nearest] == np.arange(len(best)))
+            np.testing.assert_array_equal([rows, partners], [np.flatnonzero(keep), nearest[keep]])
+
+    return Case(run, check, units=len(pairs))
+
+
+def _peak_bytes(device: str, run: Callable[[], Any]) -> int | None:
+    """The memory that a cold call takes on its device. OpenCL has no means to ask."""
+    kind = choose_device(device).kind
+    tp.release_memory()
+    if kind == "cuda":
+        import cupy
+
+        pool = cupy.cuda.MemoryPool()
+        with cupy.cuda.using_allocator(pool.malloc):
+            run()
+        return int(pool.total_bytes())
+    if kind == "cpu":
+        tracemalloc.start()
+        run()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+    return None
+
+
+def _scaling(device: str) -> Iterator[str]:
+    largest = 100_000 if device.startswith("cuda") or os.environ.get("TIEPOINT_TEST_LARGE") else 20_000
+    place = importlib.import_module("cupy" if device.startswith("cuda") else "numpy").asarray
+    for name, make, metric in [
+        ("uint8 l2", _bytes, "l2"),
+        ("hamming", _bits, "hamming"),
+        ("float32 l2", _floats, "l2"),
+    ]:
+        times, parts = [], []
+        for count in (round(largest / 10**0.5), largest):
+            case = _top_two(make, metric, count, device, place)
+            case.check(case.run())
+            times += median_ms(case.run, seconds=0.1)
+            peak = _peak_bytes(device, case.run)
+            parts.append(
+                f"{count:,}² {times[-1]:.2f} ms" + ("" if peak is None else f" in {peak / 1e6:.0f} MB")
+            )
+        yield f"{name}: {', '.join(parts)}: {times[1] / times[0]:.1f} times as long"
 
 
 ROWS = [
@@ -56,10 +159,49 @@ ROWS = [
         "top-2 L2, uint8, 8,192² × 128",
         0.10,
         "torch fp16 matmul + topk 0.70; CudaSift 1.20",
-        partial(_on_gpu, 8192),
+        partial(_top_two, _bytes, "l2", 8192),
     ),
-    GpuRow("G7", "top-2 L2, uint8, 65,536² × 128", 2.0, "torch 39; CudaSift 55", partial(_on_gpu, 65536)),
+    GpuRow(
+        "G7",
+        "top-2 L2, uint8, 65,536² × 128",
+        2.0,
+        "torch 39; CudaSift 55",
+        partial(_top_two, _bytes, "l2", 65536),
+    ),
+    GpuRow(
+        "G8",
+        "top-2 L2, float32, 8,192² × 128",
+        0.40,
+        "torch cdist + topk 2.0; CudaSift 1.20",
+        partial(_top_two, _floats, "l2", 8192),
+    ),
+    GpuRow(
+        "G9",
+        "top-2 Hamming, 8,192² × 256 bits",
+        0.15,
+        "OpenCV OpenCL 67",
+        partial(_top_two, _bits, "hamming", 8192),
+    ),
+    GpuRow(
+        "G15",
+        f"match_many, 8,192 SIFT, each pair of {_IMAGES} images (from NumPy: the first {_PAIRS_FROM_HOST:,})",
+        0.08,
+        "CudaSift 1.20, one direction",
+        _many,
+    ),
     CpuRow(
-        "C5", "top-2 L2, uint8, 8,192² × 128", 4 if CPU.get("AVX512VNNI") else 1.8, "faiss", _against_faiss
+        "C5",
+        "top-2 L2, uint8, 8,192² × 128",
+        4 if CPU.get("AVX512VNNI") else 1.8,
+        "faiss",
+        partial(_against_faiss, _bytes, "l2"),
     ),
+    CpuRow(
+        "C6",
+        "top-2 Hamming, 8,192² × 256 bits",
+        5 if CPU.get("AVX512VPOPCNTDQ") else 1.8,
+        "faiss",
+        partial(_against_faiss, _bits, "hamming"),
+    ),
+    Report("match-scaling", "top-2 at ten times the pairs: time and working memory", _scaling),
 ]

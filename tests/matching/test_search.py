@@ -1,7 +1,6 @@
 """`knn` and `match` against their definitions in NumPy."""
 
 import dataclasses
-import doctest
 import os
 import pickle
 import subprocess
@@ -12,31 +11,12 @@ from functools import partial
 
 import numpy as np
 import pytest
+from brute_force import assert_nearest, assert_same_matches, features, related_sets, rows, true_distances
 from numpy.testing import assert_array_equal
 
 import tiepoint as tp
 from tiepoint.devices.call import to_host
-from tiepoint.matching import gpu, search
-
-
-def rows(count, width=128, seed=0, values=range(256)):
-    return np.random.default_rng([count, width, seed]).choice(np.uint8(values), (count, width))
-
-
-def related_sets(count_a=700, count_b=530):
-    """Noisy copies of the same few rows, some more than once, so that every filter has work."""
-    random, originals = np.random.default_rng(0), rows(400)
-
-    def copies(count):
-        noise = random.normal(size=(count, 128)) * random.choice([0, 5, 20, 80], (count, 1))
-        return np.clip(originals[random.integers(400, size=count)] + noise, 0, 255).astype(np.uint8)
-
-    return copies(count_a), copies(count_b)
-
-
-def features(descriptors, kind="sift", metric="l2"):
-    xy = np.random.default_rng(len(descriptors)).random((len(descriptors), 2))
-    return tp.Features(xy, descriptors=descriptors, kind=kind, metric=metric)
+from tiepoint.matching import gpu_two
 
 
 def true_knn(query, train, k=2):
@@ -52,11 +32,6 @@ def assert_exact(query, train, device, k=2):
     found = tp.knn(query, train, k, metric="l2", device=device)
     for ours, truth in zip(found, true_knn(query, train, k), strict=True):
         assert_array_equal(ours, truth, strict=True)
-
-
-def assert_same_matches(ours, theirs):
-    for name, column in vars(theirs).items():
-        assert_array_equal(to_host(getattr(ours, name)), column, strict=True)
 
 
 @pytest.mark.parametrize("k", [1, 2])
@@ -75,7 +50,7 @@ def test_knn_is_exact_at_any_width(device, width):
 @pytest.mark.parametrize(("width", "trains"), [(128, 17_000), (333, 4500), (4096, 700)])
 def test_one_work_group_can_take_all_train_rows(monkeypatch, gpu_device, width, trains):
     """As it does when there are queries enough to fill the device."""
-    monkeypatch.setattr(gpu, "_span_count", lambda *_: 1)
+    monkeypatch.setattr(gpu_two, "span_count", lambda *_: 1)
     assert_exact(rows(70, width), np.tile(rows(trains // 2, width), (2, 1)), gpu_device)
     assert_exact(rows(70, width), rows(trains, width), gpu_device)
 
@@ -99,22 +74,24 @@ def test_300_000_train_rows(device):
     assert_exact(np.concatenate([rows(5, 16), train[[0, 8191, 8192, 65_536, -1]]]), train, device)
 
 
-def test_100_000_by_100_000_in_linear_memory(device):
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_100_000_by_100_000_in_linear_memory(device, dtype):
     if "cuda" not in device and not os.environ.get("TIEPOINT_TEST_LARGE"):
         pytest.skip("minutes on a small CPU: set TIEPOINT_TEST_LARGE=1")
     a, order = rows(100_000), np.random.default_rng(0).permutation(100_000)
-    matches = tp.match(a[order], a ^ 1, metric="l2", device=device)
+    matches = tp.match(a[order].astype(dtype), (a ^ 1).astype(dtype), metric="l2", device=device)
     assert_array_equal(matches.pairs, np.stack([np.arange(len(a)), order], axis=1))
     distances = true_knn(a[order[::5000]], a ^ 1)[1]
     assert_array_equal(matches.ratio[::5000], distances[:, 0] / distances[:, 1])
 
 
-def test_memory_is_linear_on_the_cpu():
+@pytest.mark.parametrize("metric", ["l2", "hamming", "cosine"])
+def test_memory_is_linear_on_the_cpu(metric):
     a = rows(10_000, 16)
-    tp.match(a[:9], a[:9], metric="l2", device="cpu")
+    tp.match(a[:9], a[:9], metric=metric, device="cpu")
     tp.release_memory()
     tracemalloc.start()
-    tp.match(a, a, metric="l2", device="cpu")
+    tp.match(a, a, metric=metric, device="cpu")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * len(a)
@@ -138,7 +115,8 @@ def test_calls_from_many_threads(device):
 
 
 @pytest.mark.parametrize("target", ["generic", "avx2"])
-def test_lesser_cpus_are_exact(target, tmp_path):
+@pytest.mark.parametrize("metric", ["l2", "hamming"])
+def test_lesser_cpus_are_exact(target, metric, tmp_path):
     from tiepoint.devices.simd import REGISTER_BYTES
 
     if target == "avx2" and REGISTER_BYTES <= 32:
@@ -146,11 +124,13 @@ def test_lesser_cpus_are_exact(target, tmp_path):
     name, abilities = ("haswell", "+sse2,+avx,+avx2") if target == "avx2" else ("generic", "")
     query, train = rows(70, 61), rows(301, 61)
     np.savez(tmp_path / "sets.npz", query=query, train=train)
-    script = "import numpy as n, tiepoint as t; n.savez('out', *t.knn(**n.load('sets.npz'), metric='l2'))"
+    script = (
+        f"import numpy as n, tiepoint as t; n.savez('out', *t.knn(**n.load('sets.npz'), metric={metric!r}))"
+    )
     settings = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": abilities, "TIEPOINT_DEVICE": "cpu"}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | settings, check=True)
     with np.load(tmp_path / "out.npz") as found:
-        assert_array_equal(list(found.values()), true_knn(query, train))
+        assert_nearest(found.values(), true_distances(query, train, metric), query, metric)
 
 
 @pytest.mark.parametrize("ratio", [None, 0.8, 1])
@@ -250,18 +230,20 @@ def test_the_portable_kernel_runs_on_cuda(cupy, monkeypatch):
     assert_exact(rows(257), rows(1031), "cuda")
 
 
-@pytest.mark.parametrize("function", [tp.knn, tp.match])
+@pytest.mark.parametrize("function", [tp.knn, tp.match, partial(tp.radius_search, radius=1)])
 @pytest.mark.parametrize(
     ("a", "b", "metric", "message"),
     [
         (features(rows(3)), features(rows(3, 32), "orb", "hamming"), None, "sift descriptors.*orb"),
         (features(rows(3)), features(rows(3), "rootsift"), None, "sift descriptors.*rootsift"),
-        (features(rows(3)), features(rows(3), metric="l1"), None, "l1 and l2"),
+        (features(rows(3)), features(rows(3), metric="l1"), None, "l2 and l1"),
         (features(rows(3)), tp.Features([[1, 2]]), None, "no descriptors"),
         (rows(3), rows(3), None, "name the metric"),
         (rows(3), rows(3), "euclid", "metric must be"),
         (rows(3), rows(0, 64), "l2", "128 wide.*64"),
-        (rows(3), np.full((3, 128), np.nan), "l2", "must be uint8"),
+        (rows(3), np.zeros((3, 128)), "l2", "are uint8 and those of .* float"),
+        (np.zeros((3, 8)), np.zeros((3, 8)), "hamming", "bits packed in uint8"),
+        ([[1, 2]], [[1, 2]], "l2", "must be uint8 or float"),
         (rows(3)[0], rows(3), "l2", r"\(N, D\)"),
         (rows(3, 0), rows(3, 0), "l2", "1 to 4,096 wide"),
         (rows(3, 4097), rows(3, 4097), "l2", "1 to 4,096 wide"),
@@ -276,7 +258,9 @@ def test_bad_descriptors_are_refused(function, a, b, metric, message):
 @pytest.mark.parametrize(
     ("function", "name", "values"),
     [
-        (tp.knn, "k", [0, 3, 1.0, None]),
+        (tp.knn, "k", [0, 1025, 1.0, None]),
+        (tp.radius_search, "radius", [-1, np.nan, None]),
+        (tp.knn, "allowed", [np.ones(3), np.ones((3, 4)), "all"]),
         (tp.match, "ratio", [0, 1.1, np.nan, "0.8"]),
         (tp.match, "max_distance", [-1, np.nan]),
         (tp.match, "mutual", [None, "yes"]),
@@ -284,9 +268,5 @@ def test_bad_descriptors_are_refused(function, a, b, metric, message):
 )
 def test_bad_options_are_refused(function, name, values):
     for value in values:
-        with pytest.raises(tp.InputError, match=f"{name} must be"):
+        with pytest.raises(tp.InputError, match=f"{name} must"):
             function(rows(3), rows(3), metric="l2", **{name: value})
-
-
-def test_the_examples_run():
-    assert doctest.testmod(search) == (0, 3)

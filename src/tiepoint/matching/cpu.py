@@ -49,20 +49,19 @@ def radius_search(query: Rows, train: Rows, measure: Measure, limit: int, gate: 
     return offsets, *_neighbours(measure, keys.astype(np.int32), (keys >> 32).astype(np.int32))
 
 
-def match(
-    a: Descriptors, b: Descriptors, measure: Measure, filters: Filters, gate: Gate
-) -> list[Rows | None]:
-    """The fields of `Matches`."""
+def match(a: Descriptors, b: Descriptors, measure: Measure, filters: Filters, gate: Gate) -> list[Any]:
+    """The columns of `Matches`."""
     indices, distances = knn(a.rows, b.rows, measure, 2, gate)
     best, second = distances.T
     ratios = np.where(second < np.inf, np.float32(1), np.float32(filters.lone_ratio))
     np.divide(best, second, out=ratios, where=(second > 0) & (second < np.inf))
     rows = np.flatnonzero((indices[:, 0] >= 0) & (ratios < filters.ratio) & (best <= filters.max_distance))
     if filters.mutual and len(rows):
-        wanted, which = slice(None), indices[rows, 0]
+        wanted, which = b.rows, indices[rows, 0]
         if gate.is_open:  # only the rows of b that are still wanted search back
-            wanted, which = np.unique(which, return_inverse=True)  # type: ignore[assignment]
-        rows = rows[knn(b.rows[wanted], a.rows, measure, 1, gate.reversed())[0][which, 0] == rows]
+            targets, which = np.unique(which, return_inverse=True)
+            wanted = b.rows[targets]
+        rows = rows[knn(wanted, a.rows, measure, 1, gate.reversed())[0][which, 0] == rows]
     partners = indices[rows, 0]
     positions = [None if xy is None else xy[at] for xy, at in ((a.xy, rows), (b.xy, partners))]
     return [np.stack([rows, partners], axis=1), best[rows], ratios[rows], *positions]

@@ -57,7 +57,8 @@ def unit_rows(rows: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         rows = rows / np.abs(rows).max(axis=1, keepdims=True)
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=float)).astype(np.float32)
-    return np.divide(rows, lengths[:, None], out=rows)
+    rows /= lengths[:, None]
+    return rows
 
 
 def scanner(query: NDArray[Any], train: NDArray[Any], measure: Measure) -> Callable[[int, int, Lists], None]:

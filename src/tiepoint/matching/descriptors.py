@@ -1,47 +1,128 @@
-"""The two sets of descriptors of a call: taken from Features or arrays, and checked against each other."""
+"""The sets of descriptors of a call: taken from Features or arrays, and checked against each other."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiepoint import checks
 from tiepoint.devices.call import Call, contiguous
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
-from tiepoint.features.record import Features
+from tiepoint.features.record import METRICS, Features
 from tiepoint.matching.measures import Measure, choose_measure
 
-METRICS = ("l2", "hamming", "hamming2")
 MAX_WIDTH = 4096
 MAX_ROWS = 1 << 29  # kernels number the rows of both sets together, in int32
+MAX_VALUE = 1e16  # of a float, so that no sum of squares overflows
 
 
 class Descriptors(NamedTuple):
-    """One set: C-contiguous (N, D) `rows`, and their (N, 2) positions if they came as Features."""
+    """One set: its name in errors, C-contiguous (N, D) `rows`, and (N, 2) positions if it was Features."""
 
+    name: str
     rows: Array
     xy: Array | None
+
+
+class Intake:
+    """Takes in the sets of one call. Those given here choose its device and metric, and all must be alike.
+
+    Attributes:
+        measure: Known, like `width`, once a set has been taken.
+    """
+
+    measure: Measure
+    width: int
+
+    def __init__(self, device: DeviceLike, metric: str | None, sets: dict[str, Features | Array]) -> None:
+        self.call = Call(device, *[_rows(name, given) for name, given in sets.items()])
+        self._first: dict[str, tuple[str, Any]] = {}
+        self._form: object = None  # of the last set, which need not be checked again
+        self._metric_is_named = metric is not None
+        for name, given in sets.items():
+            self._check_labels(name, given)
+        if metric is None and "metric" not in self._first:
+            raise InputError("name the metric, such as metric='l2': these descriptors bring none")
+        self._metric = checks.choice(
+            "metric", self._first["metric"][1] if metric is None else metric, METRICS
+        )
+
+    def take(self, name: str, given: Features | Array) -> Descriptors:
+        """A set as the measure needs it. A GPU checks the values of floats itself, as it packs them."""
+        self._check_labels(name, given)
+        rows = self.call.take(name, _rows(name, given))
+        if (form := (rows.dtype, rows.shape[1:])) != self._form:
+            self._check_form(name, rows)
+            self._form = form
+        if len(rows) > MAX_ROWS:
+            raise InputError(
+                f"{name} has {len(rows):,} descriptors; split it into sets of at most {MAX_ROWS:,}"
+            )
+        rows = contiguous(rows, np.float32 if self.measure.on_floats else np.uint8)
+        if self.call.gpu is None and self.measure.on_floats:
+            refuse_rows(name, ~(np.abs(rows) <= MAX_VALUE).all(axis=1))
+        xy = contiguous(self.call.take("xy", given.xy), np.float32) if isinstance(given, Features) else None
+        return Descriptors(name, rows, xy)
+
+    def _same(self, trait: str, name: str, value: Any, message: str) -> None:
+        first = self._first.setdefault(trait, (name, value))
+        if value != first[1]:
+            raise InputError(message.format(*first, name, value))
+
+    def _check_labels(self, name: str, given: Any) -> None:
+        if isinstance(given, Features):
+            self._same(
+                "kind", name, given.kind, "{} has {} descriptors and {} has {}; extract both in the same way"
+            )
+            if given.metric and not self._metric_is_named:
+                self._same("metric", name, given.metric, "name the metric: {0} and {2} bring {1} and {3}")
+
+    def _check_form(self, name: str, rows: Array) -> None:
+        of_bytes = rows.dtype == np.uint8
+        if rows.ndim != 2:
+            raise InputError(f"{name} must be Features or descriptors of the shape (N, D), not {rows.shape}")
+        if not of_bytes and self._metric.startswith("hamming"):
+            raise InputError(
+                f"for {self._metric}, descriptors of {name} must be bits packed in uint8, not {rows.dtype}; "
+                "numpy.packbits packs them"
+            )
+        if not of_bytes and rows.dtype.kind != "f":
+            raise InputError(f"descriptors of {name} must be uint8 or float, not {rows.dtype}; convert them")
+        self.measure, width = choose_measure(self._metric, of_bytes), rows.shape[1]
+        if not 1 <= width <= MAX_WIDTH:
+            raise InputError(f"descriptors of {name} must be 1 to {MAX_WIDTH:,} wide, not {width:,}")
+        self.width = width
+        self._same(
+            "width",
+            name,
+            width,
+            "descriptors of {} are {} wide and those of {} {}; extract both in the same way",
+        )
+        self._same(
+            "type",
+            name,
+            "uint8" if of_bytes else "float",
+            "descriptors of {} are {} and those of {} {}; bring both to one type and scale",
+        )
 
 
 def take_pair(
     device: DeviceLike, metric: str | None, **sets: Features | Array
 ) -> tuple[Call, Measure, Descriptors, Descriptors]:
-    """The call for two sets, which are given by the names that errors should use, and the sets checked."""
-    (name_a, a), (name_b, b) = sets.items()
-    rows_a, rows_b = _rows(name_a, a), _rows(name_b, b)
-    if isinstance(a, Features) and isinstance(b, Features) and a.kind != b.kind:
+    """The call, the measure and two sets, which are given by the names that errors should use."""
+    intake = Intake(device, metric, sets)
+    a, b = [intake.take(name, given) for name, given in sets.items()]
+    return intake.call, intake.measure, a, b
+
+
+def refuse_rows(name: str, unusable: NDArray[np.bool_]) -> None:
+    """Raise if any row is marked as having a value beyond `MAX_VALUE`."""
+    if unusable.any():
         raise InputError(
-            f"{name_a} has {a.kind} descriptors and {name_b} has {b.kind}; extract both in the same way"
+            f"row {unusable.argmax()} of {name} has a value that is NaN, infinite or beyond ±{MAX_VALUE:g}; "
+            "leave that row out"
         )
-    measure = choose_measure(_check_metric(metric, a, b), True)
-    call = Call(device, rows_a, rows_b)
-    rows_a, rows_b = _take(call, name_a, rows_a), _take(call, name_b, rows_b)
-    if rows_a.shape[1] != rows_b.shape[1]:
-        raise InputError(
-            f"descriptors of {name_a} are {rows_a.shape[1]} wide and those of {name_b} {rows_b.shape[1]}; "
-            "extract both in the same way"
-        )
-    return call, measure, Descriptors(rows_a, _positions(call, a)), Descriptors(rows_b, _positions(call, b))
 
 
 def _rows(name: str, given: Any) -> Any:
@@ -50,33 +131,3 @@ def _rows(name: str, given: Any) -> Any:
     if given.descriptors is None:
         raise InputError(f"{name} has no descriptors; compute them with an extractor's describe")
     return given.descriptors
-
-
-def _positions(call: Call, given: Any) -> Array | None:
-    return contiguous(call.take("xy", given.xy), np.float32) if isinstance(given, Features) else None
-
-
-def _check_metric(metric: str | None, *sets: Any) -> str:
-    if metric is None:
-        brought = sorted({given.metric for given in sets if isinstance(given, Features) and given.metric})
-        if len(brought) != 1:
-            reason = f"the features differ in it ({' and '.join(brought)})" if brought else "these bring none"
-            raise InputError(f"name the metric, such as metric='l2': {reason}")
-        metric = brought[0]
-    return checks.choice("metric", metric, METRICS)
-
-
-def _take(call: Call, name: str, given: Any) -> Array:
-    rows = call.take(name, given)
-    if rows.ndim != 2:
-        raise InputError(f"{name} must be Features or descriptors of the shape (N, D), not {rows.shape}")
-    if rows.dtype != np.uint8:
-        raise InputError(
-            f"descriptors of {name} must be uint8, not {rows.dtype}; scale them to 0..255, round and convert"
-        )
-    count, width = rows.shape
-    if not 1 <= width <= MAX_WIDTH:
-        raise InputError(f"descriptors of {name} must be 1 to {MAX_WIDTH:,} wide, not {width:,}")
-    if count > MAX_ROWS:
-        raise InputError(f"{name} has {count:,} descriptors; split it into sets of at most {MAX_ROWS:,}")
-    return contiguous(rows, np.uint8)

@@ -1,56 +1,55 @@
-// From neighbours to matches, under any metric. `forward` is the search from a to b with k = 2: (rows, 2)
-// indices, then (rows, 2) distances. In both kernels a work-item takes one row of a.
+// From neighbours to matches, under any metric. `forward` is the search from a to b with k = 2, and has
+// `rows` rows for each pair of the batch. In both kernels a work-item takes one row of a.
 
-DEVICE float2 distances_of(GLOBAL const i64 *forward, int rows, int row) {
-  return ((GLOBAL const float2 *)(forward + 2 * rows))[row];
+DEVICE float2 distances_of(GLOBAL const i64 *forward, int rows, int at) {
+  return ((GLOBAL const float2 *)(forward + 2 * PAIRS * rows))[at];
 }
 
-DEVICE float ratio_of(float2 distances) {
-  return distances.y > 0.0f && distances.y < INFINITE ? distances.x / distances.y : 1.0f;
+DEVICE float ratio_of(float2 distances, float lone_ratio) {
+  return distances.y == INFINITE ? lone_ratio : distances.y > 0.0f ? distances.x / distances.y : 1.0f;
 }
 
-// Gives each row that passes its place among those of its work-group, the others -1, and counts them in
-// counts[1 + group]. `backward` has the nearest row of a for each row of b.
-KERNEL(ITEMS) judge(GLOBAL const i64 *forward, int rows, GLOBAL int *places, GLOBAL int *counts,
-                    GLOBAL const i64 *backward, float max_ratio, float max_distance, int mutual) {
+// Gives each row that passes its place among those of its work-group, the others -1, and counts them.
+// For the mutual test, the low halves of `backward` have the nearest row of a for each row of b, with
+// `backward_rows` for each pair; without the test that is 0.
+KERNEL(ITEMS) judge(GLOBAL const Rows *batch, GLOBAL const i64 *forward, int rows, float lone_ratio,
+                    GLOBAL int *places, GLOBAL int *counts, GLOBAL const i64 *backward, int backward_rows,
+                    float max_ratio, float max_distance) {
   SHARED int scratch[ITEMS];
-  int row = GROUP(0) * ITEMS + ITEM, passes = 0, count;
-  if (row < rows) {
-    float2 distances = distances_of(forward, rows, row);
-    passes = ratio_of(distances) < max_ratio && distances.x <= max_distance &&
-             (!mutual || backward[forward[2 * row]] == row);
+  int row = GROUP(0) * ITEMS + ITEM, at = PAIR * rows + row, passes = 0, count;
+  if (row < rows_of(batch, 0).length) {
+    float2 distances = distances_of(forward, rows, at);
+    i64 partner = forward[2 * at];
+    passes = partner >= 0 && ratio_of(distances, lone_ratio) < max_ratio && distances.x <= max_distance &&
+             (!backward_rows || (int)backward[PAIR * backward_rows + partner] == row);
   }
   int place = group_scan(passes, scratch, ITEMS, &count);
-  if (row < rows) places[row] = passes ? place : -1;
-  if (ITEM == 0) counts[1 + GROUP(0)] = count;
+  if (row < rows) places[at] = passes ? place : -1;
+  if (ITEM == 0) counts[PAIR * GROUPS(0) + GROUP(0)] = count;
 }
 
-// Writes the number of matches to counts[0], and their columns end to end, each of that length: pairs,
-// positions in a, positions in b, distances and ratios.
-KERNEL(ITEMS) compact(GLOBAL const i64 *forward, int rows, GLOBAL const int *places, GLOBAL int *counts,
-                      GLOBAL const float2 *xy_a, GLOBAL const float2 *xy_b, int has_xy_a, int has_xy_b,
+// Writes the columns of the batch's `total` matches end to end: pairs, positions in a, positions in b,
+// distances and ratios. `xy_a` starts at the bank's row 0 and `xy_b` at its row `first_xy_b`.
+KERNEL(ITEMS) compact(GLOBAL const Rows *batch, GLOBAL const i64 *forward, int rows, float lone_ratio,
+                      GLOBAL const int *places, GLOBAL const int *counts, GLOBAL const float2 *xy_a,
+                      GLOBAL const float2 *xy_b, int has_xy_a, int has_xy_b, int first_xy_b, int total,
                       GLOBAL i64 *pairs) {
   SHARED int scratch[ITEMS];
-  int before = 0, total = 0;
-  for (int group = ITEM; group < GROUPS(0); group += ITEMS) {
-    total += counts[1 + group];
-    if (group < GROUP(0)) before += counts[1 + group];
-  }
+  int before = 0;
+  for (int group = ITEM; group < PAIR * GROUPS(0) + GROUP(0); group += ITEMS) before += counts[group];
   before = group_sum_int(before, scratch, ITEMS);
-  total = group_sum_int(total, scratch, ITEMS);
 
-  int row = GROUP(0) * ITEMS + ITEM;
-  if (row == 0) counts[0] = total;
-  if (row >= rows || places[row] < 0) return;
-  int at = before + places[row];
-  i64 partner = forward[2 * row];
+  int row = GROUP(0) * ITEMS + ITEM, at = PAIR * rows + row;
+  if (row >= rows || places[at] < 0) return;
+  int match = before + places[at];
+  i64 partner = forward[2 * at];
   GLOBAL float2 *positions = (GLOBAL float2 *)(pairs + 2 * total);
   GLOBAL float *measures = (GLOBAL float *)(positions + 2 * total);
-  float2 distances = distances_of(forward, rows, row);
-  pairs[2 * at] = row;
-  pairs[2 * at + 1] = partner;
-  if (has_xy_a) positions[at] = xy_a[row];
-  if (has_xy_b) positions[total + at] = xy_b[partner];
-  measures[at] = distances.x;
-  measures[total + at] = ratio_of(distances);
+  float2 distances = distances_of(forward, rows, at);
+  pairs[2 * match] = row;
+  pairs[2 * match + 1] = partner;
+  if (has_xy_a) positions[match] = xy_a[rows_of(batch, 0).first + row];
+  if (has_xy_b) positions[total + match] = xy_b[rows_of(batch, 1).first - first_xy_b + partner];
+  measures[match] = distances.x;
+  measures[total + match] = ratio_of(distances, lone_ratio);
 }

@@ -1,161 +1,157 @@
-"""Matching on a GPU.
+"""Matching on a GPU. No set is empty.
 
-1. `pack` puts both sets in one bank of padded rows, with their squared norms.
-2. `shortlist` meets every query with every train row, but keeps only the two best bundles of eight
-   consecutive rows, a bundle being as good as its best row. The two nearest rows must lie in those, and
-   a distance then costs one minimum, where ranking it would cost three.
-3. `rescore` ranks those sixteen rows.
-4. For `match`, `judge` applies the filters and `compact` writes what passed, in order.
+1. `pack` puts the sets in a bank of padded rows.
+2. `gpu_two` searches where it can, and `gpu_lists` everywhere else.
+3. For matches, `judge` applies the filters and `compact` writes what passed, in order.
 """
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu import Buffer, Field, Queue, ceil_div, round_up
+from tiepoint.devices.gpu import Buffer, Field, Queue, ceil_div
 from tiepoint.devices.program import Program
-from tiepoint.matching.descriptors import MAX_WIDTH, Descriptors
+from tiepoint.matching import gpu_lists, gpu_two
+from tiepoint.matching.descriptors import Descriptors
+from tiepoint.matching.gate import Gate
+from tiepoint.matching.gpu_bank import ITEMS, Bank, Batch, layout_for, padded
+from tiepoint.matching.gpu_lists import Results
 from tiepoint.matching.measures import Measure
-from tiepoint.matching.record import Filters
+from tiepoint.matching.record import Filters, list_offsets
 
-SLAB_BYTES = 128  # rows are padded to whole slabs, and multiplied a slab at a time
-BUNDLE = 8
-QUERY_TILE = 256  # the queries of one work-group of `shortlist`; sets are padded to whole tiles
-TRAIN_TILE = 128
-SHORTLIST_ITEMS = 128
-ITEMS = 256  # of the other kernels
-_PACK_ROWS = ITEMS // (SLAB_BYTES // 16)
-_RESCORE_QUERIES = ITEMS // (2 * BUNDLE)
-_MAX_SPANS = 64
+_NEIGHBOUR_BYTES = 12
 _MATCH_BYTES = 40  # a pair, two positions, a distance and a ratio
 
-
-@cache
-def _search_program(measure: Measure, chunks: int, tensor_cores: bool) -> Program:
-    files = ["bank.h", "pack.cl", "shortlist.cu" if tensor_cores else "shortlist.cl", "rescore.cl"]
-    slabs = ceil_div(16 * chunks, SLAB_BYTES)
-    constants = {
-        **{each.name: each for each in Measure},
-        "MEASURE": measure,
-        "USED_CHUNKS": min(chunks, SLAB_BYTES // 16),
-        "SLABS": slabs,
-        "SLAB_CHUNKS": SLAB_BYTES // 16,
-        "SCORE_BITS": ((255**2 if measure is Measure.BYTES else 8) * SLAB_BYTES * slabs).bit_length(),
-        "BUNDLE": BUNDLE,
-        "QUERY_TILE": QUERY_TILE,
-        "TRAIN_TILE": TRAIN_TILE,
-        "SHORTLIST_ITEMS": SHORTLIST_ITEMS,
-        "ITEMS": ITEMS,
-    }
-    return Program([f"matching/{name}" for name in files], constants, tensor_cores)
+_FILTER = Program(["matching/batch.h", "matching/filter.cl"], {"ITEMS": ITEMS})
+PROGRAMS = [_FILTER]
 
 
-FILTER = Program(["matching/filter.cl"], {"ITEMS": ITEMS})
-PROGRAMS = [
-    FILTER,
-    *(
-        _search_program(measure, chunks, tensor)
-        for measure in (Measure.BYTES, Measure.BIT_PAIRS)
-        for chunks in (4, MAX_WIDTH // 16)
-        for tensor in (False, True)
-    ),
-]
+class Positions(NamedTuple):
+    """Each side's float32 (x, y), if it has any: a's from the bank's row 0 on, and b's from `first_b`."""
+
+    a: Buffer | None
+    b: Buffer | None
+    first_b: int
 
 
-class Rows(NamedTuple):
-    """Where a set lies in a bank."""
-
-    first: int
-    length: int
-
-
-class Bank(NamedTuple):
-    """Packed sets on the device, and the program for their width."""
-
-    program: Program
-    rows: Buffer
-    norms: Buffer
+def knn(
+    queue: Queue, query: Descriptors, train: Descriptors, measure: Measure, k: int, gate: Gate
+) -> Sequence[Array]:
+    """(N, k) indices and distances."""
+    bank, batch = _pack(queue, query, train, measure)
+    neighbours, shape = _search(queue, bank, batch, 0, k, gate), (len(query.rows), k)
+    bank.check_values(queue, batch, query, train)
+    return queue.export(neighbours, Field(0, np.int64, shape), Field(8 * shape[0] * k, np.float32, shape))
 
 
-def knn(queue: Queue, query: Array, train: Array, measure: Measure, k: int) -> Sequence[Array]:
-    """(N, k) indices and distances. Neither set is empty."""
-    neighbours = _search(queue, *_pack(queue, query, train, measure), k)
-    shape = len(query), k
-    return queue.export(neighbours, Field(0, np.int64, shape), Field(8 * len(query) * k, np.float32, shape))
+def radius_search(
+    queue: Queue, query: Descriptors, train: Descriptors, measure: Measure, limit: int, gate: Gate
+) -> Sequence[Array]:
+    """Offsets, indices and distances of the pairs whose score is within the limit."""
+    bank, batch = _pack(queue, query, train, measure)
+    bank.check_values(queue, batch, query, train)
+    offsets = list_offsets(gpu_lists.count_within(queue, bank, *batch.pairs[0], gate, limit))
+    total = int(offsets[-1])
+    neighbours = queue.allocate(_NEIGHBOUR_BYTES * total)
+    gpu_lists.search(
+        queue, bank, *batch.pairs[0], gate, Results(neighbours, total, 0, offsets=queue.borrow(offsets))
+    )
+    return [
+        offsets,
+        *queue.export(neighbours, Field(0, np.int64, (total,)), Field(8 * total, np.float32, (total,))),
+    ]
 
 
 def match(
-    queue: Queue, a: Descriptors, b: Descriptors, measure: Measure, filters: Filters
-) -> list[Array | None]:
-    """The fields of `Matches`. Neither set is empty."""
-    bank, rows_a, rows_b = _pack(queue, a.rows, b.rows, measure)
-    forward = _search(queue, bank, rows_a, rows_b, 2)
-    backward = _search(queue, bank, rows_b, rows_a, 1) if filters.mutual else forward
-    return _filter(queue, forward, backward, a, b, filters)
+    queue: Queue, a: Descriptors, b: Descriptors, measure: Measure, filters: Filters, gate: Gate
+) -> Sequence[Array]:
+    """The columns of `Matches`. The positions of a side that has none are not filled in."""
+    bank, batch = _pack(queue, a, b, measure)
+    xy_a, xy_b = (None if xy is None else queue.borrow(xy) for xy in (a.xy, b.xy))
+    [columns] = match_batch(queue, bank, batch, Positions(xy_a, xy_b, padded(len(a.rows))), filters, gate)
+    bank.check_values(queue, batch, a, b)
+    return columns
 
 
-def _pack(queue: Queue, a: Array, b: Array, measure: Measure) -> tuple[Bank, Rows, Rows]:
-    """A bank of two sets, and where each lies in it."""
-    (count_a, width), count_b = a.shape, len(b)
-    packed = 2 * width if measure is Measure.BIT_PAIRS else width
-    slabs, first_b = ceil_div(packed, SLAB_BYTES), round_up(count_a, QUERY_TILE)
-    total = first_b + round_up(count_b, QUERY_TILE)
-    program = _search_program(
-        measure, ceil_div(packed, 16) if packed <= 64 else slabs * 8, queue.gpu.tensor_cores
+def match_batch(
+    queue: Queue, bank: Bank, batch: Batch, positions: Positions, filters: Filters, gate: Gate
+) -> list[Sequence[Array]]:
+    """The same for each pair of a batch."""
+    pairs, (rows, rows_b) = len(batch.pairs), batch.longest
+    if filters.mutual and bank.layout.one_pass and gate.is_open:
+        backward_rows = padded(rows_b)
+        forward = queue.allocate(_NEIGHBOUR_BYTES * pairs * rows * 2)
+        backward = queue.allocate(8 * pairs * backward_rows)
+        queue.zero(backward, 8 * pairs * backward_rows)
+        gpu_two.search_integers(queue, bank, batch, 0, 2, forward, backward)
+    else:
+        backward_rows = rows_b if filters.mutual else 0
+        forward = _search(queue, bank, batch, 0, 2, gate)
+        backward = _search(queue, bank, batch, 1, 1, gate.reversed()) if filters.mutual else forward
+
+    groups = ceil_div(rows, ITEMS)
+    grid, places, counts = (
+        (groups, 1, pairs),
+        queue.allocate(4 * pairs * rows),
+        queue.allocate(4 * pairs * groups),
     )
-    rows, norms = queue.allocate(total * slabs * SLAB_BYTES), queue.allocate(4 * total)
-    sets = queue.borrow(a), queue.borrow(b), count_a, count_b, first_b, width
-    queue.launch(program, "pack", total // _PACK_ROWS, ITEMS, *sets, rows, norms)
-    return Bank(program, rows, norms), Rows(0, count_a), Rows(first_b, count_b)
+    common = batch.table, forward, rows, filters.lone_ratio, places, counts
+    queue.launch(
+        _FILTER, "judge", grid, ITEMS, *common, backward, backward_rows, filters.ratio, filters.max_distance
+    )
+    lengths = queue.read(counts, Field(0, np.int32, (pairs, groups)))[0].sum(axis=1).tolist()
 
-
-def _search(queue: Queue, bank: Bank, queries: Rows, trains: Rows, k: int) -> Buffer:
-    """A buffer of (N, k) int64 indices, then (N, k) float32 distances."""
-    query_tiles, train_tiles = ceil_div(queries.length, QUERY_TILE), ceil_div(trains.length, TRAIN_TILE)
-    spans = _span_count(query_tiles, train_tiles, queue.gpu.compute_units)
-    shortlists = queue.allocate(16 * spans * query_tiles * QUERY_TILE)
-    common = bank.rows, bank.norms, queries.first, trains.first, shortlists
-    queue.launch(bank.program, "shortlist", (query_tiles, spans), SHORTLIST_ITEMS, *common, train_tiles)
-    neighbours, groups = queue.allocate(12 * queries.length * k), ceil_div(queries.length, _RESCORE_QUERIES)
-    queue.launch(bank.program, "rescore", groups, ITEMS, *common, spans, queries.length, k, neighbours)
-    return neighbours
-
-
-@lru_cache(1024)
-def _span_count(query_tiles: int, train_tiles: int, compute_units: int) -> int:
-    """Into how many spans to cut the train rows, so that the work-groups fill the device evenly."""
-
-    def duration(spans: int) -> int:
-        # A unit is kept busy by two groups, and starting one costs about as much as a tile.
-        return ceil_div(query_tiles * spans, 2 * compute_units) * (ceil_div(train_tiles, spans) + 1)
-
-    return min(range(1, min(train_tiles, _MAX_SPANS) + 1), key=duration)
-
-
-def _filter(
-    queue: Queue, forward: Buffer, backward: Buffer, a: Descriptors, b: Descriptors, filters: Filters
-) -> list[Array | None]:
-    """The fields of `Matches`, from the searches in both directions."""
-    rows, groups = len(a.rows), ceil_div(len(a.rows), ITEMS)
-    places, counts = queue.allocate(4 * rows), queue.allocate(4 * (1 + groups))
-    common = forward, rows, places, counts
-    limits = filters.ratio, filters.max_distance, int(filters.mutual)
-    queue.launch(FILTER, "judge", groups, ITEMS, *common, backward, *limits)
-
+    total = sum(lengths)
+    columns, (xy_a, xy_b, first_b) = queue.allocate(_MATCH_BYTES * total), positions
     # A kernel needs some buffer even where it reads none.
-    positions = [places if xy is None else queue.borrow(xy) for xy in (a.xy, b.xy)]
-    has_a, has_b, columns = a.xy is not None, b.xy is not None, queue.allocate(_MATCH_BYTES * rows)
-    queue.launch(FILTER, "compact", groups, ITEMS, *common, *positions, int(has_a), int(has_b), columns)
-    count = int(queue.read(counts, Field(0, np.int32, ()))[0])
-    pairs, xy_a, xy_b, distance, ratio = queue.export(
-        columns,
-        Field(0, np.int64, (count, 2)),
-        Field(16 * count, np.float32, (count, 2)),
-        Field(24 * count, np.float32, (count, 2)),
-        Field(32 * count, np.float32, (count,)),
-        Field(36 * count, np.float32, (count,)),
+    sources = [places if xy is None else xy for xy in (xy_a, xy_b)] + [
+        int(xy is not None) for xy in (xy_a, xy_b)
+    ]
+    queue.launch(_FILTER, "compact", grid, ITEMS, *common, *sources, first_b, total, columns)
+    arrays = queue.export(columns, *_match_fields(lengths))
+    return [arrays[at : at + 5] for at in range(0, len(arrays), 5)]
+
+
+def _match_fields(lengths: list[int]) -> list[Field]:
+    """Each pair's part of the columns that `compact` writes, in the order of `Matches`."""
+    fields, total, first = [], sum(lengths), 0
+    for length in lengths:
+        fields += [
+            Field(16 * first, np.int64, (length, 2)),
+            Field(32 * total + 4 * first, np.float32, (length,)),
+            Field(36 * total + 4 * first, np.float32, (length,)),
+            Field(16 * total + 8 * first, np.float32, (length, 2)),
+            Field(24 * total + 8 * first, np.float32, (length, 2)),
+        ]
+        first += length
+    return fields
+
+
+def _pack(queue: Queue, a: Descriptors, b: Descriptors, measure: Measure) -> tuple[Bank, Batch]:
+    count_a, width = a.rows.shape
+    bank = Bank(
+        queue, layout_for(measure, width, queue.gpu.tensor_cores), padded(count_a) + padded(len(b.rows))
     )
-    return [pairs, distance, ratio, xy_a if has_a else None, xy_b if has_b else None]
+    return bank, bank.add(queue, a, b)
+
+
+def _search(queue: Queue, bank: Bank, batch: Batch, side: int, k: int, gate: Gate) -> Buffer:
+    """The k nearest rows for one side of each pair, as `Results`. Every pair has room for the longest."""
+    each = batch.longest[side] * k
+    total = len(batch.pairs) * each
+    neighbours, finds_two = (
+        queue.allocate(_NEIGHBOUR_BYTES * total),
+        bank.layout.finds_two and k <= 2 and gate.is_open,
+    )
+    if finds_two and not bank.layout.measure.on_floats:
+        gpu_two.search_integers(queue, bank, batch, side, k, neighbours)
+        return neighbours
+    for number, pair in enumerate(batch.pairs):
+        results = Results(neighbours, total, k, number * each)
+        if finds_two:
+            gpu_two.search_floats(queue, bank, pair[side], pair[1 - side], results)
+        else:
+            gpu_lists.search(queue, bank, pair[side], pair[1 - side], gate, results)
+    return neighbours

@@ -7,6 +7,7 @@ cancels. Cosine is half the squared distance between rows of unit length.
 
 from bisect import bisect_right
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class Measure(IntEnum):
     MAGNITUDES = 4
     COSINE = 5
 
-    @property
+    @cached_property
     def on_floats(self) -> bool:
         """Whether it takes float32 rows and not uint8."""
         return self >= Measure.SQUARES
@@ -39,8 +40,11 @@ class Measure(IntEnum):
 
     def limit(self, radius: float) -> int:
         """The greatest score whose distance is within the radius, in float32."""
-        within = bisect_right(range(NO_LIMIT), radius, key=lambda s: self.distances(np.array(s, np.int32)))
-        return within - 1
+
+        def distance(score: int) -> float:
+            return float(self.distances(np.array(score, np.int32)))
+
+        return bisect_right(range(NO_LIMIT), float(np.float32(radius)), key=distance) - 1
 
 
 def choose_measure(metric: str, of_bytes: bool) -> Measure:

@@ -11,18 +11,21 @@ DEVICE u32 packed_word(GLOBAL const u8 *row, int at, int width) {
   return word;
 }
 
-// Copies sets a and b to a bank, b from row `first_b` on, padded with zeros so that the search tests no
-// bounds. A work-item moves one chunk of each slab of a row, so that neighbours touch neighbouring memory.
-KERNEL(ITEMS) pack(GLOBAL const u8 *RESTRICT a, GLOBAL const u8 *RESTRICT b, int count_a, int count_b,
-                   int first_b, int width, GLOBAL uint4 *RESTRICT rows, GLOBAL int *RESTRICT norms) {
-  SHARED u32 squares[ITEMS];
-  int row = GROUP(0) * (ITEMS / SLAB_CHUNKS) + ITEM / SLAB_CHUNKS;
+// Copies sets a and b to a bank, from the rows `first_a` and `first_b` on, padded with zeros so that the
+// search tests no bounds. A work-item moves one chunk of each slab of a row, so that neighbours touch
+// neighbouring memory.
+KERNEL(ITEMS) pack(GLOBAL const u8 *RESTRICT a, GLOBAL const u8 *RESTRICT b, int first_a, int count_a,
+                   int first_b, int count_b, int width, GLOBAL Rows *batch, GLOBAL uint4 *RESTRICT rows,
+                   GLOBAL int *RESTRICT norms) {
+  SHARED int squares[ITEMS];
+  write_pair(batch, first_a, count_a, first_b, count_b);
+  int row = first_a + GROUP(0) * (ITEMS / SLAB_CHUNKS) + ITEM / SLAB_CHUNKS;
   bool in_b = row >= first_b;
-  int source_row = in_b ? row - first_b : row;
+  int source_row = row - (in_b ? first_b : first_a);
   bool real = source_row < (in_b ? count_b : count_a);
   GLOBAL const u8 *source = (in_b ? b : a) + (i64)source_row * width;
 
-  u32 sum = 0;
+  int sum = 0;
   for (int chunk = ITEM % SLAB_CHUNKS; chunk < ROW_CHUNKS; chunk += SLAB_CHUNKS) {
     int at = 16 * chunk;
     uint4 bytes = make_uint4(0, 0, 0, 0);
@@ -34,12 +37,12 @@ KERNEL(ITEMS) pack(GLOBAL const u8 *RESTRICT a, GLOBAL const u8 *RESTRICT b, int
                            packed_word(source, at + 8, width), packed_word(source, at + 12, width));
     }
     rows[(i64)row * ROW_CHUNKS + chunk] = bytes;
-    sum = dot_chunks(bytes, bytes, sum);
+    sum = add_chunk(bytes, bytes, sum);
   }
   squares[ITEM] = sum;
   BARRIER();
   if (ITEM % SLAB_CHUNKS == 0) {
     UNROLL for (int i = 1; i < SLAB_CHUNKS; i++) sum += squares[ITEM + i];
-    norms[row] = real ? (int)sum : NO_SCORE;
+    norms[row] = real ? sum : NO_SCORE;
   }
 }

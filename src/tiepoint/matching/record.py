@@ -1,15 +1,20 @@
-"""`Matches`, and the tests that a match has passed."""
+"""What searches return, and the tests that a match has passed."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint import checks
+from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
 
 MAX_NEIGHBOURS = 100_000_000  # 1.2 GB of results
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,7 +25,7 @@ class Matches:
         pairs: (M, 2) int64 rows of a and of b.
         distance: (M,) float32 distances between the two descriptors.
         ratio: (M,) float32 distances over those to the second nearest row of b: lower is less ambiguous.
-            It is 1 where both are 0, and where there is no second row.
+            It is 1 where both are 0 or b has no second row, and 0 where a guide or a mask leaves none.
         xy_a: (M, 2) float32 positions in a, or None if a was not `Features`.
         xy_b: The same for b.
     """
@@ -38,6 +43,18 @@ class Matches:
         return f"<Matches: {len(self)} pairs>"
 
 
+def no_columns() -> list[Array]:
+    """The columns of no matches."""
+    return [np.empty((0, 2), np.int64), *np.empty((2, 0), np.float32), *np.empty((2, 0, 2), np.float32)]
+
+
+def as_matches(call: Call, columns: Sequence[Array], has_xy_a: bool, has_xy_b: bool) -> Matches:
+    """Five columns as the caller's kind of array, without the positions of a side that has none."""
+    pairs, distance, ratio, xy_a, xy_b = columns
+    positions = call.give(xy_a) if has_xy_a else None, call.give(xy_b) if has_xy_b else None
+    return Matches(call.give(pairs), call.give(distance), call.give(ratio), *positions)
+
+
 class Filters(NamedTuple):
     """What a match must pass. Limits are compared in float32; an infinite one passes everything."""
 
@@ -45,6 +62,20 @@ class Filters(NamedTuple):
     max_distance: float
     mutual: bool
     lone_ratio: float = 1.0  # the ratio of a match that has no second candidate
+
+
+def checked_distance(name: str, value: float) -> float:
+    """A limit on distances, within the range of float32."""
+    return min(checks.number(name, value, 0), _LARGEST_FLOAT32)
+
+
+def checked_filters(ratio: float | None, max_distance: float | None, mutual: bool) -> Filters:
+    """The filters for a caller's options."""
+    return Filters(
+        math.inf if ratio is None else checks.number("ratio", ratio, 0, 1, above=True),
+        math.inf if max_distance is None else checked_distance("max_distance", max_distance),
+        checks.flag("mutual", mutual),
+    )
 
 
 def list_offsets(counts: NDArray[Any]) -> NDArray[np.int64]:

@@ -1,24 +1,32 @@
-"""Exact search among descriptors: `knn` and `match`.
+"""Exact search among descriptors: `knn`, `radius_search` and `match`.
 
-Every query meets every train row, but no matrix of distances is stored: each device keeps the best two
-of a query as it goes. Rows are ranked on the integer ‖q − t‖², then on their index. The distance reported
-is the square root of that integer, taken in float32, so all devices give the same bits.
+Every query meets every train row, but the whole matrix of distances is never stored. Rows are ranked on
+the scores of `measures`, then on their index.
 """
 
-import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from tiepoint import checks
+from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.features.record import Features
 from tiepoint.matching import gpu
-from tiepoint.matching.descriptors import take_pair
-from tiepoint.matching.gate import OPEN
-from tiepoint.matching.record import Filters, Matches
+from tiepoint.matching.descriptors import Descriptors, take_pair
+from tiepoint.matching.gate import Gate, guided, masked
+from tiepoint.matching.measures import Measure
+from tiepoint.matching.record import (
+    Filters,
+    Matches,
+    as_matches,
+    checked_distance,
+    checked_filters,
+    no_columns,
+)
 
-MAX_K = 2
-_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+MAX_K = 1024
 
 
 def knn(
@@ -27,38 +35,89 @@ def knn(
     k: int = 2,
     *,
     metric: str | None = None,
+    allowed: Array | None = None,
     device: DeviceLike = "auto",
 ) -> tuple[Array, Array]:
     """The k nearest train rows of each query row, exactly. Ties go to the lower index.
 
     Args:
-        query: Features, or (N, D) uint8 descriptors with D up to 4,096.
-        train: The same, with any number of rows.
-        k: 1 or 2.
-        metric: "l2", the Euclidean distance (not squared). Features bring theirs; arrays need it named.
+        query: Features, or (N, D) uint8 or float descriptors with D up to 4,096.
+        train: The same, with M rows.
+        k: 1 to 1,024.
+        metric: "l2" (not squared), "l1", "cosine" (1 − cos), or for bits packed in uint8 "hamming" and
+            "hamming2" (pairs of bits that differ). Features bring theirs; arrays need it named.
+        allowed: (N, M) mask: only pairs where it is non-zero are considered.
         device: Where to compute.
 
     Returns:
-        (N, k) int64 indices into `train` and (N, k) float32 distances, nearest first. Where `train` has
-        fewer than k rows, they are padded with -1 and inf.
+        (N, k) int64 indices into `train` and (N, k) float32 distances, nearest first. A query with fewer
+        than k candidates is padded with -1 and inf.
 
     Example:
         >>> knn(np.uint8([[0, 0]]), np.uint8([[6, 8], [3, 4], [9, 9]]), metric="l2")
         (array([[1, 0]]), array([[ 5., 10.]], dtype=float32))
     """
     k = checks.integer("k", k, 1, MAX_K)
-    call, measure, (queries, _), (trains, _) = take_pair(device, metric, query=query, train=train)
-    if not len(queries) or not len(trains):
-        shape = len(queries), k
-        indices, distances = np.full(shape, -1, np.int64), np.full(shape, np.inf, np.float32)
+    call, measure, queries, trains = take_pair(device, metric, query=query, train=train)
+    counts = len(queries.rows), len(trains.rows)
+    gate = masked(call, allowed, counts)
+    if not all(counts):
+        indices, distances = (
+            np.full((counts[0], k), -1, np.int64),
+            np.full((counts[0], k), np.inf, np.float32),
+        )
     elif call.gpu is None:
         from tiepoint.matching import cpu
 
-        indices, distances = cpu.knn(queries, trains, measure, k, OPEN)
+        indices, distances = cpu.knn(queries.rows, trains.rows, measure, k, gate)
     else:
         with call.queue() as queue:
-            indices, distances = gpu.knn(queue, queries, trains, measure, k)
+            indices, distances = gpu.knn(queue, queries, trains, measure, k, gate)
     return call.give(indices), call.give(distances)
+
+
+def radius_search(
+    query: Features | Array,
+    train: Features | Array,
+    radius: float,
+    *,
+    metric: str | None = None,
+    allowed: Array | None = None,
+    device: DeviceLike = "auto",
+) -> tuple[Array, Array, Array]:
+    """Every train row within a distance of each query row, nearest first. Ties go to the lower index.
+
+    Args:
+        query: Features or (N, D) descriptors. This and the other arguments are as for `knn`.
+        radius: The greatest distance, which is included. It is compared in float32.
+
+    Returns:
+        (N + 1,) int64 offsets, then int64 indices into `train` and float32 distances. Query i has those
+        from ``offsets[i]`` up to ``offsets[i + 1]``.
+
+    Raises:
+        InputError: More than 100,000,000 pairs lie within the radius.
+
+    Example:
+        >>> radius_search(np.uint8([[0], [50], [9]]), np.uint8([[4], [2], [9]]), 4, metric="l1")
+        (array([0, 2, 2, 3]), array([1, 0, 2]), array([2., 4., 0.], dtype=float32))
+    """
+    radius = checked_distance("radius", radius)
+    call, measure, queries, trains = take_pair(device, metric, query=query, train=train)
+    counts = len(queries.rows), len(trains.rows)
+    gate, limit = masked(call, allowed, counts), measure.limit(radius)
+    found: Sequence[Array]
+    if not all(counts):
+        found = np.zeros(counts[0] + 1, np.int64), np.empty(0, np.int64), np.empty(0, np.float32)
+    elif call.gpu is None:
+        from tiepoint.matching import cpu
+
+        found = cpu.radius_search(queries.rows, trains.rows, measure, limit, gate)
+    else:
+        with call.queue() as queue:
+            found = gpu.radius_search(queue, queries, trains, measure, limit, gate)
+    offsets, indices, distances = map(call.give, found)
+    return offsets, indices, distances
 
 
 def match(
@@ -69,18 +128,23 @@ def match(
     mutual: bool = True,
     max_distance: float | None = None,
     metric: str | None = None,
+    guide: Any = None,
+    allowed: Array | None = None,
     device: DeviceLike = "auto",
 ) -> Matches:
     """Pair each row of a with its nearest row of b, and keep the pairs that pass every test.
 
     Args:
-        a: Features, or (N, D) uint8 descriptors with D up to 4,096.
-        b: The same, of the same kind and width.
+        a: Features, or (N, D) uint8 or float descriptors with D up to 4,096.
+        b: The same, with M rows of the same kind and width.
         ratio: Keep a pair if its distance is less than this part, in (0, 1], of the distance to the second
             nearest row of b (Lowe, IJCV 2004). None keeps all.
         mutual: Keep a pair only if its row of a is also the nearest to its row of b.
         max_distance: Keep a pair only if its distance is at most this.
-        metric: "l2", the Euclidean distance (not squared). Features bring theirs; arrays need it named.
+        metric: As for `knn`. Features bring theirs; arrays need it named.
+        guide: A `Fit` from a to b: only pairs of Features that would be its inliers are considered. A row's
+            only candidate passes the ratio test, however unlike it is; `max_distance` guards against that.
+        allowed: (N, M) mask: only pairs where it is non-zero are considered, in the same way.
         device: Where to compute.
 
     Example:
@@ -88,25 +152,28 @@ def match(
         >>> match(a, b, metric="l2").pairs.tolist()
         [[0, 1], [2, 0]]
     """
-    filters = _filters(ratio, max_distance, mutual)
+    filters = checked_filters(ratio, max_distance, mutual)
     call, measure, set_a, set_b = take_pair(device, metric, a=a, b=b)
-    if not len(set_a.rows) or not len(set_b.rows):
-        columns: list[Array | None] = [np.empty((0, 2), np.int64), *np.empty((2, 0), np.float32)]
-        columns += [None if xy is None else np.empty((0, 2), np.float32) for _, xy in (set_a, set_b)]
+    gate = masked(call, allowed, (len(set_a.rows), len(set_b.rows)))
+    if guide is not None:
+        gate = guided(gate, guide, set_a.xy, set_b.xy)
+    if not gate.is_open and len(set_b.rows) > 1:
+        filters = filters._replace(lone_ratio=0.0)
+    return match_pair(call, measure, set_a, set_b, filters, gate)
+
+
+def match_pair(
+    call: Call, measure: Measure, a: Descriptors, b: Descriptors, filters: Filters, gate: Gate
+) -> Matches:
+    """`match`, for input that has been checked."""
+    columns: Sequence[Array]
+    if not len(a.rows) or not len(b.rows):
+        columns = no_columns()
     elif call.gpu is None:
         from tiepoint.matching import cpu
 
-        columns = cpu.match(set_a, set_b, measure, filters, OPEN)
+        columns = cpu.match(a, b, measure, filters, gate)
     else:
         with call.queue() as queue:
-            columns = gpu.match(queue, set_a, set_b, measure, filters)
-    return Matches(*[None if column is None else call.give(column) for column in columns])
-
-
-def _filters(ratio: float | None, max_distance: float | None, mutual: bool) -> Filters:
-    ratio = math.inf if ratio is None else checks.number("ratio", ratio, 0, 1, above=True)
-    if max_distance is None:
-        max_distance = math.inf
-    else:
-        max_distance = min(checks.number("max_distance", max_distance, 0), _LARGEST_FLOAT32)
-    return Filters(ratio, max_distance, checks.flag("mutual", mutual))
+            columns = gpu.match(queue, a, b, measure, filters, gate)
+    return as_matches(call, columns, a.xy is not None, b.xy is not None)

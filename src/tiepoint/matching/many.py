@@ -1,0 +1,75 @@
+"""`match_many`: the matches of many pairs among a collection of sets."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from tiepoint import checks
+from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.errors import InputError
+from tiepoint.features.record import Features
+from tiepoint.matching import gpu_many
+from tiepoint.matching.descriptors import Descriptors, Intake
+from tiepoint.matching.gate import OPEN
+from tiepoint.matching.record import Matches, checked_filters
+from tiepoint.matching.search import match_pair
+
+
+def match_many(
+    features: Sequence[Features | Array],
+    pairs: Iterable[Sequence[int]],
+    *,
+    ratio: float | None = 0.8,
+    mutual: bool = True,
+    max_distance: float | None = None,
+    metric: str | None = None,
+    device: DeviceLike = "auto",
+) -> Iterator[Matches]:
+    """``match(features[i], features[j])`` for each (i, j) of `pairs` in turn, in bounded memory.
+
+    On a GPU the sets stay packed on the device, and pairs share launches. A set or a pair is checked when
+    it is first needed, which can be up to 1,024 pairs before its result is due.
+
+    Args:
+        features: Features or (N, D) descriptors, all of one kind. Only ``len`` and ``[number]`` are used, so
+            it may load them on demand. The first decides the kind of array that results are.
+        pairs: Pairs of numbers of sets, from any iterable. If the sets outgrow an eighth of a GPU's
+            memory, list pairs block by block, so that each block of sets is uploaded once.
+        ratio: As for `match`, like the other options.
+
+    Example:
+        >>> sets = [np.uint8([[0], [50]]), np.uint8([[51], [1]]), np.uint8([[49], [200]])]
+        >>> [m.pairs.tolist() for m in match_many(sets, [(0, 1), (1, 2)], metric="l2")]
+        [[[0, 1], [1, 0]], [[0, 0]]]
+    """
+    filters = checked_filters(ratio, max_distance, mutual)
+    if isinstance(features, Features | Mapping) or not all(
+        hasattr(features, m) for m in ("__len__", "__getitem__")
+    ):
+        raise InputError(f"features must be a list of sets of descriptors, not {type(features).__name__}")
+    if not isinstance(pairs, Iterable):
+        raise InputError(f"pairs must be an iterable of (i, j), not {type(pairs).__name__}")
+    numbers = _checked_pairs(pairs, len(features))
+    if not len(features):
+        next(numbers, None)  # refuses any pair
+        return iter(())
+    intake = Intake(device, metric, {"features[0]": features[0]})
+
+    def load(number: int) -> Descriptors:
+        return intake.take(f"features[{number}]", features[number])
+
+    if intake.call.gpu is not None:
+        return gpu_many.match_many(intake, load, len(features), numbers, filters)
+    sets = ((load(i), load(j)) for i, j in numbers)
+    return (match_pair(intake.call, intake.measure, a, b, filters, OPEN) for a, b in sets)
+
+
+def _checked_pairs(pairs: Iterable[Any], count: int) -> Iterator[tuple[int, int]]:
+    for pair in pairs:
+        try:
+            i, j = pair
+            numbers = checks.integer("i", i, 0, count - 1), checks.integer("j", j, 0, count - 1)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"a pair must be two whole numbers below {count:,}, the number of sets, not {pair!r}"
+            ) from None
+        yield numbers
