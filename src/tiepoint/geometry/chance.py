@@ -23,6 +23,7 @@ MAX_CHANCE_MODELS = 0.01
 
 # Points are the same if they share a cell as wide as the threshold, or as this if that is less.
 _WIDEST_CELL = 0.01
+_CELL_NUMBERS = np.kron(np.eye(2), (1, 1 << 26))
 # Support that would pass even if b's points were crowded into this area needs no closer look.
 _TINY_AREA = 0.002
 # Crowding is measured between this many inliers and this many matches, within this many cells.
@@ -33,8 +34,8 @@ _LINE_WIDTH, _LINE_ASPECT = 2.0, 0.05
 
 def _cells(points: Doubles, threshold: float) -> Doubles:
     """(2, N): a number for the cell of each match's point in a, and in b."""
-    cells = np.rint(points[:4] * (1 / min(threshold, _WIDEST_CELL)))
-    return cells[::2] + cells[1::2] * (math.pi * 1e6)
+    cells: Doubles = _CELL_NUMBERS.dot(np.rint(points[:4] * (1 / min(threshold, _WIDEST_CELL))))
+    return cells
 
 
 def distinct(points: Doubles, threshold: float) -> NDArray[np.intp]:
@@ -49,7 +50,8 @@ def count_distinct(points: Doubles, threshold: float) -> int:
     """At most ``len(distinct(points, threshold))``, and much quicker."""
     cells = _cells(points, threshold)
     cells.sort()
-    return int(cells.shape[1] - np.count_nonzero(cells[:, 1:] == cells[:, :-1]))
+    a, b = cells[0], cells[1]
+    return int(len(a) - np.count_nonzero(a[1:] == a[:-1]) - np.count_nonzero(b[1:] == b[:-1]))
 
 
 def require_spread(model: Model, inliers: Doubles, rms: float, threshold: float) -> None:
@@ -67,7 +69,7 @@ def require_spread(model: Model, inliers: Doubles, rms: float, threshold: float)
 
 
 def _is_line(points: Doubles, width: float) -> bool:
-    (xx, xy, x), (_, yy, y), (_, _, count) = np.dot(points, points.T).tolist()
+    (xx, xy, x), (_, yy, y), (_, _, count) = points.dot(points.T).tolist()
     xx, xy, yy = xx - x * x / count, xy - x * y / count, yy - y * y / count
     mean, gap = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
     return bool(mean - gap <= min(count * width**2, _LINE_ASPECT**2 * (mean + gap)))

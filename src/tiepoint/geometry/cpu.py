@@ -21,8 +21,13 @@ def try_rounds(rounds: Sequence[Round]) -> list[Floats]:
     if len(work) == 1:
         work[0].share()
     else:
-        in_parallel(lambda start, stop: [one.do_alone() for one in work[start:stop]], len(work))
+        in_parallel(_do_each, len(work), work)
     return [one.candidates for one in work]
+
+
+def _do_each(start: int, stop: int, work: list["_Work"]) -> None:
+    for one in work[start:stop]:
+        one.do_alone()
 
 
 @cache
@@ -61,7 +66,7 @@ class _Work:
             np.empty((model.solutions, 9), np.float32),  # the sample's matrices
             np.zeros((4, task.points.shape[1] + LANES), np.float32),  # the matches that have weight
             np.empty((model.residuals * columns, LANES), np.float32),  # the rows from ``linearise``
-            np.empty((columns * columns, LANES), np.float32),  # each lane's share of the next
+            np.empty((columns * columns, LANES), np.float32),  # each lane's share of the normal equations
             np.empty(
                 (columns, columns), np.float32
             ),  # the normal equations, the residuals being the last row

@@ -38,6 +38,8 @@ def program(model: Model) -> Program:
 
 def try_rounds(queue: Queue, rounds: Sequence[Round]) -> list[Floats]:
     """The refined candidates of each round."""
+    if len(rounds) == 1:
+        return [_try_alike(queue, rounds[0][0].model, rounds)[0]]
     by_model: dict[Model, list[Round]] = {}
     for one in rounds:
         by_model.setdefault(one[0].model, []).append(one)

@@ -5,16 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.call import Call, contiguous
-from tiepoint.devices.device import Array
-from tiepoint.devices.gpu import Field, ceil_div, round_up
+from tiepoint.devices.call import as_array
+from tiepoint.devices.gpu import ceil_div, round_up
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.geometry.constants import LANES, MAX_MATCHES
 from tiepoint.geometry.model import Doubles, Floats, Frame
 
 # How many points are looked at to choose a frame.
 _FRAME_SAMPLE = 64
-_ALIGNMENT = 16
 
 
 class Matched(NamedTuple):
@@ -24,28 +22,23 @@ class Matched(NamedTuple):
     order: NDArray[np.intp] | None
 
 
-def checked_matches(call: Call, xy_a: Any, xy_b: Any, quality: Any = None) -> Matched:
+def checked_matches(xy_a: Any, xy_b: Any, quality: Any = None) -> Matched:
     """A copy of the caller's matches, or InputError."""
-    arrays = [_checked_xy("xy_a", call.take("xy_a", xy_a)), _checked_xy("xy_b", call.take("xy_b", xy_b))]
-    count, count_b = len(arrays[0]), len(arrays[1])
-    if count != count_b:
-        raise InputError(
-            f"xy_a has {count} points and xy_b has {count_b}; give a row of each for every match"
-        )
+    a, b = _checked_xy("xy_a", xy_a), _checked_xy("xy_b", xy_b)
+    if (count := len(a)) != len(b):
+        raise InputError(f"xy_a has {count} points and xy_b has {len(b)}; give a row of each for every match")
     if count > MAX_MATCHES:
         raise InputError(f"{count:,} matches are too many; give the best {MAX_MATCHES:,} at most")
-    if quality is not None:
-        arrays.append(call.take("quality", quality))
-    a, b, *qualities = _downloaded(call, arrays)
     points = np.empty((5, count))
     points[:2], points[2:4], points[4] = a.T, b.T, 1.0
     if np.count_nonzero(finite := np.isfinite(points)) < finite.size:
         row, coordinate = np.argwhere(~finite.T)[0]
         raise InputError(f"xy_{'aabb'[coordinate]} is not finite in row {row}; leave that match out")
-    return Matched(points, _best_first(qualities[0], count) if qualities else None)
+    return Matched(points, None if quality is None else _best_first(quality, count))
 
 
-def _checked_xy(name: str, xy: Array) -> Array:
+def _checked_xy(name: str, value: Any) -> NDArray[Any]:
+    xy = _on_host(name, value)
     if xy.shape[1:] == (2,):
         return xy
     if xy.shape != (0,) and xy.shape[1:] != (1, 2):  # the last is OpenCV's
@@ -53,24 +46,13 @@ def _checked_xy(name: str, xy: Array) -> Array:
     return xy.reshape(-1, 2)
 
 
-def _downloaded(call: Call, arrays: list[Array]) -> list[NDArray[Any]]:
-    """The arrays on the host. Those on a GPU are first packed there, so that it is waited for once."""
-    if not call.resident:
-        return arrays
-    fields, end = [], 0
-    for array in arrays:
-        fields.append(Field(end, array.dtype, array.shape))
-        end += round_up(array.nbytes, _ALIGNMENT)
-    arrays = [contiguous(array, array.dtype) for array in arrays]
-    with call.queue() as queue:
-        packed = queue.allocate(end)
-        for array, field in zip(arrays, fields, strict=True):
-            queue.write(packed, array, field.offset)
-        return queue.read(packed, *fields)
+def _on_host(name: str, value: Any) -> NDArray[Any]:
+    array = as_array(name, value)
+    return array if isinstance(array, np.ndarray) else array.get()
 
 
-def _best_first(quality: NDArray[Any], count: int) -> NDArray[np.intp]:
-    values = quality.astype(np.float64)
+def _best_first(quality: Any, count: int) -> NDArray[np.intp]:
+    values = _on_host("quality", quality).astype(np.float64)
     if values.shape != (count,):
         raise InputError(f"quality must have a number for each of the {count} matches, not {values.shape}")
     if np.isnan(values).any():
