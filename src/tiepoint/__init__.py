@@ -1,5 +1,11 @@
 """Fast features, exact matching and robust geometry, with the same answer on CPU, CUDA and OpenCL."""
 
+from tiepoint.correlation.normxcorr import normxcorr
+from tiepoint.correlation.record import Status, Tracks
+from tiepoint.correlation.series import track_series
+from tiepoint.correlation.strain import Strain, strain
+from tiepoint.correlation.subsets import grid
+from tiepoint.correlation.tracking import track
 from tiepoint.devices.device import Device
 from tiepoint.devices.plans import release_memory
 from tiepoint.devices.registry import available_devices
@@ -14,9 +20,12 @@ from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.many import fit_many
 from tiepoint.images.read import read_image
 from tiepoint.images.warp import warp
+from tiepoint.matching.many import match_many
 from tiepoint.matching.record import Matches
-from tiepoint.matching.search import knn, match
+from tiepoint.matching.search import knn, match, radius_search
 from tiepoint.pipelines.registration import Registration, register
+from tiepoint.poses.index import PoseIndex
+from tiepoint.poses.trajectory import Trajectory, read_poses
 
 __version__ = "0.1.0"
 
@@ -32,18 +41,31 @@ __all__ = [
     "InputError",
     "Matches",
     "NoFitError",
+    "PoseIndex",
     "Registration",
+    "Status",
+    "Strain",
     "TiepointError",
+    "Tracks",
+    "Trajectory",
     "available_devices",
     "find_affine",
     "find_fundamental",
     "find_homography",
     "find_similarity",
     "fit_many",
+    "grid",
     "knn",
     "match",
+    "match_many",
+    "normxcorr",
+    "radius_search",
     "read_image",
+    "read_poses",
     "register",
     "release_memory",
+    "strain",
+    "track",
+    "track_series",
     "warp",
 ]

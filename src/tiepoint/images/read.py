@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -65,22 +65,55 @@ def read_image(path: FilePath, *, upright: bool = True) -> NDArray[Any]:
         >>> read_image(get_sample_data("grace_hopper.jpg", asfileobj=False)).shape
         (600, 512)
     """
-    from PIL import UnidentifiedImageError
-
     upright = checks.flag("upright", upright)
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be the name of an image file, not {type(path).__name__}")
+    with _blamed_on(path), Path(path).open("rb") as file, _open(file) as image:
+        return _decode(image, upright)
+
+
+def count_pages(path: FilePath) -> int:
+    """How many images a TIFF holds, up to and including the first that is damaged. Other files hold one."""
+    pages = 1
     try:
         with Path(path).open("rb") as file, _open(file) as image:
-            return _decode(image, upright)
+            while image.format == "TIFF" and image.tag_v2.next:
+                pages += 1
+                image.seek(pages - 1)
+    except Exception:  # reading that page will say why
+        pass
+    return pages
+
+
+def read_pages(path: FilePath, count: int) -> Iterator[NDArray[Any]]:
+    """The first `count` images of a TIFF, one at a time, each as `read_image` gives the first."""
+    with ExitStack() as stack:
+        with _blamed_on(path):
+            image = stack.enter_context(_open(stack.enter_context(Path(path).open("rb"))))
+        size = image.size
+        for page in range(count):
+            with _blamed_on(f"{path}, page {page + 1}"):
+                image.seek(page)
+                if image.size != size:
+                    raise ValueError("its size is not that of the first page")
+                grey = _decode(image, upright=True)
+            yield grey
+
+
+@contextmanager
+def _blamed_on(name: FilePath) -> Iterator[None]:
+    from PIL import UnidentifiedImageError
+
+    try:
+        yield
     except UnidentifiedImageError as error:
         raise InputError(
-            f"cannot read {path}: it is damaged, or not an image of a kind that tiepoint reads "
+            f"cannot read {name}: it is damaged, or not an image of a kind that tiepoint reads "
             f"({', '.join(FORMATS)})"
         ) from error
     except Exception as error:  # a decoder that meets a damaged file may raise anything
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise InputError(f"cannot read {path}: {reason}") from error
+        raise InputError(f"cannot read {name}: {reason}") from error
 
 
 def read_exif(path: FilePath) -> dict[int, Any]:

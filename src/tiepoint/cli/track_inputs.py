@@ -1,0 +1,96 @@
+"""What ``tiepoint track`` reads: the frames, and the points to follow."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.correlation.subsets import grid
+from tiepoint.errors import InputError
+from tiepoint.images.folders import image_files
+from tiepoint.images.read import count_pages, read_image, read_pages
+from tiepoint.tables import read_table
+
+Region = tuple[int, int, int, int]
+
+# "x", "x_px", "x (pixels)", "pos_x" and so on; but not "x_mm".
+_COORDINATE = r"([a-z]+[ _.-])?{}0?([ _]*[(\[]?(px|pixels?)[)\]]?)?"
+
+
+class Series:
+    """The reference and then the frames, each a file or a page of one."""
+
+    def __init__(self, reference: Path, frames: list[Path]) -> None:
+        first, later = image_files([reference]), image_files(frames)
+        # A pattern such as *.tif often takes in the reference too.
+        taken = {path.resolve() for path in first}
+        self.files = first + ([path for path in later if path.resolve() not in taken] or later)
+        self._pages = [count_pages(path) for path in self.files]
+        self.names = [
+            f"{path.name}, page {page + 1}" if pages > 1 else path.name
+            for path, pages in zip(self.files, self._pages, strict=True)
+            for page in range(pages)
+        ]
+        if len(self.names) < 2:
+            raise InputError(f"{reference} is only one image; name the frames after it")
+
+    def __iter__(self) -> Iterator[Path | NDArray[Any]]:
+        """Files, which `track_series` reads side by side, and pages, decoded one ahead."""
+        with ThreadPoolExecutor(1) as reader:
+            for path, count in zip(self.files, self._pages, strict=True):
+                if count == 1:
+                    yield path
+                    continue
+                pages = read_pages(path, count)
+                coming = reader.submit(next, pages, None)
+                while (page := coming.result()) is not None:
+                    coming = reader.submit(next, pages, None)
+                    yield page
+
+
+def read_mask(path: Path, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """The brighter pixels of an image, so that soft edges and JPEG's noise do not count as specimen."""
+    image = read_image(path)
+    if image.shape != shape:
+        sizes = [f"{width} × {height}" for height, width in (image.shape, shape)]
+        raise InputError(f"the mask {path} has {sizes[0]} pixels, and must have the reference's {sizes[1]}")
+    return np.asarray(image > image.max() / 2)
+
+
+def grid_points(
+    shape: tuple[int, ...], step: int, subset: int, mask: NDArray[np.bool_] | None, region: Region | None
+) -> NDArray[np.float64]:
+    """A grid whose subsets lie inside the mask and the rectangle."""
+    left, top, width, height = region or (0, 0, shape[1], shape[0])
+    if min(left, top, width - 1, height - 1) < 0 or left + width > shape[1] or top + height > shape[0]:
+        raise InputError(
+            f"--region is X Y WIDTH HEIGHT, and must lie inside the {shape[1]} × {shape[0]} image"
+        )
+    inside = None if mask is None else mask[top : top + height, left : left + width]
+    points = grid((height, width), step, subset, inside) + np.array([left, top])
+    if not len(points):
+        raise InputError(f"no subset of {subset} pixels fits in the image, region and mask; lower --subset")
+    return points
+
+
+def read_points(path: Path) -> NDArray[np.float64]:
+    """The columns named x and y of a table, or its only two."""
+    table = read_table(path)
+    if not table.rows:
+        raise InputError(f"{path} has no points; give a row with x and y for each")
+    named = [
+        [at for at, name in enumerate(table.header or ()) if re.fullmatch(_COORDINATE.format(axis), name)]
+        for axis in "xy"
+    ]
+    if [len(columns) for columns in named] == [1, 1]:
+        return table.numbers([named[0][0], named[1][0]])
+    # Other names, such as "row" and "col" or "x_mm", say that the columns may be something else.
+    if table.header is None and len(table.rows[0]) == 2:
+        return table.numbers([0, 1])
+    raise InputError(
+        f"cannot tell which columns of {path} are the pixels' x and y; name them x and y in a header"
+    )

@@ -1,0 +1,132 @@
+"""The files that ``tiepoint track`` writes."""
+
+import json
+import re
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.cli.options import make_folder
+from tiepoint.correlation.record import Status, Tracks
+from tiepoint.correlation.strain import Strain
+from tiepoint.errors import InputError
+from tiepoint.files import written_atomically
+
+FORMAT, VERSION = "tiepoint.tracks", 1
+ARCHIVE, HISTORY = "tracks.npz", "mean_strain.png"
+
+_OWN_FILES = re.compile(r"tracks\.npz|mean_strain\.png|frame_\d{4,}(\.csv|_displacement\.png|_strain\.png)")
+_COMPONENTS = ("exx", "eyy", "exy")
+_STATUS_NAMES = np.array([str(status) for status in Status], object)
+
+
+class Results:
+    """A folder that gets a table for each frame at once, and the archive and pictures at the end.
+
+    Until then the archive's arrays grow in temporary files, so that memory does not.
+    """
+
+    def __init__(
+        self, folder: Path, reference: NDArray[Any], settings: dict[str, Any], stack: ExitStack
+    ) -> None:
+        self.names: list[str] = []
+        self._folder, self._reference, self._settings, self._stack = folder, reference, settings, stack
+        self._scale, self._unit = (settings["scale"], "mm") if settings["scale"] else (1.0, "px")
+        self._spools: dict[str, IO[bytes]] = {}
+        self._row_starts: list[str] = []
+        self._means = [[0.0] * len(_COMPONENTS)]
+
+    def add(self, name: str, tracks: Tracks, strain: Strain) -> None:
+        """Record the next frame."""
+        self._write_table(self._folder / f"frame_{len(self.names) + 1:04}.csv", tracks, strain)
+        self._tracks, self._strain = tracks, strain
+        for key, array in self._arrays().items():
+            if key not in self._spools:
+                self._spools[key] = self._stack.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+            self._spools[key].write(array.tobytes())
+        known = np.isfinite(strain.exx)
+        self._means.append(
+            [vars(strain)[key][known].mean() if known.any() else np.nan for key in _COMPONENTS]
+        )
+        self.names.append(name)
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        arrays = {key: array for key, array in vars(self._tracks).items() if key != "xy"}
+        return arrays | {key: array.astype(np.float32) for key, array in vars(self._strain).items()}
+
+    def _write_table(self, path: Path, tracks: Tracks, strain: Strain) -> None:
+        lengths = (f"{name}_{self._unit}" for name in "xyuv")
+        header = ",".join(["point", *lengths, *vars(strain), "score", "status"])
+        self._row_starts = self._row_starts or [
+            f"{row},{x:.10g},{y:.10g}," for row, (x, y) in enumerate((tracks.xy * self._scale).tolist())
+        ]
+        columns = [
+            self._row_starts,
+            *(tracks.displacement.T * self._scale),
+            *vars(strain).values(),
+            tracks.score,
+        ]
+        cells = np.array([*columns, _STATUS_NAMES[tracks.status]], object).T.ravel()
+        # One format for the whole table takes half the time of one for each row.
+        rows = ("%s" + "%.7g," * 2 + "%.5g," * 6 + "%s\n") * len(tracks) % tuple(cells.tolist())
+        with written_atomically(path) as file:
+            file.write(f"{header}\n{rows.replace('nan', '')}".encode())
+
+    def save_maps(self) -> None:
+        """Draw the last frame."""
+        from tiepoint.plot.maps import save_maps
+
+        stem, title = f"frame_{len(self.names):04}", f"frame {len(self.names)}: {self.names[-1]}"
+        u, v = self._tracks.displacement.T * self._scale
+        motion = {f"u, to the right ({self._unit})": u, f"v, downwards ({self._unit})": v}
+        strains = {self._strain_label(key): 100 * vars(self._strain)[key] for key in _COMPONENTS}
+        for kind, fields in (("displacement", motion), ("strain", strains)):
+            save_maps(self._folder / f"{stem}_{kind}.png", self._reference, self._tracks.xy, fields, title)
+
+    def save_history(self) -> None:
+        """Plot the mean strain against frame."""
+        from tiepoint.plot.maps import save_history
+
+        curves = dict(zip(_COMPONENTS, 100 * np.array(self._means).T, strict=True))
+        save_history(self._folder / HISTORY, curves, self._strain_label("mean of all points"))
+
+    def _strain_label(self, what: str) -> str:
+        return f"{what}, {self._settings['measure'].capitalize()} strain (%)"
+
+    def save_archive(self) -> None:
+        """Write every frame so far as one ``.npz``."""
+        whole = {"xy": self._tracks.xy, "frames": self.names, "scale": self._settings["scale"] or np.nan}
+        whole |= {"settings": json.dumps(self._settings), "version": VERSION, "format": FORMAT}
+        with written_atomically(self._folder / ARCHIVE) as file, zipfile.ZipFile(file, "w") as archive:
+            for key, last in self._arrays().items():
+                header = np.lib.format.header_data_from_array_1_0(last[None])
+                header["shape"], spool = (len(self.names), *last.shape), self._spools[key]
+                # An interrupt may have left part of one more frame.
+                spool.truncate(len(self.names) * last.nbytes)
+                spool.seek(0)
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array_header_1_0(member, header)
+                    shutil.copyfileobj(spool, member)
+            for key, value in whole.items():
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    np.save(member, value)
+
+
+def earlier_results(folder: Path, inputs: Iterable[Path]) -> list[Path]:
+    """Make the folder, and list what an earlier run left in it, which must not mix with this run's files."""
+    make_folder(folder)
+    found, sources = (
+        [path for path in folder.iterdir() if _OWN_FILES.fullmatch(path.name)],
+        set(map(Path.resolve, inputs)),
+    )
+    for path in found:
+        if path.is_dir() or path.resolve() in sources:
+            raise InputError(f"the results would replace {path}; give another folder with -o")
+    return found

@@ -1,0 +1,1 @@
+"""The interfaces of other tools, for code that was written against them."""

@@ -1,0 +1,19 @@
+"""Digital image correlation: where the patch around each point went, and the strain that follows.
+
+A point's *subset* is the square of reference pixels around the whole pixel nearest to it. Its *warp* is the
+displacement of the pixel at (x, y) from that centre, as a polynomial: the warps of N subsets are a float32
+array (terms, 2, N) of the coefficients of 1, x, y and, for a quadratic, x², xy, y², each for u and v.
+
+The devices do three things, and `solver` strings them together:
+
+- **Planes.** An image becomes float32 with a mirrored margin, its lone spikes replaced. One separable filter
+  then gives the cubic B-spline coefficients of its Gaussian blur.
+- **Search.** The deformed image is resampled through the warp, and the subset is correlated with that at
+  every whole offset. The result is the best offset and the nine scores around it.
+- **Refinement.** Inverse-compositional Gauss-Newton on the zero-mean normalised sum of squared differences
+  (Baker and Matthews, "Lucas-Kanade 20 years on", 2004). The subset's *basis* is the images 1, then fx·m
+  and fy·m for each monomial m, then the subset f itself. With the Cholesky factor L of their Gram matrix,
+  which depends on the reference alone, y = L⁻¹·(basis · g) for the warped samples g holds all that a step
+  needs: y[0] carries the mean of g, the last row of L times y is its covariance with f, and the rows between
+  solve the normal equations.
+"""

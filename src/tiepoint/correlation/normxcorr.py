@@ -1,0 +1,138 @@
+"""`normxcorr`: one template against every window of an image.
+
+For a template t and a window w of n pixels the score is Σ(t − t̄)·w / √(Σ(t − t̄)² · (Σw² − (Σw)²/n)).
+Where the device has an array library, the window's sums are differences of running sums in float64, and the
+numerator is direct or by FFT (Lewis, "Fast normalized cross-correlation", 1995). Elsewhere, and for small
+templates on any GPU, a kernel takes all three sums directly.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tiepoint import checks
+from tiepoint.correlation.picture import level_and_scale, take_grey
+from tiepoint.devices.arrays import array_library
+from tiepoint.devices.call import Call, array_module, contiguous, to_host
+from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.devices.gpu import Field, ceil_div
+from tiepoint.devices.program import Program
+from tiepoint.errors import InputError
+
+_MODES = ("valid", "same", "full")
+# The multiplications for each pixel of the image that cost as much as the FFTs do.
+_CPU_BREAK_EVEN, _GPU_BREAK_EVEN = 12, 1000
+# A variance below this share of the running sum that it came from is float64 rounding.
+_FLAT = 1e-14
+_TILE_WIDTH, _TILE_HEIGHT = 32, 8
+_PROGRAM = Program(["correlation/normxcorr.cl"], {"TILE_WIDTH": _TILE_WIDTH, "TILE_HEIGHT": _TILE_HEIGHT})
+PROGRAMS = [_PROGRAM]
+
+
+def normxcorr(template: Array, image: Array, mode: str = "valid", *, device: DeviceLike = "auto") -> Array:
+    """The zero-mean normalised cross-correlation of a template with an image, at every whole offset.
+
+    Args:
+        template: (h, w) or (h, w, 3|4), of any real dtype, finite, and no larger than the image.
+        image: (H, W) or (H, W, 3|4). Beyond its border it counts as 0.
+        mode: "valid" gives (H − h + 1, W − w + 1) scores, indexed by the template's first pixel. "same"
+            gives (H, W), indexed by its pixel (h // 2, w // 2). "full" gives (H + h − 1, W + w − 1), indexed
+            by its last pixel.
+        device: Where to compute.
+
+    Returns:
+        float32 scores in -1..1. They are 0 where the template or the window is flat, and NaN where the
+        window has a pixel that is not finite.
+
+    Example:
+        >>> image = np.random.default_rng(0).random((40, 60))
+        >>> np.argwhere(normxcorr(image[12:20, 30:45], image) > 0.99)
+        array([[12, 30]])
+    """
+    checks.choice("mode", mode, _MODES)
+    call = Call(device, template, image)
+    pattern, pixels = to_host(take_grey(call, "template", template)), take_grey(call, "image", image)
+    if np.greater(pattern.shape, pixels.shape).any():
+        raise InputError(f"the template {pattern.shape} is larger than the image {pixels.shape}; swap them?")
+    if not np.isfinite(pattern).all():
+        y, x = np.argwhere(~np.isfinite(pattern))[0]
+        raise InputError(f"the template's pixel at x={x}, y={y} is NaN or infinite; replace it")
+    borders = [
+        {"valid": (0, 0), "same": (side // 2, (side - 1) // 2), "full": (side - 1, side - 1)}[mode]
+        for side in pattern.shape
+    ]
+    padded = np.add(pixels.shape, np.sum(borders, 1))
+    cost = pattern.size * np.prod((padded - pattern.shape + 1) / padded)
+    with array_library(call.device) as library:
+        if library and (call.gpu is None or cost > _GPU_BREAK_EVEN):
+            xp, fft = library
+            centred = _centred(xp.asarray(pixels), borders)
+            scores = _by_library(xp.asarray(_unit(pattern)), centred, fft if cost > _CPU_BREAK_EVEN else None)
+            return call.give(scores if call.resident else to_host(scores))
+        return call.give(_by_kernel(call, _unit(pattern), _centred(pixels, borders)))
+
+
+def _unit(template: Array) -> Array:
+    """The template with a mean of 0 and a norm of 1, or all 0 if it is flat."""
+    centred = template.astype(np.float64) - float(template[0, 0])
+    if not centred.any():
+        return centred
+    centred /= np.abs(centred).max()
+    centred -= centred.mean()
+    return centred / np.sqrt((centred * centred).sum())
+
+
+def _centred(image: Array, borders: list[tuple[int, int]]) -> Array:
+    """The padded image in float64, about a typical value, so that an offset costs its sums no precision."""
+    xp = array_module(image)
+    level, scale = level_and_scale(image[xp.isfinite(image)])
+    return (xp.pad(image.astype(np.float64), borders) - level) / scale
+
+
+def _by_library(template: Array, image: Array, fft: Any) -> Array:
+    xp = array_module(image)
+    missing = ~xp.isfinite(image)
+    image[missing] = 0
+    sums, _ = _window_sums(image, template.shape)
+    squares, magnitude = _window_sums(image * image, template.shape)
+    variance = squares - sums * sums / template.size
+    variance[variance <= _FLAT * magnitude] = np.inf
+    if fft is None:
+        windows = np.lib.stride_tricks.sliding_window_view(image, template.shape)
+        products = np.einsum("yxij,ij->yx", windows, template)
+    else:
+        # The product wraps round only outside the offsets that are kept.
+        shape = [_fast_length(side) for side in image.shape]
+        products = fft.irfft2(fft.rfft2(image, shape) * fft.rfft2(template, shape).conj(), shape)
+    scores = (products[: len(sums), : sums.shape[1]] / xp.sqrt(variance)).clip(-1, 1).astype(np.float32)
+    if missing.any():
+        scores[_window_sums(missing, template.shape)[0] > 0] = np.nan
+    return scores
+
+
+def _window_sums(values: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
+    """The sum in each window, and the size of the running sums, to which its rounding is proportional."""
+    down = values.cumsum(0)
+    bands = down[shape[0] - 1 :].copy()
+    bands[1:] -= down[: -shape[0]]
+    across = bands.cumsum(1)
+    sums = across[:, shape[1] - 1 :].copy()
+    sums[:, 1:] -= across[:, : -shape[1]]
+    return sums, across[:, -1:] + down[shape[0] - 1 :].max(1, keepdims=True) * shape[1]
+
+
+def _fast_length(least: int) -> int:
+    """The shortest length from `least` up that is a power of two times a small factor."""
+    return min(odd << (ceil_div(least, odd) - 1).bit_length() for odd in (1, 3, 5, 9, 15, 25, 27, 45, 75))
+
+
+def _by_kernel(call: Call, template: Array, image: Array) -> Array:
+    height, width = (int(side) for side in np.subtract(image.shape, template.shape) + 1)
+    result = Field(0, np.float32, (height, width))
+    tiles = ceil_div(height, _TILE_HEIGHT) * ceil_div(width, _TILE_WIDTH)
+    pattern, pixels = contiguous(template, np.float32), contiguous(image, np.float32)
+    with call.queue() as queue:
+        scores = queue.allocate(result.end)
+        arguments = (queue.borrow(pattern), *template.shape, queue.borrow(pixels), scores, height, width)
+        queue.launch(_PROGRAM, "correlate_windows", tiles, _TILE_WIDTH * _TILE_HEIGHT, *arguments)
+        return queue.export(scores, result)[0]

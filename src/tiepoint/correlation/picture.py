@@ -1,0 +1,86 @@
+"""An image as correlation takes it: grey, finite, and of a size of number that float32 can square."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.devices.call import Call, array_module, as_array, contiguous, to_host
+from tiepoint.devices.device import Array
+from tiepoint.errors import InputError
+from tiepoint.images.frame import MAX_PIXELS
+from tiepoint.images.intensity import BLUE, GREEN, RED
+
+Flags = NDArray[np.bool_]
+
+_SAMPLES = 1 << 12
+_LARGEST = 1e7
+
+
+class Picture(NamedTuple):
+    """What `take_picture` makes.
+
+    Attributes:
+        pixels: (H, W) C-contiguous uint8, uint16 or float32, on the host or on the call's device.
+        missing: (H, W) on the host: the pixels that were not finite. None if there are none.
+    """
+
+    pixels: Array
+    missing: Flags | None
+
+
+def take_grey(call: Call, name: str, image: Any) -> Array:
+    """A caller's image as (H, W), of any real dtype."""
+    pixels = call.take(name, image)
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
+        raise InputError(f"{name} must be (H, W) or (H, W, 3|4), and not empty; its shape is {pixels.shape}")
+    if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
+        raise InputError(f"{name} has over {MAX_PIXELS:,} pixels; crop or shrink it")
+    if pixels.shape[2:] in ((), (1,)):
+        return pixels.reshape(pixels.shape[:2])
+    with np.errstate(invalid="ignore"):
+        return sum(pixels[..., at] * (weight / 65536) for at, weight in enumerate((RED, GREEN, BLUE)))
+
+
+def take_mask(mask: Any, shape: tuple[int, ...]) -> Flags | None:
+    """A caller's mask, on the host."""
+    if mask is None:
+        return None
+    flags: Flags = to_host(as_array("mask", mask)) != 0
+    if flags.shape != shape:
+        raise InputError(f"mask must have the reference's shape {shape}, not {flags.shape}")
+    return flags
+
+
+def take_picture(grey: Array, mask: Flags | None = None) -> Picture:
+    """Fill the masked and missing pixels with a typical value of the others, so that they cannot leak."""
+    if mask is None and grey.dtype.kind == "u" and grey.itemsize <= 2:
+        return Picture(contiguous(grey, f"u{grey.itemsize}"), None)
+    xp = array_module(grey)
+    finite = xp.isfinite(grey)
+    usable = finite if mask is None else finite & xp.asarray(mask)
+    level, scale = level_and_scale(grey[usable])
+    # The level goes first, in the image's own precision if that is the greater.
+    precision = np.result_type(grey.dtype, np.float32).type
+    with np.errstate(over="ignore"):
+        centred = xp.where(usable, grey - precision(level), precision(0)) / precision(scale)
+    pixels = contiguous(centred.clip(-_LARGEST, _LARGEST), np.float32)
+    return Picture(pixels, None if finite.all() else ~to_host(finite))
+
+
+def level_and_scale(values: Array) -> tuple[float, float]:
+    """A typical value, and a power of two near the typical distance from it. Neither heeds outliers."""
+    sample = to_host(values[:: len(values) // _SAMPLES | 1]).astype(np.float64)
+    level = float(np.median(sample)) if len(sample) else 0.0
+    distances = np.abs(sample[sample != level] - level)
+    return level, math.ldexp(0.5, math.frexp(np.median(distances))[1]) if len(distances) else 1.0
+
+
+def count_in_boxes(flags: Flags, low: NDArray[Any], high: NDArray[Any]) -> NDArray[Any]:
+    """How many flags are set in each box from the pixel `low` to the pixel `high`, both (2, N) as x, y."""
+    table = np.zeros(np.add(flags.shape, 1), np.int32)
+    flags.cumsum(1, np.int32).cumsum(0, np.int32, table[1:, 1:])
+    size = np.array(flags.shape[::-1])[:, None]
+    (left, top), (right, bottom) = (corner.clip(0, size).astype(np.intp) for corner in (low, high + 1))
+    return np.asarray(table[bottom, right] - table[bottom, left] - table[top, right] + table[top, left])

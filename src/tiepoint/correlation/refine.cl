@@ -1,0 +1,171 @@
+#define BASIS (2 * SOLVED_TERMS + 2)
+#define LAST (BASIS - 1)
+#define ENTRY(row, column) ((row) * ((row) + 1) / 2 + (column))
+#define ENTRIES ENTRY(BASIS, 0)
+// Sums go through shared memory this many at a time, and rows of ITEMS + 1 keep them in different banks.
+#define BATCH 16
+
+// totals[k] becomes the sum of values[k] over the work-group.
+DEVICE void sum_each(const float *values, int count, LOCAL float *scratch, LOCAL float *totals) {
+  UNROLL for (int first = 0; first < count; first += BATCH) {
+    UNROLL for (int k = 0; k < BATCH; k++)
+      if (first + k < count) scratch[k * (ITEMS + 1) + ITEM] = values[first + k];
+    BARRIER();
+    if (ITEM < min(BATCH, count - first)) {
+      float total = 0.0f;
+      for (int item = 0; item < ITEMS; item++) total += scratch[ITEM * (ITEMS + 1) + item];
+      totals[first + ITEM] = total;
+    }
+    BARRIER();
+  }
+}
+
+// Six times the value, and twice the slope, of the spline along one row of coefficients.
+DEVICE float2 knots(GLOBAL const float *RESTRICT at, float level) {
+  float before = at[-1] - level, after = at[1] - level;
+  return make_float2(fma(at[0] - level, 4.0f, before + after), after - before);
+}
+
+// The basis at the pixel (x, y) from the centre. Its monomials run from -1 to 1 across the subset.
+DEVICE void basis_at(GLOBAL const float *RESTRICT centre, int pitch, int x, int y, float level, float *basis) {
+  GLOBAL const float *at = centre + (y * pitch + x);
+  float2 above = knots(at - pitch, level), here = knots(at, level), below = knots(at + pitch, level);
+  float fx = fma(here.y, 4.0f, above.y + below.y) * (1.0f / 12), fy = (below.x - above.x) * (1.0f / 12);
+  float across = x * (1.0f / HALF), down = y * (1.0f / HALF);
+  float monomials[6] = {1.0f, across, down, across * across, across * down, down * down};
+  basis[0] = 1.0f, basis[LAST] = fma(here.x, 4.0f, above.x + below.x) * (1.0f / 36);
+  UNROLL for (int term = 0; term < SOLVED_TERMS; term++)
+    basis[2 * term + 1] = fx * monomials[term], basis[2 * term + 2] = fy * monomials[term];
+}
+
+// Replace a Gram matrix by its Cholesky factor. The first entry becomes -1 if the texture is too poor.
+DEVICE void factorise(LOCAL float *factor) {
+  float least = FLAT * (factor[ENTRY(1, 1)] + factor[ENTRY(2, 2)]);
+  bool textured = true;
+  UNROLL for (int row = 0; row < BASIS; row++)
+    UNROLL for (int column = 0; column <= row; column++) {
+      float rest = factor[ENTRY(row, column)];
+      UNROLL for (int k = 0; k < column; k++) rest -= factor[ENTRY(row, k)] * factor[ENTRY(column, k)];
+      if (row && column == row) textured &= rest > least;
+      factor[ENTRY(row, column)] = column < row ? rest / factor[ENTRY(column, column)] : sqrt(rest);
+    }
+  if (!textured) factor[0] = -1.0f;
+}
+
+// Six times the cubic B-spline's weights, for the four knots around a fraction.
+DEVICE float4 spline_weights(float t) {
+  float s = 1.0f - t, t2 = t * t, s2 = s * s;
+  return make_float4(s2 * s, fma(fma(t, 3.0f, -6.0f), t2, 4.0f), fma(fma(s, 3.0f, -6.0f), s2, 4.0f), t2 * t);
+}
+
+DEVICE float along_row(GLOBAL const float *RESTRICT at, float4 weights) {
+  return fma(at[2], weights.w, fma(at[1], weights.z, fma(at[0], weights.y, at[-1] * weights.x)));
+}
+
+// One axis of the displacement at (x, y), from every second coefficient.
+DEVICE float displacement(const float *warp, float x, float y) {
+#if TERMS > 3
+  return fma(fma(x, warp[6], fma(warp[8], y, warp[2])), x, fma(fma(warp[10], y, warp[4]), y, warp[0]));
+#else
+  return fma(warp[2], x, fma(warp[4], y, warp[0]));
+#endif
+}
+
+// The spline under the subset's pixel (x, y), less `level`.
+DEVICE float sample(GLOBAL const float *RESTRICT frame, View view, const float *warp, float x, float y, float level) {
+  Spot spot = locate(view, x + displacement(warp, x, y), y + displacement(warp + 1, x, y));
+  float4 wx = spline_weights(spot.across), wy = spline_weights(spot.down);
+  GLOBAL const float *at = frame + spot.at;
+  float value = fma(along_row(at, wx), wy.y, along_row(at - view.pitch, wx) * wy.x);
+  value = fma(along_row(at + 2 * view.pitch, wx), wy.w, fma(along_row(at + view.pitch, wx), wy.z, value));
+  return fma(value, 1.0f / 36, -level);
+}
+
+// From the samples' products with the basis and with themselves, leave the Gauss-Newton step in
+// step[1..LAST-1], and return the score: 0 if the samples are flat.
+DEVICE float solve(LOCAL const float *products, LOCAL const float *factor, float *step) {
+  float spread = 0.0f, covariance = 0.0f;
+  UNROLL for (int row = 0; row < BASIS; row++) {
+    float rest = products[row], own = factor[ENTRY(LAST, row)];
+    UNROLL for (int k = 0; k < row; k++) rest -= factor[ENTRY(row, k)] * step[k];
+    step[row] = rest / factor[ENTRY(row, row)];
+    if (row) spread += own * own, covariance += own * step[row];
+  }
+  float variance = products[BASIS] - step[0] * step[0], gain = sqrt(spread / variance);
+  UNROLL for (int row = LAST - 1; row > 0; row--) {
+    float rest = gain * step[row] - factor[ENTRY(LAST, row)];
+    UNROLL for (int k = row + 1; k < LAST; k++) rest -= factor[ENTRY(k, row)] * step[k];
+    step[row] = rest / factor[ENTRY(row, row)];
+  }
+  return variance > FLAT * products[BASIS] ? fmax(fmin(covariance * gain / spread, 1.0f), -1.0f) : 0.0f;
+}
+
+// Compose the warp with the step's inverse, to first order. Returns the step's squared length.
+DEVICE float compose(float *warp, const float *step) {
+  float xx = warp[2] + 1.0f, yx = warp[3], xy = warp[4], yy = warp[5] + 1.0f, length = 0.0f;
+  UNROLL for (int term = 0; term < SOLVED_TERMS; term++) {
+    float u = step[2 * term + 1], v = step[2 * term + 2];
+    float scale = term == 0 ? 1.0f : term < 3 ? 1.0f / HALF : 1.0f / (HALF * HALF);
+    warp[2 * term] -= (xx * u + xy * v) * scale;
+    warp[2 * term + 1] -= (yx * u + yy * v) * scale;
+    length += u * u + v * v;
+  }
+  return length;
+}
+
+// A work-group refines one subset. It is a single warp of the hardware, so that a slow subset holds up no
+// other. A work-item takes every ITEMS-th pixel, and all of them solve the same small system. The basis is
+// rebuilt from the cache at each step, which leaves the size of a subset unlimited.
+KERNEL(ITEMS) refine_subsets(GLOBAL const float *RESTRICT reference, GLOBAL const float *RESTRICT frame,
+                             int reference_pitch, int pitch, int height, int width,
+                             GLOBAL const u8 *RESTRICT stencils, GLOBAL const int *RESTRICT places,
+                             GLOBAL const float *RESTRICT warps, GLOBAL float *factors, GLOBAL float *RESTRICT out) {
+  SHARED float scratch[BATCH * (ITEMS + 1)], factor[ENTRIES], products[BASIS + 1];
+  int point = GROUP(0), points = GROUPS(0), stencil = places[2 * points + point];
+  View view = {pitch, height, width, places[point] + MARGIN, places[points + point] + MARGIN};
+  GLOBAL const float *centre = reference + view.y * reference_pitch + view.x;
+  GLOBAL const u8 *counted = stencils + (i64)stencil * SUBSET * SUBSET;
+  GLOBAL float *kept = factors + (i64)places[3 * points + point] * ENTRIES;
+  float subset_level = *centre, basis[BASIS], warp[2 * TERMS];
+  UNROLL for (int k = 0; k < 2 * TERMS; k++) warp[k] = warps[k * points + point];
+
+  bool known = kept[0] != 0.0f;
+  float gram[ENTRIES] = {0.0f};
+  for (int i = ITEM; i < (known ? 0 : SUBSET * SUBSET); i += ITEMS) {
+    if (stencil && !counted[i]) continue;
+    basis_at(centre, reference_pitch, i % SUBSET - HALF, i / SUBSET - HALF, subset_level, basis);
+    UNROLL for (int row = 0; row < BASIS; row++)
+      UNROLL for (int k = 0; k <= row; k++) gram[ENTRY(row, k)] = fma(basis[row], basis[k], gram[ENTRY(row, k)]);
+  }
+  sum_each(gram, ENTRIES, scratch, factor);
+  if (!known && ITEM == 0) factorise(factor);
+  GLOBAL_BARRIER();
+  for (int k = ITEM; k < ENTRIES; k += ITEMS) {
+    if (known) factor[k] = kept[k];
+    else kept[k] = factor[k];
+  }
+  BARRIER();
+
+  float score = 0.0f, length = INFINITE;
+  int steps_left = factor[0] > 0.0f ? MAX_STEPS : 0;
+  while (steps_left > 0) {
+    float level = frame[locate(view, warp[0], warp[1]).at], sums[BASIS + 1] = {0.0f}, step[BASIS];
+    for (int i = ITEM; i < SUBSET * SUBSET; i += ITEMS) {
+      if (stencil && !counted[i]) continue;
+      int x = i % SUBSET - HALF, y = i / SUBSET - HALF;
+      float value = sample(frame, view, warp, x, y, level);
+      basis_at(centre, reference_pitch, x, y, subset_level, basis);
+      UNROLL for (int k = 0; k < BASIS; k++) sums[k] = fma(basis[k], value, sums[k]);
+      sums[BASIS] = fma(value, value, sums[BASIS]);
+    }
+    sum_each(sums, BASIS + 1, scratch, products);
+    score = solve(products, factor, step);
+    length = score > 0.0f ? compose(warp, step) : INFINITE;
+    steps_left = length < TOLERANCE * TOLERANCE || length > SUBSET * SUBSET ? 0 : steps_left - 1;
+    BARRIER();
+  }
+  if (ITEM) return;
+  UNROLL for (int k = 0; k < 2 * TERMS; k++) out[k * points + point] = warp[k];
+  out[2 * TERMS * points + point] = score;
+  out[(2 * TERMS + 1) * points + point] = length < TOLERANCE * TOLERANCE;
+}

@@ -1,0 +1,143 @@
+#define RUN (TILE * TILE / ITEMS)
+#define LINE (BLOCK_WIDTH + RUN - 1)
+
+// Where the pixel (x, y) of the subset goes: to (u, v) + x (xx, yx) + y (xy, yy).
+typedef struct {
+  float u, v, xx, yx, xy, yy;
+} Affine;
+
+// What a work-item gathers for its offsets: the sums of window times subset, of the window and of its squares.
+typedef struct {
+  float products[RUN], plain[RUN], squared[RUN];
+} Sums;
+
+// Resample `rows` of the window from (left, top) on through the warp, less `level`.
+DEVICE void read_window(GLOBAL const float *RESTRICT frame, View view, Affine warp, int left, int top, int rows,
+                        float level, LOCAL float *window) {
+  bool shifted_only = warp.xx == 1.0f && warp.yy == 1.0f && warp.xy == 0.0f && warp.yx == 0.0f;
+  for (int column = ITEM; column < BLOCK_WIDTH + TILE - 1; column += ITEMS) {
+    float x = left + column;
+    if (shifted_only) {
+      int from = min(max(view.x + (int)warp.u + left + column, 1), view.width - 3), first = view.y + (int)warp.v + top;
+      _Pragma("unroll 8") for (int row = 0; row < rows; row++)
+        window[row * PITCH + column] = frame[min(max(first + row, 1), view.height - 3) * view.pitch + from] - level;
+    } else {
+      _Pragma("unroll 4") for (int row = 0; row < rows; row++) {
+        float y = top + row;
+        Spot spot = locate(view, fma(x, warp.xx, fma(warp.xy, y, warp.u)), fma(x, warp.yx, fma(warp.yy, y, warp.v)));
+        GLOBAL const float *above = frame + spot.at, *below = above + view.pitch;
+        float upper = fma(above[1] - above[0], spot.across, above[0]);
+        float lower = fma(below[1] - below[0], spot.across, below[0]);
+        window[row * PITCH + column] = fma(lower - upper, spot.down, upper) - level;
+      }
+    }
+  }
+}
+
+DEVICE void read_fours(LOCAL const float4 *source, float *target, int count) {
+  UNROLL for (int i = 0; i < (count + 3) / 4; i++) {
+    float4 four = source[i];
+    target[4 * i] = four.x, target[4 * i + 1] = four.y, target[4 * i + 2] = four.z, target[4 * i + 3] = four.w;
+  }
+}
+
+// Add a block of the subset to a work-item's sums. If all its pixels count, the window's sums at each
+// offset but the first are kept as the change from the offset before, which takes two terms a row.
+DEVICE void correlate(LOCAL const float4 *window, LOCAL const float4 *block, LOCAL const u8 *weights, int rows,
+                      bool whole, Sums *sums) {
+  for (int row = 0; row < rows; row++) {
+    float line[LINE + 3], taps[STRIDE];
+    read_fours(window + row * (PITCH / 4), line, LINE);
+    read_fours(block + row * (STRIDE / 4), taps, BLOCK_WIDTH);
+    UNROLL for (int i = 0; i < BLOCK_WIDTH; i++)
+      UNROLL for (int k = 0; k < RUN; k++) sums->products[k] = fma(line[i + k], taps[i], sums->products[k]);
+    if (whole) {
+      float plain = 0.0f, squared = 0.0f;
+      UNROLL for (int i = 0; i < BLOCK_WIDTH; i++) plain += line[i], squared = fma(line[i], line[i], squared);
+      sums->plain[0] += plain, sums->squared[0] += squared;
+      UNROLL for (int k = 1; k < RUN; k++) {
+        float entering = line[k + BLOCK_WIDTH - 1], leaving = line[k - 1];
+        sums->plain[k] += entering - leaving;
+        sums->squared[k] = fma(entering, entering, fma(-leaving, leaving, sums->squared[k]));
+      }
+    } else {
+      UNROLL for (int i = 0; i < BLOCK_WIDTH; i++)
+        if (weights[row * STRIDE + i])
+          UNROLL for (int k = 0; k < RUN; k++)
+            sums->plain[k] += line[i + k], sums->squared[k] = fma(line[i + k], line[i + k], sums->squared[k]);
+    }
+  }
+}
+
+// A work-group searches for one subset, a TILE x TILE square of offsets at a time. Tiles overlap by two, so
+// that one of them holds the best offset with all its neighbours. A work-item owns RUN offsets along a row:
+// each value that it reads from shared memory then serves up to RUN multiplications.
+KERNEL(ITEMS) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL const float *RESTRICT frame,
+                             int reference_pitch, int pitch, int height, int width,
+                             GLOBAL const u8 *RESTRICT stencils, GLOBAL const int *RESTRICT places,
+                             GLOBAL const float *RESTRICT warps, int radius, GLOBAL float *RESTRICT peaks) {
+  SHARED float4 window[(BLOCK_HEIGHT + TILE - 1) * PITCH / 4], block[BLOCK_HEIGHT * STRIDE / 4];
+  SHARED u8 weights[BLOCK_HEIGHT * STRIDE];
+  SHARED u64 scratch[ITEMS];
+  LOCAL float *scores = (LOCAL float *)window;
+  int point = GROUP(0), points = GROUPS(0), span = 2 * radius + 1, stencil = places[2 * points + point];
+  View view = {pitch, height, width, places[point] + MARGIN, places[points + point] + MARGIN};
+  GLOBAL const float *own = warps + point, *corner = reference + (view.y - HALF) * reference_pitch + view.x - HALF;
+  Affine warp = {own[0], own[points], own[2 * points] + 1.0f, own[3 * points], own[4 * points], own[5 * points] + 1.0f};
+  GLOBAL const u8 *counted = stencils + (i64)stencil * SUBSET * SUBSET;
+  float subset_level = corner[HALF * (reference_pitch + 1)], level = frame[locate(view, warp.u, warp.v).at];
+  bool whole = !stencil && SUBSET % BLOCK_WIDTH == 0;
+  int own_x = ITEM / TILE * RUN, own_y = ITEM % TILE, across = (span - 3) / (TILE - 2) + 1;
+
+  u64 best = ~(u64)0;
+  for (int tile = 0; tile < across * across; tile++) {
+    int tile_x = tile % across * (TILE - 2), tile_y = tile / across * (TILE - 2);
+    Sums sums = {{0.0f}, {0.0f}, {0.0f}};
+    float count = 0.0f, total = 0.0f, squares = 0.0f;
+    for (int top = 0; top < SUBSET; top += BLOCK_HEIGHT)
+      for (int left = 0; left < SUBSET; left += BLOCK_WIDTH) {
+        int rows = min(BLOCK_HEIGHT, SUBSET - top);
+        _Pragma("unroll 4") for (int i = ITEM; i < rows * STRIDE; i += ITEMS) {
+          int x = min(left + i % STRIDE, SUBSET - 1), y = top + i / STRIDE;
+          int weight = counted[y * SUBSET + x] & (i % STRIDE < min(BLOCK_WIDTH, SUBSET - left));
+          float value = (corner[y * reference_pitch + x] - subset_level) * weight;
+          ((LOCAL float *)block)[i] = value, weights[i] = weight;
+          count += weight, total += value, squares = fma(value, value, squares);
+        }
+        read_window(frame, view, warp, tile_x + left - radius - HALF, tile_y + top - radius - HALF, rows + TILE - 1,
+                    level, (LOCAL float *)window);
+        BARRIER();
+        correlate(window + (own_y * PITCH + own_x) / 4, block, weights, rows, whole, &sums);
+        BARRIER();
+      }
+    count = group_sum_float(count, (LOCAL float *)scratch, ITEMS);
+    total = group_sum_float(total, (LOCAL float *)scratch, ITEMS);
+    squares = group_sum_float(squares, (LOCAL float *)scratch, ITEMS);
+
+    float mean = total / count, share = 1.0f / count, spread = squares - total * mean;
+    float scale = spread > FLAT * squares ? rsqrt(spread) : 0.0f, plain = 0.0f, squared = 0.0f;
+    int y = tile_y + own_y;
+    bool row_counts = y < span && (own_y > 0 || y == 0) && (own_y < TILE - 1 || y == span - 1);
+    u64 key = ~(u64)0;
+    UNROLL for (int k = 0; k < RUN; k++) {
+      plain = sums.plain[k] + (whole ? plain : 0.0f), squared = sums.squared[k] + (whole ? squared : 0.0f);
+      float variance = squared - plain * plain * share;
+      float score = fmin(fmax((sums.products[k] - plain * mean) * scale * rsqrt(variance), -1.0f), 1.0f);
+      score = variance > FLAT * fabs(squared) ? score : 0.0f;
+      scores[own_y * (TILE + 1) + own_x + k] = score;
+      int x = tile_x + own_x + k;
+      if (row_counts && x < span && (own_x + k > 0 || x == 0) && (own_x + k < TILE - 1 || x == span - 1))
+        key = min(key, (u64)as_uint(1.0f - score) << 32 | (u32)(y << 16 | x));
+    }
+    BARRIER();
+    key = group_min_u64(key, scratch, ITEMS);
+    if (key < best && ITEM < 9) {
+      int best_x = key & 0xffff, best_y = key >> 16 & 0xffff;
+      int column = min(max(best_x + ITEM % 3 - 1, 0), span - 1), row = min(max(best_y + ITEM / 3 - 1, 0), span - 1);
+      peaks[(2 + ITEM) * points + point] = scores[(row - tile_y) * (TILE + 1) + column - tile_x];
+      if (ITEM < 2) peaks[ITEM * points + point] = (ITEM ? best_y : best_x) - radius;
+    }
+    best = min(best, key);
+    BARRIER();
+  }
+}

@@ -1,0 +1,190 @@
+"""`track_series`: the motion of points through a stream of frames."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint import checks
+from tiepoint.correlation.picture import Flags, Picture, take_grey, take_mask, take_picture
+from tiepoint.correlation.record import Status, Tracks
+from tiepoint.correlation.settings import Settings
+from tiepoint.correlation.solver import Frame, Planes, Solution, Solver, borrow_planes, load_frame
+from tiepoint.correlation.subsets import take_points
+from tiepoint.correlation.tracking import Guess, give_tracks, matrix_from_features, take_guess
+from tiepoint.correlation.warps import Warps, chained
+from tiepoint.devices.call import Call, as_array
+from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.errors import InputError
+from tiepoint.files import FilePath
+from tiepoint.images.read import read_image
+
+# Frames that are being read and uploaded while one is tracked. Decoding one takes longer than a GPU's work.
+_AHEAD = 3
+# The reference is updated when this share of the solved points scores too low.
+_DEGRADED_SHARE = 0.1
+
+
+def track_series(
+    frames: Iterable[Array | FilePath],
+    points: Array,
+    *,
+    subset: int = 31,
+    search: int = 10,
+    guess: Guess = None,
+    refine: str = "affine",
+    smooth: float = 0.7,
+    mask: Array | None = None,
+    min_score: float = 0.8,
+    update: float | None = None,
+    device: DeviceLike = "auto",
+) -> Iterator[Tracks]:
+    """Follow points through frames, in memory that does not grow with their number.
+
+    Each frame starts from where the points were last found. The options are those of `track`, and:
+
+    Args:
+        frames: Arrays or image files of one size, the reference first. A few are taken ahead of the results.
+        points: (N, 2) as (x, y) in the first frame.
+        guess: The motion to the second frame.
+        update: A frame becomes the reference for those after it when a tenth of its solved points score
+            below this: 0.9, say, or 1 for every frame. Points that are lost in it stay lost.
+
+    Yields:
+        `Tracks` for each frame after the first, always relative to the first. A frame that cannot be read
+        raises InputError in its turn.
+
+    Example:
+        >>> image = np.random.default_rng(0).random((80, 120))
+        >>> frames = (np.roll(image, 8 * step, axis=1) for step in range(4))
+        >>> [round(tracks.displacement[0, 0]) for tracks in track_series(frames, [[40, 40]])]
+        [8, 16, 24]
+    """
+    settings = Settings(subset, search, refine, smooth, min_score)
+    update = None if update is None else checks.number("update", update, 0, 1)
+    if isinstance(frames, str | os.PathLike) or not isinstance(frames, Iterable):
+        raise InputError(f"frames must be a list or iterator of images or files, not {frames!r}")
+    xy, sources = take_points("points", points), iter(frames)
+    if (source := next(sources, None)) is None:
+        raise InputError("frames is empty; it must start with the reference")
+    call = Call(device, source, points)
+    grey = _grey(call, source, "the first frame")
+    flags = take_mask(mask, grey.shape)
+    first = take_picture(grey.copy(), flags)
+
+    def results() -> Iterator[Tracks]:
+        with ExitStack() as stack:
+            planes = [
+                stack.enter_context(borrow_planes(call, grey.shape, settings)) for _ in range(_AHEAD + 2)
+            ]
+            loader = _Loader(call, settings, planes[1:], stack.enter_context(ThreadPoolExecutor(_AHEAD)))
+            follower = _Follower(call, settings, load_frame(call, planes[0], first, settings), xy, flags)
+            for number, (picture, frame) in enumerate(loader.frames(sources)):
+                if number == 0:
+                    named = isinstance(guess, str)
+                    start = matrix_from_features(call, guess, first, picture, flags) if named else guess
+                    follower.guess = take_guess(start, xy, settings.terms)
+                found = follower.solve(frame)
+                yield give_tracks(call, xy, found)
+                scores = found.score[found.status == Status.OK]
+                if update and len(scores) and np.quantile(scores, _DEGRADED_SHARE) <= update:
+                    follower.rebase(load_frame(call, planes[0], picture, settings), found)
+
+    return results()
+
+
+def _grey(call: Call, source: Any, name: str) -> Array:
+    return take_grey(call, name, read_image(source) if isinstance(source, str | os.PathLike) else source)
+
+
+class _Loader:
+    """Reads frames and puts them on the device, on other threads, in a ring of planes."""
+
+    def __init__(self, call: Call, settings: Settings, ring: list[Planes], pool: ThreadPoolExecutor) -> None:
+        self._call, self._settings, self._ring, self._pool = call, settings, ring, pool
+
+    def frames(self, sources: Iterator[Any]) -> Iterator[tuple[Picture, Frame]]:
+        """The frames in order. Each is valid until the next is asked for."""
+        pending: deque[Future[tuple[Picture, Frame]]] = deque()
+        for future in self._started(sources):
+            pending.append(future)
+            if len(pending) == len(self._ring):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    def _started(self, sources: Iterator[Any]) -> Iterator[Future[tuple[Picture, Frame]]]:
+        ready: Future[tuple[Picture, Frame]] = Future()
+        try:
+            for number, (source, planes) in enumerate(zip(sources, cycle(self._ring)), 1):
+                if isinstance(source, str | os.PathLike):
+                    yield self._pool.submit(self._load, source, os.fspath(source), planes)
+                    continue
+                # A camera may reuse its buffer.
+                name = f"frame {number}"
+                pixels = as_array(name, source).copy()
+                if isinstance(pixels, np.ndarray):
+                    yield self._pool.submit(self._load, pixels, name, planes)
+                else:  # it is ordered on this thread's stream
+                    ready.set_result(self._load(pixels, name, planes))
+                    yield ready
+                    ready = Future()
+        except Exception as error:  # it waits its turn behind the frames before it
+            ready.set_exception(error)
+            yield ready
+
+    def _load(self, source: Any, name: str, planes: Planes) -> tuple[Picture, Frame]:
+        grey = _grey(self._call, source, name)
+        if grey.shape != planes.shape:
+            sizes = [f"{width} × {height}" for height, width in (grey.shape, planes.shape)]
+            raise InputError(f"{name} has {sizes[0]} pixels, and must have the reference's {sizes[1]}")
+        picture = take_picture(grey)
+        return picture, load_frame(self._call, planes, picture, self._settings)
+
+
+class _Follower:
+    """The points' state from frame to frame: their present reference, and the motion up to it and since."""
+
+    guess: Warps
+
+    def __init__(
+        self, call: Call, settings: Settings, reference: Frame, xy: NDArray[np.float64], mask: Flags | None
+    ) -> None:
+        self._call, self._settings, self._xy, self._mask = call, settings, xy, mask
+        self._solver = Solver(call, settings, reference, xy, mask)
+        self._base: Warps | None = None
+
+    def solve(self, frame: Frame) -> Solution:
+        """The motion from the first frame to this one."""
+        found = self._solver.solve(frame, self.guess)
+        self.guess = np.where(found.status == int(Status.OK), found.warps, self.guess)
+        return found if self._base is None else found._replace(warps=chained(self._base, found.warps))
+
+    def rebase(self, reference: Frame, found: Solution) -> None:
+        """Make the frame of which `found` is the solution the reference."""
+        solved = found.status == Status.OK
+        self._base, self.guess = np.where(solved, found.warps[:3], 0), np.zeros_like(self.guess)
+        xy = self._xy + self._base[0].T
+        mask = None if self._mask is None else _carried(self._mask, xy[solved], self._base[..., solved])
+        self._solver = Solver(self._call, self._settings, reference, xy, mask)
+        self._solver.subsets.status[~solved] = found.status[~solved]
+
+
+def _carried(mask: Flags, xy: NDArray[np.float64], warps: Warps) -> Flags:
+    """The mask in a later frame, where the points are at `xy`: each pixel moves with the nearest of them."""
+    from scipy import ndimage
+
+    owners = np.full(mask.shape, -1, np.int32)
+    owners[tuple(np.rint(xy).astype(int).T[::-1])] = np.arange(len(xy))
+    owners = owners[tuple(ndimage.distance_transform_edt(owners < 0, None, False, True))]
+    inverse = np.linalg.inv(np.eye(2) + warps[1:].T)
+    shift = xy - warps[0].T - np.einsum("nij,nj->ni", inverse, xy)
+    y, x = np.ogrid[: mask.shape[0], : mask.shape[1]]
+    before = [inverse[owners, i, 0] * x + inverse[owners, i, 1] * y + shift[owners, i] for i in (1, 0)]
+    return np.asarray(ndimage.map_coordinates(mask, before, order=0, mode="nearest"))

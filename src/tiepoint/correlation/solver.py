@@ -1,0 +1,173 @@
+"""Tracking from one reference: search, refine, judge, and retry the lost from their neighbours."""
+
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.correlation.picture import Flags, Picture, count_in_boxes
+from tiepoint.correlation.record import Status
+from tiepoint.correlation.settings import Settings
+from tiepoint.correlation.subsets import Subsets
+from tiepoint.correlation.warps import Warps, footprints, recentred, stepped
+from tiepoint.devices.call import Call
+from tiepoint.devices.plans import checkout
+
+Planes = Any
+"""The `Planes` of the `cpu` or the `gpu` module."""
+
+_NEIGHBOURS = 8
+# A false match can pass `min_score`. Where points are being retried, those below this are retried too.
+_TRUSTED_SCORE = 0.95
+_BETTER_BY = 0.01
+# Filled pixels reach this far into the samples, through the smoothing and the spline.
+_FILLING_REACH = 2
+# From 3 × 3 scores to the least-squares quadratic's slopes (x, y) and curvatures (xx, yy, xy).
+_Y, _X = np.mgrid[-1:2, -1:2].reshape(2, 9)
+_QUADRATIC_FIT = np.array([_X / 6, _Y / 6, _X**2 - 2 / 3, _Y**2 - 2 / 3, _X * _Y / 4], np.float32)
+
+
+class Frame(NamedTuple):
+    """An image on its device, and the pixels that it lacked."""
+
+    planes: Planes
+    missing: Flags | None
+
+
+class Solution(NamedTuple):
+    """Warps, and their (N,) scores and statuses."""
+
+    warps: Warps
+    score: NDArray[np.float32]
+    status: NDArray[np.uint8]
+
+    def put(self, rows: NDArray[np.intp], found: "Solution", kept: Any = slice(None)) -> None:
+        """Replace some rows by those of `found`, or by the `kept` ones among them."""
+        for own, new in zip(self, found, strict=True):
+            own[..., rows[kept]] = new[..., kept]
+
+
+def _kernels(call: Call) -> Any:
+    if call.gpu is None:
+        from tiepoint.correlation import cpu
+
+        return cpu
+    from tiepoint.correlation import gpu
+
+    return gpu
+
+
+def borrow_planes(call: Call, shape: tuple[int, int], settings: Settings) -> AbstractContextManager[Planes]:
+    """Room on the call's device for one image, for a ``with`` block."""
+    key = ("correlation", call.device, shape, settings.taps)
+    return checkout(key, lambda: _kernels(call).Planes(call, shape, settings.taps))
+
+
+def load_frame(call: Call, planes: Planes, picture: Picture, settings: Settings) -> Frame:
+    """Put a picture into borrowed planes."""
+    planes.load(call, picture.pixels, settings.spike)
+    return Frame(planes, picture.missing)
+
+
+class Solver:
+    """Tracks fixed points from one reference into any number of frames."""
+
+    def __init__(
+        self, call: Call, settings: Settings, reference: Frame, xy: NDArray[np.float64], mask: Flags | None
+    ) -> None:
+        self.xy, self._settings = xy, settings
+        self.subsets = Subsets(xy, settings.subset, reference.planes.shape, mask, reference.missing)
+        self._kernels = _kernels(call).Correlator(call, settings, reference.planes, self.subsets)
+
+    def solve(self, frame: Frame, guess: Warps, *, retry: bool = True) -> Solution:
+        """The motion of each point. The guess and the result are polynomials about the points themselves."""
+        subsets = self.subsets
+        warps = recentred(guess, -subsets.fractions)
+        rows = np.flatnonzero(subsets.status == int(Status.OK))
+        if 0 < len(rows) == len(self.xy):
+            found = self._attempt(frame, subsets.places, warps)
+        else:
+            found = Solution(warps, np.zeros(len(self.xy), np.float32), subsets.status.copy())
+            if len(rows):
+                found.put(rows, self._attempt(frame, subsets.places[:, rows], warps[..., rows]))
+        if retry and 0 < np.count_nonzero(found.status == int(Status.OK)) < len(rows):
+            self._retry(frame, found)
+        return found._replace(warps=recentred(found.warps, subsets.fractions))
+
+    def _attempt(self, frame: Frame, places: NDArray[np.int32], warps: Warps) -> Solution:
+        settings = self._settings
+        if settings.search:
+            warps, score, settled = self._search(frame, places, warps)
+        if settings.solved_terms:
+            warps, score, settled = self._kernels.refine(frame.planes, places, warps)
+        status = ~settled * np.uint8(Status.NOT_CONVERGED)
+        status[score < settings.min_score] = Status.LOW_SCORE
+        low, high = footprints(warps, places[:2], settings.subset)
+        height, width = frame.planes.shape
+        outside = (np.minimum(*low) < -0.5) | (high[0] > width - 0.5) | (high[1] > height - 0.5)
+        status[outside] = Status.EDGE
+        status[score == 0] = Status.NO_TEXTURE
+        if frame.missing is not None:
+            reach = _FILLING_REACH if settings.solved_terms else 0
+            touched = count_in_boxes(frame.missing, np.rint(low) - reach, np.rint(high) + reach)
+            status[touched > 0] = Status.MISSING_PIXELS
+        return Solution(warps, score, status)
+
+    def _search(
+        self, frame: Frame, places: NDArray[np.int32], warps: Warps, again: bool = True
+    ) -> tuple[Warps, NDArray[np.float32], Flags]:
+        """The warps at the peaks of the correlation, their scores, and which are true peaks."""
+        start = warps.copy()
+        np.rint(start[0], out=start[0])
+        peaks = self._kernels.search(frame.planes, places, start)
+        offset, score = peaks[:2], peaks[6]
+        on_rim = np.maximum(*np.abs(offset)) == self._settings.search
+        fraction, settled = _summit(peaks[2:])
+        settled &= ~on_rim
+        warps = stepped(start, offset + np.where(settled, fraction, 0))
+        if again and not self._settings.solved_terms:
+            # A peak on the rim lacks the neighbours that its fit needs.
+            rows = np.flatnonzero(on_rim & (score >= self._settings.min_score))
+            if len(rows):
+                found = self._search(frame, places[:, rows], warps[..., rows], again=False)
+                warps[..., rows], score[rows], settled[rows] = found
+        return warps, score, settled
+
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.subsets.places[:2].T, balanced_tree=False)
+
+    def _retry(self, frame: Frame, found: Solution) -> None:
+        """Spread solutions outwards: each round starts doubtful points from their best new neighbour."""
+        places, fresh = self.subsets.places, found.status == Status.OK
+        doubtful = (self.subsets.status == Status.OK) & ~(fresh & (found.score >= _TRUSTED_SCORE))
+        rows = np.flatnonzero(doubtful)
+        neighbours = self._tree.query(places[:2, rows].T, min(_NEIGHBOURS + 1, len(fresh)))[1]
+        while fresh.any():
+            offers = np.where(fresh[neighbours], found.score[neighbours], -np.inf)
+            to_beat = np.where(found.status[rows] == Status.OK, found.score[rows] + _BETTER_BY, -np.inf)
+            tried = np.flatnonzero(offers.max(1) > to_beat)
+            if not len(tried):
+                return
+            takers, givers = rows[tried], neighbours[tried, offers[tried].argmax(1)]
+            guess = recentred(found.warps[..., givers], places[:2, takers] - places[:2, givers])
+            attempt = self._attempt(frame, places[:, takers], guess)
+            better = (attempt.status == Status.OK) & (attempt.score > to_beat[tried])
+            # A neighbour's motion is also the better evidence for why a point is lost.
+            unexplained = np.isin(found.status[takers], (Status.LOW_SCORE, Status.NOT_CONVERGED))
+            found.put(takers, attempt, better | unexplained)
+            fresh[:] = False
+            fresh[takers[better]] = True
+
+
+def _summit(scores: NDArray[np.float32]) -> tuple[NDArray[np.float32], Flags]:
+    """The (2, N) top of the quadratic through (9, N) scores, and whether it has one within a pixel."""
+    x, y, xx, yy, xy = np.einsum("fs,sn->fn", _QUADRATIC_FIT, scores)
+    determinant = xx * yy - xy * xy
+    scaled = np.array([xy * y - yy * x, xy * x - xx * y])
+    found = (xx < 0) & (np.maximum(*np.abs(scaled)) < determinant)
+    return scaled / np.where(found, determinant, 1), found

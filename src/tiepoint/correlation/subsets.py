@@ -1,0 +1,116 @@
+"""Points, and the pixels of the reference that belong to each."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from tiepoint import checks
+from tiepoint.correlation.picture import Flags, count_in_boxes, take_mask
+from tiepoint.correlation.record import Status
+from tiepoint.correlation.settings import checked_subset
+from tiepoint.devices.call import as_array, to_host
+from tiepoint.devices.device import Array
+from tiepoint.errors import InputError
+
+# A point in a corner of the mask keeps a little under a quarter of its subset.
+_LEAST_SHARE = 0.2
+
+
+def grid(
+    shape: tuple[int, ...], step: int, subset: int = 31, mask: Array | None = None
+) -> NDArray[np.float64]:
+    """Points in rows and columns, whose subsets lie wholly inside an image and its mask.
+
+    Args:
+        shape: The image's (height, width); a third entry is ignored.
+        step: The distance between neighbours, in pixels.
+        subset: The side of a subset, as in `track`.
+        mask: (height, width); non-zero marks the specimen.
+
+    Returns:
+        (N, 2) float64 as (x, y), row by row from the first subset that fits the image.
+
+    Example:
+        >>> grid((40, 60), 20, subset=21).tolist()
+        [[10.0, 10.0], [30.0, 10.0]]
+    """
+    if np.shape(shape) not in ((2,), (3,)):
+        raise InputError(f"shape must be an image's (height, width), not an array of {np.shape(shape)}")
+    height, width = (checks.integer("shape", side, 0) for side in shape[:2])
+    step, half = checks.integer("step", step, 1), checked_subset(subset) // 2
+    columns, rows = (np.arange(half, side - half, step) for side in (width, height))
+    centres = np.reshape(np.meshgrid(columns, rows), (2, -1))
+    if (flags := take_mask(mask, (height, width))) is not None:
+        centres = centres[:, count_in_boxes(~flags, centres - half, centres + half) == 0]
+    return centres.T.astype(np.float64, order="C")
+
+
+def take_points(name: str, points: Any) -> NDArray[np.float64]:
+    """A copy on the host of a caller's (N, 2) points."""
+    xy = to_host(as_array(name, points)).astype(np.float64, order="C")
+    xy = xy.reshape(0, 2) if xy.shape == (0,) else xy
+    if xy.ndim != 2 or xy.shape[1] != 2:
+        raise InputError(f"{name} must have the shape (N, 2), as x and y, not {xy.shape}")
+    if not np.isfinite(xy).all():
+        raise InputError(f"{name} is not finite in row {np.argwhere(~np.isfinite(xy))[0, 0]}; leave it out")
+    return xy
+
+
+class Subsets:
+    """The subsets of points in one reference.
+
+    Attributes:
+        places: (4, N) int32: the centre's x and y, the number of its stencil, and its own number.
+        fractions: (2, N) float32: from the centre to the point.
+        stencils: (M, subset, subset) uint8, 1 for the pixels that count. The first is the whole square.
+        status: (N,) uint8: OK, or why the point cannot be tracked from this reference.
+    """
+
+    def __init__(
+        self,
+        xy: NDArray[np.float64],
+        subset: int,
+        shape: tuple[int, int],
+        mask: Flags | None,
+        missing: Flags | None,
+    ) -> None:
+        if subset > min(shape):
+            raise InputError(
+                f"subset={subset} is larger than the {shape[1]} × {shape[0]} image; make it smaller"
+            )
+        half, points = subset // 2, np.ascontiguousarray(xy.T).clip(-1, max(shape))
+        self.places = np.zeros((4, len(xy)), np.int32)
+        self.places[:2], self.places[3] = np.floor(points + 0.5), np.arange(len(xy))
+        self.fractions = (points - self.places[:2]).astype(np.float32)
+        x, y = self.places[:2]
+        outside = (np.minimum(x, y) < half) | (x >= shape[1] - half) | (y >= shape[0] - half)
+        self.status = outside * np.uint8(Status.EDGE)
+        self.stencils = np.ones((1, subset, subset), np.uint8)
+        if unusable := [flags for flags in (missing, None if mask is None else ~mask) if flags is not None]:
+            self._cut(np.logical_or.reduce(unusable), subset)
+        if missing is not None:
+            masked = np.flatnonzero(self.status == Status.MASKED)
+            self.status[masked[missing[y[masked], x[masked]]]] = Status.MISSING_PIXELS
+
+    def _cut(self, unusable: Flags, subset: int) -> None:
+        """Give stencils to the subsets that hold unusable pixels, or touch them."""
+        from scipy import ndimage
+
+        reach, centres = subset // 2 + 1, self.places[:2]
+        touched = count_in_boxes(unusable, centres - reach, centres + reach) > 0
+        rows = np.flatnonzero(touched & (self.status == Status.OK))
+        x, y = centres[:, rows]
+        squares = sliding_window_view(np.pad(~unusable, reach, "edge"), (subset + 2, subset + 2))[y, x]
+        # What lies beyond a crack moves differently, so only the centre's own piece counts.
+        within_square = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+        pieces = ndimage.label(squares, within_square)[0]
+        own = squares & (pieces == pieces[:, reach, reach, None, None])
+        # Smoothing mixes the filling into the pixels next to it.
+        own = own[:, :-2] & own[:, 1:-1] & own[:, 2:]
+        own = own[..., :-2] & own[..., 1:-1] & own[..., 2:]
+        enough = own.mean((1, 2)) >= _LEAST_SHARE
+        self.status[rows[~enough]] = Status.MASKED
+        self.places[2, rows[enough]] = 1 + np.arange(enough.sum())
+        self.stencils = np.concatenate([self.stencils, own[enough]])

@@ -1,0 +1,46 @@
+"""The pictures of the `track` command."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from tiepoint.devices.device import Array
+from tiepoint.files import FilePath, written_atomically
+from tiepoint.plot.fields import field
+
+_PANEL_INCHES = 6.0
+_SHORTEST_PANEL_INCHES = 1.5
+# Room beside a panel for its colour bar, and above it for its title.
+_BORDER_INCHES = (1.3, 0.5)
+_DPI = 110
+
+
+def save_maps(path: FilePath, image: Array, xy: Array, fields: dict[str, Array], title: str) -> None:
+    """Write a map of each labelled field: side by side, or stacked if the image is wide."""
+    height, width = image.shape
+    panel = np.maximum(np.divide((width, height), max(width, height)) * _PANEL_INCHES, _SHORTEST_PANEL_INCHES)
+    rows, columns = (len(fields), 1) if width > 1.5 * height else (1, len(fields))
+    figure = Figure(tuple((panel + _BORDER_INCHES) * (columns, rows)), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    for ax, (label, values) in zip(figure.subplots(rows, columns), fields.items(), strict=True):
+        field(image, xy, values, label=label, ax=ax)
+    _save(path, figure)
+
+
+def save_history(path: FilePath, curves: dict[str, NDArray[np.float64]], label: str) -> None:
+    """Write a plot of values against frame. Each curve starts at the reference, frame 0."""
+    figure = Figure((7, 4.5), layout="constrained")
+    ax = figure.subplots()
+    for name, values in curves.items():
+        ax.plot(values, ".-", label=name, markersize=4)
+    ax.set(xlabel="frame", ylabel=label)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.grid(alpha=0.3)
+    ax.legend()
+    _save(path, figure)
+
+
+def _save(path: FilePath, figure: Figure) -> None:
+    with written_atomically(path) as file:
+        figure.savefig(file, format="png", dpi=_DPI)
