@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
@@ -8,11 +9,15 @@ from typing import Annotated, Any
 
 import typer
 
+from tiepoint import checks
 from tiepoint.devices.device import Device
 from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import thread_count
 from tiepoint.errors import InputError
+from tiepoint.features.akaze.options import AKAZE
 from tiepoint.features.extractor import Extractor
+from tiepoint.features.fast.options import FAST
+from tiepoint.features.orb.options import ORB
 from tiepoint.features.sift.options import SIFT
 
 OutputOption = Annotated[
@@ -22,29 +27,44 @@ DeviceOption = Annotated[
     str, typer.Option(help="auto, cpu, cuda or opencl, with :N to choose among several.")
 ]
 
-_SIFT = SIFT()
+_EXTRACTORS: dict[str, Any] = {"sift": SIFT, "orb": ORB, "akaze": AKAZE, "fast": FAST}
 
 
-def _option(text: str) -> Any:
-    return typer.Option(help=text, rich_help_panel="Features")
+def _option(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Features", show_default=False)
 
 
 def _extractor(
+    features: Annotated[
+        str, _option("sift (the default), orb, akaze, or fast, which cannot match.")
+    ] = "sift",
     max_features: Annotated[
-        int | None, _option("The most keypoints to keep in an image.")
-    ] = _SIFT.max_features,
-    upsample: Annotated[bool, _option("Double the image first, to find finer points.")] = _SIFT.upsample,
-    contrast_threshold: Annotated[float, _option("Lower finds fainter points.")] = _SIFT.contrast_threshold,
-    root: Annotated[bool, _option("RootSIFT descriptors, which match better.")] = _SIFT.root,
-    ranking: Annotated[str, _option("Keep the strongest by 'scale' or by 'contrast'.")] = _SIFT.ranking,
+        int | None, _option("The most to keep in an image: 8192, or all for FAST.")
+    ] = None,
+    spread: Annotated[int | None, _option("Share them evenly among N × N cells.")] = None,
+    feature_threshold: Annotated[float | None, _option("Lower finds fainter points.")] = None,
+    ranking: Annotated[str | None, _option("SIFT: scale or contrast. ORB: harris or fast.")] = None,
+    upsample: Annotated[bool | None, _option("SIFT: double the image first.", "--upsample")] = None,
+    root: Annotated[bool | None, _option("SIFT: RootSIFT descriptors (the default), or plain ones.")] = None,
+    wta_k: Annotated[int | None, _option("ORB: the points in one test, 2 (the default) to 4.")] = None,
+    upright: Annotated[bool | None, _option("AKAZE: skip the orientation.", "--upright")] = None,
 ) -> Extractor:
-    return SIFT(
-        max_features=max_features,
-        upsample=upsample,
-        contrast_threshold=contrast_threshold,
-        root=root,
-        ranking=ranking,
-    )
+    name = checks.choice("--features", features.lower(), _EXTRACTORS)
+    options = {
+        "max_features": max_features,
+        "spread": spread,
+        "contrast_threshold" if name == "sift" else "threshold": feature_threshold,
+        "ranking": ranking,
+        "upsample": upsample,
+        "root": root,
+        "wta_k": wta_k,
+        "upright": upright,
+    }
+    given = {option: value for option, value in options.items() if value is not None}
+    for option in given.keys() - {field.name for field in dataclasses.fields(_EXTRACTORS[name])}:
+        raise InputError(f"--{option.replace('_', '-')} is not an option of --features {name}; leave it out")
+    extractor: Extractor = _EXTRACTORS[name](**given)
+    return extractor
 
 
 def with_extractor_options(command: Callable[..., None]) -> Callable[..., None]:

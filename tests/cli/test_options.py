@@ -1,0 +1,49 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tiepoint as tp
+
+
+@pytest.mark.parametrize("features", ["orb", "AKAZE"])
+def test_match_takes_binary_features(run, features):
+    assert run("match", "a.png", "b.png", "-o", "out", "--features", features).status == 0
+    result = json.loads(Path("out/result.json").read_text())
+    assert result["settings"]["features"] == features.lower()
+    centre = np.array(result["matrix"]) @ [160, 120, 1]
+    np.testing.assert_allclose(centre[:2] / centre[2], [144, 112], atol=0.3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "extractor"),
+    [
+        (
+            "--no-root --feature-threshold 0.05 --spread 2",
+            tp.SIFT(root=False, contrast_threshold=0.05, spread=2),
+        ),
+        ("--features orb --wta-k 3 --max-features 50", tp.ORB(wta_k=3, max_features=50)),
+        ("--features akaze --upright", tp.AKAZE(upright=True)),
+        ("--features fast --feature-threshold 30", tp.FAST(threshold=30)),
+    ],
+)
+def test_options_reach_the_extractor(run, arguments, extractor):
+    assert run("features", "a.png", "-o", "out", *arguments.split()).status == 0
+    saved, expected = tp.Features.load("out/a.png.npz"), extractor.extract(tp.read_image("a.png"))
+    assert saved.kind == expected.kind
+    np.testing.assert_array_equal(saved.xy, expected.xy)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--features surf", "--features must be one of"),
+        ("--features orb --upsample", "--upsample is not an option of --features orb"),
+        ("--features fast", "no descriptors"),
+    ],
+)
+def test_an_option_that_cannot_apply_is_an_error(run, arguments, cause):
+    done = run("match", "a.png", "b.png", "-o", "out", *arguments.split())
+    assert done.status == 2
+    assert cause in done.errors[0]
