@@ -55,8 +55,12 @@ def quality(device: str) -> Iterator[str]:
         return lambda image: tp.AKAZE(max_features=4096, **options).extract(image, device=device)
 
     def theirs(**options: Any) -> Any:
-        peer = opencv(max_points=4096, **options)
-        return lambda image: from_opencv(*peer.detectAndCompute(image, None), "akaze", "hamming")
+        def extract(image: np.ndarray) -> tp.Features:
+            keypoints, descriptors = opencv(**options).detectAndCompute(image, None)
+            strongest = np.argsort([-point.response for point in keypoints])[:4096]
+            return from_opencv(keypoints, descriptors, "akaze", "hamming")[strongest]
+
+        return extract
 
     for name, make, options in [
         ("AKAZE()", ours, {}),

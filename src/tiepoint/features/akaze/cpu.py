@@ -43,7 +43,7 @@ _PIXELS_PER_GRAIN = 1 << 14
 _POINTS_PER_GRAIN = 32
 # Parts that count gradients are tall enough for each to have a histogram of its own.
 _HISTOGRAMS = 64
-_COMPARISONS = {upright: comparisons(upright) for upright in (False, True)}
+_COMPARISONS = {upright: comparisons(upright).astype(np.int64) for upright in (False, True)}
 
 
 @kernel

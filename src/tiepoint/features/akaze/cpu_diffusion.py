@@ -29,8 +29,8 @@ from tiepoint.primitives.plane import SLACK
 Floats = NDArray[np.float32]
 
 LANES = 16
-# A blur's sums fill four registers, which hides the latency of the fused multiply-add.
-BLUR_LANES = 4 * simd.FLOAT_LANES
+# A blur's sums fill several registers, which hides the latency of the fused multiply-add.
+BLUR_LANES = 64
 
 
 def diffusion_lines(stage: Stage) -> int:

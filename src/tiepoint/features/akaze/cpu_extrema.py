@@ -140,7 +140,7 @@ def is_suppressed(field: Floats, peaks: Peaks, levels: Levels, index: int, x: in
                 column = simd.trailing_zeros(bits)
                 bits &= bits - 1
                 dx, dy = f32(left + column) - u, f32(row) - v
-                if dx * dx + dy * dy <= f32(radius * radius):
+                if dx * dx + dy * dy < f32(radius * radius):
                     rival, response = response_at(field, start + column), response_at(field, place)
                     if rival > response or (rival == response and start + column < place):
                         return True

@@ -168,7 +168,7 @@ def describe(
     field: Floats,
     levels: Levels,
     upright: bool,
-    comparisons: NDArray[np.uint8],
+    comparisons: NDArray[np.int64],
     xy: Floats,
     size: Floats,
     angle: Floats,

@@ -103,7 +103,7 @@ DEVICE bool is_suppressed(GLOBAL const float4 *field, GLOBAL const u16 *peaks, G
         int column = 31 - clz(bits);
         bits ^= 1u << column;
         float dx = (float)(left + column) - u, dy = (float)row - v;
-        if (dx * dx + dy * dy > (float)(radius * radius)) continue;
+        if (dx * dx + dy * dy >= (float)(radius * radius)) continue;
         float rival = field[start + column].w;
         if (rival > response || (rival == response && start + column < place)) return true;
       }
