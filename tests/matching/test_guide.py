@@ -1,6 +1,7 @@
 """Guided matching against its definition, and on photographs."""
 
 from contextlib import suppress
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -68,13 +69,17 @@ def test_a_lone_candidate_passes_and_a_point_at_infinity_has_none(device):
     assert not len(tp.match(a, a[:0], guide=fit, device=device))
 
 
+@cache
+def views(folder):
+    sift = tp.SIFT(max_features=2048)
+    return [sift.extract(tp.read_image(folder / f"img{view}.png"), device="cpu") for view in range(1, 7)]
+
+
 def test_a_guide_finds_more_right_matches_at_no_lower_precision(device):
-    sift, right, total = tp.SIFT(max_features=2048), np.zeros(2), np.zeros(2)
+    right, total = np.zeros((2, 2))
     for scene in SCENES:
         folder = data_path(f"oxford/{scene}")
-        a, *others = (
-            sift.extract(tp.read_image(folder / f"img{view}.png"), device="cpu") for view in range(1, 7)
-        )
+        a, *others = views(folder)
         for view, b in enumerate(others, 2):
             plain = guided = tp.match(a, b, device=device)
             with suppress(tp.NoFitError):

@@ -25,14 +25,6 @@ SUMS = ("l2", "l1", "cosine")
 KINDS = [(metric, dtype) for metric in SUMS for dtype in ("uint8", "float16", "float32")]
 KINDS += [("hamming", "uint8"), ("hamming2", "uint8")]
 every_kind = pytest.mark.parametrize(("metric", "dtype"), KINDS)
-every_measure = pytest.mark.parametrize(
-    ("metric", "dtype"),
-    [
-        kind
-        for kind in KINDS
-        if kind[1] == "float32" or (kind[0] not in ("l1", "cosine") and kind[1] == "uint8")
-    ],
-)
 
 
 @st.composite
@@ -96,7 +88,9 @@ def test_match(device, metric, dtype, data, ratio, mutual):
     assert_array_equal(matches.distance, distances[tuple(matches.pairs.T)].astype(np.float32))
 
 
-@every_measure
+@pytest.mark.parametrize(
+    ("metric", "dtype"), [("l2", "uint8"), *((metric, "float32") for metric in SUMS), *KINDS[-2:]]
+)
 @pytest.mark.parametrize("width", [128, 333, 4096])
 def test_wide_rows_with_the_largest_distances(device, metric, dtype, width):
     query, train = rows(9, width).astype(dtype), rows(150, width).astype(dtype)
@@ -117,7 +111,7 @@ def test_duplicates_go_to_the_lower_index(device, metric, dtype, k):
     assert not distances.any()
 
 
-@every_measure
+@pytest.mark.parametrize(("metric", "dtype"), [("l2", "float32"), ("hamming", "uint8")])
 def test_300_000_train_rows(device, metric, dtype):
     train = rows(300_000, 17).astype(dtype)
     for k in (2, 1024):

@@ -55,10 +55,10 @@ def scan_floats(start: int, stop: int, lists: Lists, panels: Floats, train: Floa
 def unit_rows(rows: Floats) -> Floats:
     """Rows of length 1. A row of zeros becomes NaN, which is scored as being at right angles to all."""
     with np.errstate(invalid="ignore"):
-        rows = rows / np.abs(rows).max(axis=1, keepdims=True)
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=float)).astype(np.float32)
-    rows /= lengths[:, None]
-    return rows
+        units: Floats = rows / np.abs(rows).max(axis=1, keepdims=True)
+    lengths = np.sqrt(np.einsum("ij,ij->i", units, units, dtype=float)).astype(np.float32)
+    np.divide(units, lengths[:, None], out=units)
+    return units
 
 
 def scanner(query: NDArray[Any], train: NDArray[Any], measure: Measure) -> Callable[[int, int, Lists], None]:

@@ -16,6 +16,14 @@ MAX_WIDTH = 4096
 MAX_ROWS = 1 << 29  # kernels number the rows of both sets together, in int32
 MAX_VALUE = 1e16  # of a float, so that no sum of squares overflows
 
+# For a trait in which two sets differ: the first's name and value, then the other's.
+_DIFFERENCES = {
+    "kind": "{} has {} descriptors and {} has {}; extract both in the same way",
+    "metric": "name the metric: {0} and {2} bring {1} and {3}",
+    "width": "descriptors of {} are {} wide and those of {} {}; extract both in the same way",
+    "type": "descriptors of {} are {} and those of {} {}; bring both to one type and scale",
+}
+
 
 class Descriptors(NamedTuple):
     """One set: its name in errors, C-contiguous (N, D) `rows`, and (N, 2) positions if it was Features."""
@@ -36,12 +44,10 @@ class Intake:
     width: int
 
     def __init__(self, device: DeviceLike, metric: str | None, sets: dict[str, Features | Array]) -> None:
-        self.call = Call(device, *[_rows(name, given) for name, given in sets.items()])
         self._first: dict[str, tuple[str, Any]] = {}
         self._form: object = None  # of the last set, which need not be checked again
         self._metric_is_named = metric is not None
-        for name, given in sets.items():
-            self._check_labels(name, given)
+        self.call = Call(device, *map(self._descriptors, sets, sets.values()))
         if metric is None and "metric" not in self._first:
             raise InputError("name the metric, such as metric='l2': these descriptors bring none")
         self._metric = checks.choice(
@@ -50,8 +56,7 @@ class Intake:
 
     def take(self, name: str, given: Features | Array) -> Descriptors:
         """A set as the measure needs it. A GPU checks the values of floats itself, as it packs them."""
-        self._check_labels(name, given)
-        rows = self.call.take(name, _rows(name, given))
+        rows = self.call.take(name, self._descriptors(name, given))
         if (form := (rows.dtype, rows.shape[1:])) != self._form:
             self._check_form(name, rows)
             self._form = form
@@ -65,18 +70,20 @@ class Intake:
         xy = contiguous(self.call.take("xy", given.xy), np.float32) if isinstance(given, Features) else None
         return Descriptors(name, rows, xy)
 
-    def _same(self, trait: str, name: str, value: Any, message: str) -> None:
+    def _same(self, trait: str, name: str, value: Any) -> None:
         first = self._first.setdefault(trait, (name, value))
         if value != first[1]:
-            raise InputError(message.format(*first, name, value))
+            raise InputError(_DIFFERENCES[trait].format(*first, name, value))
 
-    def _check_labels(self, name: str, given: Any) -> None:
-        if isinstance(given, Features):
-            self._same(
-                "kind", name, given.kind, "{} has {} descriptors and {} has {}; extract both in the same way"
-            )
-            if given.metric and not self._metric_is_named:
-                self._same("metric", name, given.metric, "name the metric: {0} and {2} bring {1} and {3}")
+    def _descriptors(self, name: str, given: Any) -> Any:
+        if not isinstance(given, Features):
+            return given
+        if given.descriptors is None:
+            raise InputError(f"{name} has no descriptors; compute them with an extractor's describe")
+        self._same("kind", name, given.kind)
+        if given.metric and not self._metric_is_named:
+            self._same("metric", name, given.metric)
+        return given.descriptors
 
     def _check_form(self, name: str, rows: Array) -> None:
         of_bytes = rows.dtype == np.uint8
@@ -89,22 +96,11 @@ class Intake:
             )
         if not of_bytes and rows.dtype.kind != "f":
             raise InputError(f"descriptors of {name} must be uint8 or float, not {rows.dtype}; convert them")
-        self.measure, width = choose_measure(self._metric, of_bytes), rows.shape[1]
-        if not 1 <= width <= MAX_WIDTH:
-            raise InputError(f"descriptors of {name} must be 1 to {MAX_WIDTH:,} wide, not {width:,}")
-        self.width = width
-        self._same(
-            "width",
-            name,
-            width,
-            "descriptors of {} are {} wide and those of {} {}; extract both in the same way",
-        )
-        self._same(
-            "type",
-            name,
-            "uint8" if of_bytes else "float",
-            "descriptors of {} are {} and those of {} {}; bring both to one type and scale",
-        )
+        self.measure, self.width = choose_measure(self._metric, of_bytes), rows.shape[1]
+        if not 1 <= self.width <= MAX_WIDTH:
+            raise InputError(f"descriptors of {name} must be 1 to {MAX_WIDTH:,} wide, not {self.width:,}")
+        self._same("width", name, self.width)
+        self._same("type", name, "uint8" if of_bytes else "float")
 
 
 def take_pair(
@@ -112,7 +108,7 @@ def take_pair(
 ) -> tuple[Call, Measure, Descriptors, Descriptors]:
     """The call, the measure and two sets, which are given by the names that errors should use."""
     intake = Intake(device, metric, sets)
-    a, b = [intake.take(name, given) for name, given in sets.items()]
+    a, b = map(intake.take, sets, sets.values())
     return intake.call, intake.measure, a, b
 
 
@@ -123,11 +119,3 @@ def refuse_rows(name: str, unusable: NDArray[np.bool_]) -> None:
             f"row {unusable.argmax()} of {name} has a value that is NaN, infinite or beyond ±{MAX_VALUE:g}; "
             "leave that row out"
         )
-
-
-def _rows(name: str, given: Any) -> Any:
-    if not isinstance(given, Features):
-        return given
-    if given.descriptors is None:
-        raise InputError(f"{name} has no descriptors; compute them with an extractor's describe")
-    return given.descriptors

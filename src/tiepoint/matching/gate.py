@@ -68,28 +68,34 @@ def guided(gate: Gate, guide: Any, xy_a: Array | None, xy_b: Array | None) -> Ga
         raise InputError(f"guide.matrix must be 3 × 3, finite and not all zero, not {matrix.tolist()}")
     if xy_a is None or xy_b is None:
         raise InputError("a guide needs positions; pass Features(xy, descriptors=...) on both sides")
+    return Gate(gate.allowed, gate.steps, *_guide_terms(model, matrix, threshold, xy_a, xy_b))
 
-    a, b = (np.c_[to_host(xy), np.ones(len(xy))] for xy in (xy_a, xy_b))
-    test, terms = (NEAR_LINE, _lines) if model == "fundamental" else (NEAR_POINT, _mapped)
+
+def _guide_terms(
+    model: str, matrix: Any, threshold: float, xy_a: Array, xy_b: Array
+) -> tuple[int, Points, Points]:
+    a, b = _homogeneous(xy_a), _homogeneous(xy_b)
+    # From this origin float32 resolves b's points, however far out they lie.
+    centre = b.sum(axis=1, keepdims=True) // max(len(xy_b), 1) * [[1], [1], [0]]
     with np.errstate(all="ignore"):  # a point that is mapped to infinity agrees with nothing
-        of_a, of_b = (points.astype(np.float32) for points in terms(matrix, threshold, a, b))
-    return Gate(gate.allowed, gate.steps, test, of_a, of_b)
+        in_b = matrix @ a
+        if model != "fundamental":
+            return NEAR_POINT, _points(in_b / in_b[2] - centre, np.square(threshold)), _points(b - centre, 0)
+        in_a = matrix.T @ b
+        in_b[2] += centre[:, 0] @ in_b
+        scale = max(np.abs(lines[:2]).max(initial=np.finfo(float).tiny) for lines in (in_b, in_a))
+        reach_a, reach_b = (np.square(lines[:2] / scale * threshold).sum(axis=0) for lines in (in_b, in_a))
+        return NEAR_LINE, _points(in_b / scale, reach_a), _points(b - centre, reach_b)
 
 
-def _centre(points: Any) -> Any:
-    """An origin among homogeneous points, from which float32 resolves them however far out they lie."""
-    return np.r_[np.median(points[:, :2], axis=0).round(), 0] if len(points) else np.zeros(3)
+def _homogeneous(xy: Array) -> NDArray[np.float64]:
+    """(3, N) points."""
+    points = np.ones((3, len(xy)))
+    points[:2] = to_host(xy).T
+    return points
 
 
-def _mapped(matrix: Any, threshold: float, a: Any, b: Any) -> tuple[Any, Any]:
-    mapped, centre = a @ matrix.T, _centre(b)
-    reach = np.full(len(a), np.square(threshold))
-    return np.c_[mapped / mapped[:, 2:] - centre, reach], np.c_[b - centre, np.zeros(len(b))]
-
-
-def _lines(matrix: Any, threshold: float, a: Any, b: Any) -> tuple[Any, Any]:
-    in_b, in_a, centre = a @ matrix.T, b @ matrix, _centre(b)
-    in_b[:, 2] += in_b @ centre
-    scale = np.abs(np.r_[in_b, in_a][:, :2]).max(initial=np.finfo(float).tiny)
-    reach_a, reach_b = (np.square(threshold * lines[:, :2] / scale).sum(1) for lines in (in_b, in_a))
-    return np.c_[in_b / scale, reach_a], np.c_[b - centre, reach_b]
+def _points(terms: NDArray[np.float64], reach: Any) -> Points:
+    points = np.empty((terms.shape[1], 4), np.float32)
+    points[:, 0], points[:, 1], points[:, 2], points[:, 3] = *terms, reach
+    return points

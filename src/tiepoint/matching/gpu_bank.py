@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiepoint.devices.gpu import Buffer, Field, Queue, ceil_div, round_up
+from tiepoint.devices.gpu import Buffer, Field, Queue, ceil_div
 from tiepoint.devices.program import Program
 from tiepoint.matching.descriptors import MAX_VALUE, MAX_WIDTH, Descriptors, refuse_rows
 from tiepoint.matching.measures import Measure
@@ -125,7 +125,7 @@ class Batch(NamedTuple):
 
 def padded(count: int) -> int:
     """The rows that a set takes in a bank."""
-    return round_up(count, QUERY_TILE)
+    return count + -count % QUERY_TILE
 
 
 def block_length(queue: Queue, query_bytes: int, multiple: int) -> int:

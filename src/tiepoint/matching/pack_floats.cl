@@ -31,17 +31,17 @@ KERNEL(ITEMS) pack(GLOBAL const float *RESTRICT a, GLOBAL const float *RESTRICT 
   GLOBAL const float *source = (in_b ? b : a) + (i64)source_row * width;
 
   float peak = 0.0f, norm = 0.0f;
-  for (int column = lane; column < filled; column += SLAB_CHUNKS)
+  _Pragma("unroll 8") for (int column = lane; column < filled; column += SLAB_CHUNKS)
     peak = fmax(peak, fabs(source[column]) <= MAX_VALUE ? fabs(source[column]) : INFINITE);
   peak = over_row(peak, parts, true);
-  for (int column = lane; column < filled; column += SLAB_CHUNKS) {
+  _Pragma("unroll 8") for (int column = lane; column < filled; column += SLAB_CHUNKS) {
     float value = MEASURE == COSINE ? source[column] / peak : source[column];
     norm = fma(value, value, norm);
   }
   norm = over_row(norm, parts, false);
   bool fits_half = MEASURE == COSINE ? peak > 0.0f : peak <= LARGEST_HALF;
 
-  for (int column = lane; column < COLUMNS; column += SLAB_CHUNKS) {
+  _Pragma("unroll 8") for (int column = lane; column < COLUMNS; column += SLAB_CHUNKS) {
     float value = column < filled ? source[column] : 0.0f;
     if (MEASURE == COSINE && column < filled) value = value / peak / sqrt(norm);
     rows[(i64)row * COLUMNS + column] = value;
