@@ -41,7 +41,7 @@ class Extractor(ABC):
 
     @abstractmethod
     def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
-        """The columns xy, size, angle, response, level and descriptors, for a frame with pixels."""
+        """The columns xy, size, angle, response, level and any descriptors, for a frame with pixels."""
 
     @abstractmethod
     def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
@@ -104,14 +104,14 @@ class Extractor(ABC):
         return self._features(call, frame, [*columns, descriptors])
 
     def _features(self, call: Call, frame: Frame, columns: Sequence[Array]) -> Features:
-        xy, size, angle, response, level, descriptors = map(call.give, columns)
+        xy, size, angle, response, level = map(call.give, columns[:5])
         return trusted_features(
             xy=xy,
             size=size,
             angle=angle,
             response=response,
             level=level,
-            descriptors=descriptors if self.descriptor_size else None,
+            descriptors=call.give(columns[5]) if self.descriptor_size else None,
             kind=self.kind,
             metric=self.metric,
             image_shape=frame.shape,

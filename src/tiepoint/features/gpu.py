@@ -29,7 +29,7 @@ class FeatureTable:
         self.rows = round_up(rows, 64)
         self.nbytes = _HEADER_BYTES
         self._columns = []
-        for dtype, row in column_types(descriptor_size):
+        for dtype, row in column_types(descriptor_size)[: None if descriptor_size else -1]:
             self._columns.append((self.nbytes, dtype, row))
             self.nbytes = Field(self.nbytes, dtype, (self.rows, *row)).end
 

@@ -10,14 +10,13 @@ from tiepoint.devices import simd
 from tiepoint.devices.jit import f32, kernel
 from tiepoint.devices.plans import Workspace, checkout
 from tiepoint.devices.threads import in_parallel
-from tiepoint.features.extractor import Points
-from tiepoint.features.fast.cpu import corners, responses_of
+from tiepoint.features.extractor import Points, empty_columns
+from tiepoint.features.fast.cpu import corners
 from tiepoint.features.orb import cpu_patches
 from tiepoint.features.orb.tables import (
     BLUR_RADIUS,
     BLUR_TAPS,
     DESCRIPTOR_SIZE,
-    PATCH_SIZE,
     Pyramid,
     Settings,
     pattern,
@@ -92,19 +91,17 @@ class Levels:
     def find(self) -> list[NDArray[Any]]:
         """The columns xy, size, angle, response and level."""
         settings, levels = self._settings, (self._pixels, self._planes)
-        keys = corners(*levels, settings.search, self._frame, self._workspace)
+        keys = corners(*levels, settings.search, self._frame)
         if settings.harris:
             if len(keys) > self._pyramid.shortlist.limit:
                 keys = select(keys, self._pyramid.shortlist)
             in_parallel(cpu_patches.rank_by_harris, len(keys), *levels, keys, grain=8 * _POINTS_PER_GRAIN)
         keys = select(keys, self._pyramid.budget)
-        places, count, responses = keys.astype(np.uint32), len(keys), responses_of(keys)
-        found = np.empty((count, 2), np.float32), np.empty(count, np.float32), np.empty(count, np.int32)
-        order = np.argsort(places)  # so that neighbours share the cache
-        in_parallel(cpu_patches.orient, count, order, *levels, places, *found, grain=2 * _POINTS_PER_GRAIN)
-        xy, angle, level = found
-        size = PATCH_SIZE * self._pyramid.scales[level]
-        return [xy, size, angle, responses if settings.harris else np.ceil(responses) - 1, level]
+        columns = empty_columns(len(keys), DESCRIPTOR_SIZE)[:-1]
+        order = np.argsort(keys.astype(np.uint32))  # by place, so that neighbours share the cache
+        arguments = (*levels, self._pyramid.scales, keys, settings.harris, *columns)
+        in_parallel(cpu_patches.orient, len(keys), order, *arguments, grain=2 * _POINTS_PER_GRAIN)
+        return columns
 
     def describe(self, points: Points) -> NDArray[np.uint8]:
         """The points' descriptors."""

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u8
+from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u8, u32
 from tiepoint.devices.simd import Vector
-from tiepoint.features.fast.cpu import candidate_key, in_image
+from tiepoint.features.fast.cpu import candidate_key, in_image, response_of, whole_threshold
 from tiepoint.features.orb.tables import (
     DESCRIPTOR_SIZE,
     DISC,
@@ -65,7 +65,7 @@ def window_mean(columns: Vector) -> Any:
 def rank_by_harris(first: int, stop: int, pixels: Pixels, planes: Planes, keys: NDArray[np.uint64]) -> None:
     """Put Harris's response into the keys, or 0 where it is negative."""
     for index in range(first, stop):
-        place = i64(keys[index]) & 0xFFFF_FFFF
+        place = i64(u32(keys[index]))
         pitch = planes[level_of(planes, place), 1]
         at = place - HARRIS_RADIUS * pitch - HARRIS_RADIUS
         above, middle = sobel_row(pixels, at - pitch), sobel_row(pixels, at)
@@ -86,17 +86,21 @@ def orient(
     order: NDArray[np.int64],
     pixels: Pixels,
     planes: Planes,
-    places: NDArray[np.uint32],
+    scales: Floats,
+    keys: NDArray[np.uint64],
+    harris: bool,
     xy: Floats,
+    sizes: Floats,
     angles: Floats,
+    responses: Floats,
     levels: NDArray[np.int32],
 ) -> None:
     for index in range(first, stop):
         row = order[index]
-        place = i64(places[row])
+        place, response = i64(u32(keys[row])), response_of(keys[row])
         level = level_of(planes, place)
         pitch = planes[level, 1]
-        prefetch_square(pixels, i64(places[order[min(index + 1, stop - 1)]]), pitch, i64(PATCH_RADIUS))
+        prefetch_square(pixels, i64(u32(keys[order[min(index + 1, stop - 1)]])), pitch, i64(PATCH_RADIUS))
         sums = moments = simd.splat(f32(0), LANES)
         for down in range(-PATCH_RADIUS, PATCH_RADIUS + 1):
             values = simd.convert(simd.load(pixels, place + down * pitch - PATCH_RADIUS, LANES), f32)
@@ -105,6 +109,8 @@ def orient(
         along = simd.convert(simd.lane_numbers(LANES) - PATCH_RADIUS, f32)
         degrees = direction_of(simd.total(sums * along), simd.total(moments)) * f32(360)
         angles[row], levels[row] = degrees if degrees < 360 else 0, level
+        sizes[row] = f32(PATCH_SIZE) * scales[level]
+        responses[row] = response if harris else whole_threshold(response)
         xy[row, 0] = in_image((place - planes[level, 0]) % pitch, planes[level, 3], planes[0, 3])
         xy[row, 1] = in_image((place - planes[level, 0]) // pitch, planes[level, 2], planes[0, 2])
 
