@@ -1,0 +1,1 @@
+"""Exact nearest neighbours among rigid poses, and trajectory files."""

@@ -1,0 +1,139 @@
+"""The kernels that build the CPU's tree.
+
+Poses are kept in (8, FAN_OUT) groups, a vector for each of tx ty tz qx qy qz qw and the index. Boxes are
+kept in (2, 7, FAN_OUT) groups: low corners, then high ones. While poses are being rearranged their groups are
+transposed to rows, since a row of eight is one cache line and moves as one vector.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tiepoint.devices import simd
+from tiepoint.devices.jit import helper, kernel
+from tiepoint.poses.metric import LARGEST, SMALLEST_NORM
+
+ROW = 8
+INDEX = 7
+FAN_BITS = 4
+FAN_OUT = 1 << FAN_BITS
+GROUP = ROW * FAN_OUT
+CORNERS = INDEX * FAN_OUT
+_ROUNDING = 2e-15
+_SAMPLED_ROWS = 64
+
+
+@kernel
+def normalise(poses: Any, groups: Any, start: int) -> int:
+    """Write (N, 7) poses to the places from `start` on. Returns the first that is no pose, or -1."""
+    for at in range(len(poses)):
+        square = 0.0
+        for axis in range(INDEX):
+            if not abs(poses[at, axis]) <= LARGEST:
+                return at
+            square += poses[at, axis] ** 2 if axis >= 3 else 0.0
+        if square < SMALLEST_NORM**2:
+            return at
+        # A unit quaternion keeps its bits, so that a pickled index gives the same distances.
+        norm = 1.0 if abs(square - 1) < _ROUNDING else math.sqrt(square)
+        norm = math.copysign(norm, poses[at, 6])  # half the sphere makes tighter boxes
+        group, lane = divmod(start + at, FAN_OUT)
+        for axis in range(INDEX):
+            groups[group, axis, lane] = poses[at, axis] / norm if axis >= 3 else poses[at, axis]
+        groups[group, INDEX, lane] = start + at
+    return -1
+
+
+@kernel
+def transpose(blocks: Any) -> None:
+    """Transpose each of a run of matrices within its own memory."""
+    _, height, width = blocks.shape
+    copy = np.empty((height, width))
+    for block in range(len(blocks)):
+        simd.store(copy, 0, simd.load(blocks, block * GROUP, GROUP))
+        for y in range(height):
+            for x in range(width):
+                simd.store_one(blocks, block * GROUP + x * height + y, copy[y, x])
+
+
+@helper
+def _widest_axis(rows: Any, start: int, stop: int, stretch: float) -> int:
+    """The axis along which a sample of the rows varies most."""
+    step = (stop - start) // _SAMPLED_ROWS | 1
+    origin = simd.load(rows, start * ROW, ROW)
+    sums = squares = simd.splat(0.0, ROW)
+    count = 0
+    for row in range(start, stop, step):
+        offset = simd.load(rows, row * ROW, ROW) - origin
+        sums, squares, count = sums + offset, squares + offset * offset, count + 1
+    spreads = squares * count - sums * sums
+    widest, most = 0, 0.0
+    for axis in range(INDEX):
+        spread = spreads[axis] * (stretch * stretch if axis >= 3 else 1.0)
+        if spread > most:
+            widest, most = axis, spread
+    return widest
+
+
+@helper
+def _partition(rows: Any, start: int, stop: int, axis: int, pivot: float) -> int:
+    """Move the rows below the pivot to the front, without a branch, and return where they end."""
+    end = start
+    for row in range(start, stop):
+        value = simd.load_one(rows, row * ROW + axis)
+        moved = simd.load(rows, row * ROW, ROW)
+        simd.store(rows, row * ROW, simd.load(rows, end * ROW, ROW))
+        simd.store(rows, end * ROW, moved)
+        end += value < pivot
+    return end
+
+
+@helper
+def _split(rows: Any, start: int, middle: int, stop: int, axis: int) -> None:
+    """Quickselect: afterwards no row before `middle` lies further along the axis than one after it."""
+    random = stop
+    while start < middle < stop:
+        random = (random * 48271 + 1) & 0x7FFFFFFF
+        third = (stop - start) // 3
+        first = start + (random * (stop - start - 2 * third) >> 31)
+        a, b, c = rows[first, axis], rows[first + third, axis], rows[first + 2 * third, axis]
+        pivot = max(min(a, b), min(max(a, b), c))
+        end = _partition(rows, start, stop, axis, pivot)
+        if end == start:  # the pivot is the least value, and many rows may share it
+            start = _partition(rows, start, stop, axis, np.nextafter(pivot, math.inf))
+        elif end < middle:
+            start = end
+        else:
+            stop = end
+
+
+@kernel
+def arrange(first: int, last: int, rows: Any, size: int, finest: int, stretch: float) -> None:
+    """Halve each of the parts first..last, of `size` rows, again and again until they have `finest`."""
+    for part in range(first, last):
+        end, span = min((part + 1) * size, len(rows)), size
+        while span > finest:
+            for start in range(part * size, end - span // 2, span):
+                stop = min(start + span, end)
+                _split(rows, start, start + span // 2, stop, _widest_axis(rows, start, stop, stretch))
+            span //= 2
+
+
+@kernel
+def fit_boxes(groups: Any, boxes: Any, starts: Any, start: int, stop: int) -> None:
+    """Renew every box above the poses start..stop, which are the last."""
+    for level in range(1, len(starts)):
+        children = stop
+        start, stop = start // FAN_OUT, (stop + FAN_OUT - 1) // FAN_OUT
+        for box in range(start, stop):
+            present = simd.lane_numbers(FAN_OUT) < children - box * FAN_OUT
+            group, lane = divmod(starts[level] * FAN_OUT + box, FAN_OUT)
+            for axis in range(INDEX):
+                if level == 1:
+                    low = high = simd.load(groups, box * GROUP + axis * FAN_OUT, FAN_OUT)
+                else:
+                    at = (starts[level - 1] + box) * 2 * CORNERS + axis * FAN_OUT
+                    low, high = simd.load(boxes, at, FAN_OUT), simd.load(boxes, at + CORNERS, FAN_OUT)
+                boxes[group, 0, axis, lane] = simd.smallest(simd.select(present, low, math.inf))
+                boxes[group, 1, axis, lane] = simd.largest(simd.select(present, high, -math.inf))
