@@ -71,7 +71,8 @@ def grid_points(
             f"--region is X Y WIDTH HEIGHT, and must lie inside the {shape[1]} × {shape[0]} image"
         )
     inside = None if mask is None else mask[top : top + height, left : left + width]
-    points = grid((height, width), step, subset, inside) + np.array([left, top])
+    points = grid((height, width), step, subset, inside)
+    points += (left, top)
     if not len(points):
         raise InputError(f"no subset of {subset} pixels fits in the image, region and mask; lower --subset")
     return points

@@ -38,7 +38,8 @@ class Results:
     ) -> None:
         self.names: list[str] = []
         self._folder, self._reference, self._settings, self._stack = folder, reference, settings, stack
-        self._scale, self._unit = (settings["scale"], "mm") if settings["scale"] else (1.0, "px")
+        self._scale: float = settings["scale"] or 1.0
+        self._unit = "mm" if settings["scale"] else "px"
         self._spools: dict[str, IO[bytes]] = {}
         self._row_starts: list[str] = []
         self._means = [[0.0] * len(_COMPONENTS)]

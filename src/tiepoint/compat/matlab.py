@@ -53,7 +53,7 @@ def cpcorr(
     """Tune control points of `moving` by correlation, so that they show what those of `fixed` show.
 
     The square of 2·corr_size + 1 pixels around a moving point is sought in that of 4·corr_size + 1 around its
-    fixed point. A point stays where it was if either square is not inside its image, is flat or is not finite,
+    fixed point. A point stays where it was if either square leaves its image, is flat or is not finite,
     if the peak is below 0.5, or if it is more than corr_size − 1 pixels off.
 
     Args:

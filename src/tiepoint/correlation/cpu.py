@@ -81,7 +81,7 @@ class Correlator:
         padding = round_up(settings.subset, LANES) - settings.subset
         self._stencils = np.pad(subsets.stencils, ((0, 0), (0, 0), (0, padding)))
         # A subset's factor is made when it is first refined.
-        self._factors = np.zeros((len(subsets.status), settings.basis_size, settings.basis_size), np.float32)
+        self._factors = np.zeros((len(subsets), settings.basis_size, settings.basis_size), np.float32)
 
     def search(self, frame: Planes, places: NDArray[np.int32], warps: Floats) -> Floats:
         """(PEAK_FIELDS, N) for the subsets at `places`, around their warps."""

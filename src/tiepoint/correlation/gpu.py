@@ -88,7 +88,7 @@ class Correlator:
             self._stencils = queue.borrow(subsets.stencils)
             if settings.solved_terms:
                 # A subset's factor, a packed triangle of floats, is made when it is first refined.
-                nbytes = 2 * settings.basis_size * (settings.basis_size + 1) * len(subsets.status)
+                nbytes = 2 * settings.basis_size * (settings.basis_size + 1) * len(subsets)
                 self._factors = queue.allocate(nbytes)
                 queue.zero(self._factors, nbytes)
 

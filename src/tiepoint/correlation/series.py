@@ -87,8 +87,9 @@ def track_series(
             follower = _Follower(call, settings, load_frame(call, planes[0], first, settings), xy, flags)
             for number, (picture, frame) in enumerate(loader.frames(sources)):
                 if number == 0:
-                    named = isinstance(guess, str)
-                    start = matrix_from_features(call, guess, first, picture, flags) if named else guess
+                    start = guess
+                    if isinstance(guess, str):
+                        start = matrix_from_features(call, guess, first, picture, flags)
                     follower.guess = take_guess(start, xy, settings.terms)
                 found = follower.solve(frame)
                 yield give_tracks(call, xy, found)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tiepoint.correlation.picture import Flags, Picture, count_in_boxes
 from tiepoint.correlation.record import Status
 from tiepoint.correlation.settings import Settings
-from tiepoint.correlation.subsets import Subsets
+from tiepoint.correlation.subsets import Subsets, outside
 from tiepoint.correlation.warps import Warps, footprints, recentred, stepped
 from tiepoint.devices.call import Call
 from tiepoint.devices.plans import checkout
@@ -45,8 +45,8 @@ class Solution(NamedTuple):
 
     def put(self, rows: NDArray[np.intp], found: "Solution", kept: Any = slice(None)) -> None:
         """Replace some rows by those of `found`, or by the `kept` ones among them."""
-        for own, new in zip(self, found, strict=True):
-            own[..., rows[kept]] = new[..., kept]
+        self.warps[..., rows[kept]] = found.warps[..., kept]
+        self.score[rows[kept]], self.status[rows[kept]] = found.score[kept], found.status[kept]
 
 
 def _kernels(call: Call) -> Any:
@@ -97,17 +97,18 @@ class Solver:
         return found._replace(warps=recentred(found.warps, subsets.fractions))
 
     def _attempt(self, frame: Frame, places: NDArray[np.int32], warps: Warps) -> Solution:
-        settings = self._settings
+        settings, shape = self._settings, frame.planes.shape
         if settings.search:
             warps, score, settled = self._search(frame, places, warps)
         if settings.solved_terms:
+            places = self.subsets.clear_of_borders(
+                places, footprints(warps, places[:2], settings.subset), shape
+            )
             warps, score, settled = self._kernels.refine(frame.planes, places, warps)
         status = ~settled * np.uint8(Status.NOT_CONVERGED)
         status[score < settings.min_score] = Status.LOW_SCORE
         low, high = footprints(warps, places[:2], settings.subset)
-        height, width = frame.planes.shape
-        outside = (np.minimum(*low) < -0.5) | (high[0] > width - 0.5) | (high[1] > height - 0.5)
-        status[outside] = Status.EDGE
+        status[outside(low, high, shape)] = Status.EDGE
         status[score == 0] = Status.NO_TEXTURE
         if frame.missing is not None:
             reach = _FILLING_REACH if settings.solved_terms else 0

@@ -16,6 +16,8 @@ from tiepoint.errors import InputError
 
 # A point in a corner of the mask keeps a little under a quarter of its subset.
 _LEAST_SHARE = 0.2
+# Pixels this near an image's border are smoothed with mirrored ones, which the other image does not show.
+_BORDER = 2
 
 
 def grid(
@@ -58,13 +60,24 @@ def take_points(name: str, points: Any) -> NDArray[np.float64]:
     return xy
 
 
+def outside(low: NDArray[Any], high: NDArray[Any], shape: tuple[int, int], border: int = 0) -> Flags:
+    """Which boxes, from the (2, N) pixels `low` to `high`, leave an image or enter its border."""
+    before, after = border - 0.5, border + 0.5
+    return np.asarray(
+        (np.minimum(*low) < before) | (high[0] > shape[1] - after) | (high[1] > shape[0] - after)
+    )
+
+
 class Subsets:
     """The subsets of points in one reference.
+
+    Each has a twin without its outermost pixels, which is refined in its place at an image's border.
 
     Attributes:
         places: (4, N) int32: the centre's x and y, the number of its stencil, and its own number.
         fractions: (2, N) float32: from the centre to the point.
-        stencils: (M, subset, subset) uint8, 1 for the pixels that count. The first is the whole square.
+        stencils: (M, subset, subset) uint8, 1 for the pixels that count. The first is the whole square,
+            and the second half are the twins'.
         status: (N,) uint8: OK, or why the point cannot be tracked from this reference.
     """
 
@@ -85,14 +98,36 @@ class Subsets:
         self.places[:2], self.places[3] = np.floor(points + 0.5), np.arange(len(xy))
         self.fractions = (points - self.places[:2]).astype(np.float32)
         x, y = self.places[:2]
-        outside = (np.minimum(x, y) < half) | (x >= shape[1] - half) | (y >= shape[0] - half)
-        self.status = outside * np.uint8(Status.EDGE)
+        self.status = outside(self.places[:2], self.places[:2], shape, half) * np.uint8(Status.EDGE)
+        self._rim = min(_BORDER, subset // 7)
+        self._at_border = outside(self.places[:2], self.places[:2], shape, half + self._rim)
         self.stencils = np.ones((1, subset, subset), np.uint8)
         if unusable := [flags for flags in (missing, None if mask is None else ~mask) if flags is not None]:
             self._cut(np.logical_or.reduce(unusable), subset)
         if missing is not None:
-            masked = np.flatnonzero(self.status == Status.MASKED)
-            self.status[masked[missing[y[masked], x[masked]]]] = Status.MISSING_PIXELS
+            rows, absent = (
+                np.flatnonzero(self.status == Status.MASKED),
+                missing if mask is None else missing & mask,
+            )
+            self.status[rows[absent[y[rows], x[rows]]]] = Status.MISSING_PIXELS
+        inner = slice(self._rim, subset - self._rim)
+        twins = np.zeros_like(self.stencils)
+        twins[:, inner, inner] = self.stencils[:, inner, inner]
+        self.stencils = np.concatenate([self.stencils, twins])
+
+    def __len__(self) -> int:
+        """How many there are, with their twins."""
+        return 2 * len(self.status)
+
+    def clear_of_borders(
+        self, places: NDArray[np.int32], footprints: tuple[Any, Any], shape: tuple[int, int]
+    ) -> NDArray[np.int32]:
+        """The places, with twins for those at the border of the reference or of a frame of this shape."""
+        rows = np.flatnonzero(self._at_border.take(places[3]) | outside(*footprints, shape, self._rim))
+        if len(rows):
+            places = places.copy()
+            places[2:, rows] += [[len(self.stencils) // 2], [len(self.status)]]
+        return places
 
     def _cut(self, unusable: Flags, subset: int) -> None:
         """Give stencils to the subsets that hold unusable pixels, or touch them."""

@@ -1,0 +1,121 @@
+"""Digital image correlation: tracking a grid, and the command over a series."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy._core._multiarray_umath import __cpu_features__ as CPU
+
+import tiepoint as tp
+from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report
+from tests.speckle import as_bytes, displacement, motion, moved, speckle
+from tiepoint.devices.call import to_host
+
+_SHAPE, _SUBSET, _SEARCH = (1400, 1400), 31, 15
+_POINTS = tp.grid((1301, 1301), 10) + 50
+_MOTION = motion(_SHAPE, (1.3, -0.8), (1.004, 0.998), 0.05)
+_TOLERANCES = {"peak": 0.25, "affine": 0.03}
+_MEASURED_COMMAND = """
+import sys, resource, tiepoint.cli
+status = tiepoint.cli.main(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+sys.exit(status)
+"""
+
+
+@cache
+def _images() -> list[Any]:
+    """A pair with a camera's noise, which decides how many steps the refinement takes."""
+    random = np.random.default_rng(0)
+    return [
+        as_bytes(image + random.normal(0, 2, _SHAPE)) for image in (speckle(_SHAPE), moved(_SHAPE, _MOTION))
+    ]
+
+
+def _check(refine: str, tracks: tp.Tracks) -> None:
+    assert len(tracks) == 128 * 128
+    truth = displacement(_MOTION, _POINTS)
+    np.testing.assert_allclose(to_host(tracks.displacement), truth, atol=_TOLERANCES[refine])
+
+
+def _tracking(refine: str, search: int, device: str, place: Place) -> Case:
+    arrays = map(place, (*_images(), _POINTS))
+    run = partial(tp.track, *arrays, subset=_SUBSET, search=search, refine=refine, device=device)
+    return Case(run, partial(_check, refine))
+
+
+def _against_opencv(refine: str, search: int) -> Case:
+    from concurrent.futures import ThreadPoolExecutor
+
+    import cv2
+
+    (reference, deformed), half, reach = _images(), _SUBSET // 2, _SUBSET // 2 + _SEARCH
+
+    def loop(points: Any) -> None:
+        for x, y in points.astype(int).tolist():
+            template = reference[y - half : y + half + 1, x - half : x + half + 1]
+            window = deformed[y - reach : y + reach + 1, x - reach : x + reach + 1]
+            cv2.minMaxLoc(cv2.matchTemplate(window, template, cv2.TM_CCOEFF_NORMED))
+
+    def peer() -> None:
+        # One window is too small for OpenCV's own threads, but it releases the GIL.
+        with ThreadPoolExecutor(threads := cv2.getNumThreads()) as pool:
+            list(pool.map(loop, np.array_split(_POINTS, threads)))
+
+    ours = _tracking(refine, search, "cpu", lambda array: array)
+    return Case(ours.run, ours.check, peer)
+
+
+def _series(device: str) -> Iterator[str]:
+    from PIL import Image
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for stem, image in zip("ab", _images(), strict=True):
+            Image.fromarray(image).save(folder / f"{stem}.tif")
+        frames = [folder / f"frame{number}.tif" for number in range(200)]
+        for number, frame in enumerate(frames):
+            frame.hardlink_to(folder / ("b.tif" if number % 2 else "a.tif"))
+        options = ["-o", folder / "out", "--region", "50", "50", "1301", "1301", "--device", device]
+        for count in (2, 20, 200):  # the first run compiles
+            command = [sys.executable, "-c", _MEASURED_COMMAND, "track", folder / "a.tif", *frames[:count]]
+            start = time.perf_counter()
+            printed = subprocess.check_output([*command, *options], text=True)
+            seconds = time.perf_counter() - start
+            with np.load(folder / "out" / "tracks.npz") as stored:
+                np.testing.assert_allclose(
+                    stored["displacement"][-1], displacement(_MOTION, _POINTS), atol=0.03
+                )
+            if count > 2:
+                rate, peak = re.findall(r"([\d.]+) a second", printed)[0], int(printed.split()[-1])
+                yield f"{count} frames: {rate} a second, {seconds:.1f} s in all, peak {peak / 1e6:.0f} MB"
+
+
+_WORK = "128 × 128 points on a 1400² speckle, subset 31"
+_PEER = "a matchTemplate loop at search 15"
+ROWS = [
+    GpuRow("G11", f"{_WORK}, search 15, peak", 2.0, "torch batched FFT 16.3", partial(_tracking, "peak", 15)),
+    GpuRow(
+        "G12",
+        f"{_WORK}, search 15, affine",
+        4.0,
+        "OpenCorr 106, on another card",
+        partial(_tracking, "affine", 15),
+    ),
+    CpuRow(
+        "C8",
+        f"{_WORK}, search 15, peak",
+        3 if CPU.get("AVX512_SKX") else 1.5,
+        _PEER,
+        partial(_against_opencv, "peak", 15),
+    ),
+    CpuRow("C9", f"{_WORK}, search 5, affine", 1.5, _PEER, partial(_against_opencv, "affine", 5)),
+    Report("series", f"tiepoint track on TIFF files, {_WORK}, with a table for each frame", _series),
+]

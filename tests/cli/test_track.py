@@ -1,0 +1,118 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+from speckle import as_bytes, displacement, motion, moved
+
+SHAPE = (110, 140)
+MOTIONS = [motion(SHAPE, (0.4 * step, 0), (1 + 0.005 * step, 1)) for step in range(4)]
+FRAMES = [as_bytes(moved(SHAPE, matrix)) for matrix in MOTIONS]
+NAMES = ["f1.png", "f2.png", "F10.PNG", "f11 é.png"]
+QUICK = ("-o", "out", "--device", "cpu", "--maps", "none")
+
+
+@pytest.fixture
+def film(run):
+    Path("film").mkdir()
+    for name, frame in zip(NAMES, FRAMES, strict=True):
+        Image.fromarray(frame).save(f"film/{name}")
+    pages = [Image.fromarray(frame.astype(np.uint16) * 200) for frame in FRAMES]
+    pages[0].save("film.tif", save_all=True, append_images=pages[1:])
+
+
+def stored():
+    with np.load("out/tracks.npz") as archive:
+        return dict(archive)
+
+
+def check_motion(frames):
+    found = stored()
+    solved = found["status"] == 0
+    truth = np.array([displacement(matrix, found["xy"]) for matrix in MOTIONS[1 : frames + 1]])
+    assert solved.mean() > 0.8 and len(found["frames"]) == frames
+    assert_allclose(found["displacement"][solved], truth[solved], atol=0.01)
+
+
+def test_it_writes_tables_an_archive_and_pictures(run, film, device):
+    options = ("--scale", 0.5, "--measure", "engineering", "--step", 20, "--device", device)
+    result = run("track", "film/f1.png", *(f"film/{name}" for name in NAMES[::-1]), "-o", "out", *options)
+    assert result.status == 0 and not result.errors
+    check_motion(3)
+    found = stored()
+    assert (found["format"], found["version"], found["scale"]) == ("tiepoint.tracks", 1, 0.5)
+    assert found["frames"].tolist() == NAMES[1:] and json.loads(str(found["settings"]))["subset"] == 31
+    assert_allclose(np.nanmean(found["exx"], 1), [0.005, 0.01, 0.015], atol=1e-4)
+    rows = list(csv.DictReader(Path("out/frame_0003.csv").read_text().splitlines()))
+    assert [row["status"] for row in rows] == [["ok", "edge"][status] for status in found["status"][2]]
+    for column, values in {"x_mm": found["xy"][:, 0], "u_mm": found["displacement"][2, :, 0]}.items():
+        assert_allclose([float(row[column] or "nan") for row in rows], values / 2, rtol=1e-6)
+    pictures = sorted(path.name for path in Path("out").glob("*.png"))
+    assert pictures == ["frame_0003_displacement.png", "frame_0003_strain.png", "mean_strain.png"]
+
+
+@pytest.mark.parametrize("inputs", [["film"], ["film.tif"], ["film/f1.png", "film"]])
+def test_a_folder_or_a_tiff_is_a_series(run, film, inputs):
+    assert run("track", *inputs, *QUICK).status == 0
+    check_motion(3)
+
+
+def test_an_unreadable_frame_stops_with_its_name_and_keeps_the_results_before_it(run, film):
+    run("track", "film", *QUICK)
+    Path("film/F10.PNG").write_text("not an image")
+    result = run("track", "film", *QUICK)
+    assert result.status == 2 and "F10.PNG" in result.errors[-1]
+    check_motion(1)
+    assert sorted(path.name for path in Path("out").iterdir()) == ["frame_0001.csv", "tracks.npz"]
+
+
+@pytest.mark.parametrize(("share", "page"), [(0.6, 3), (0.9, 4)])
+def test_a_truncated_tiff_names_the_page(run, film, share, page):
+    whole = Path("film.tif").read_bytes()
+    Path("film.tif").write_bytes(whole[: int(share * len(whole))])
+    result = run("track", "film.tif", *QUICK)
+    assert result.status == 2 and f"film.tif, page {page}" in result.errors[-1]
+    check_motion(page - 2)
+
+
+def test_the_grid_keeps_to_the_mask_and_the_region(run, film):
+    Image.fromarray(np.where(np.indices(SHAPE)[1] < 80, 250, 3).astype(np.uint8)).save("mask.png")
+    assert run("track", "film", "--mask", "mask.png", "--region", 20, 30, 100, 45, *QUICK).status == 0
+    assert stored()["xy"].tolist() == [[x, y] for y in (45, 55) for x in (35, 45, 55)]
+
+
+@pytest.mark.parametrize(
+    "text", ["40.5,50\n70,33.25\n61,80\n", "id;Y (px);X (px)\n1;50;40,5\n2;33,25;70\n3;80;61\n"]
+)
+def test_the_users_own_points(run, film, text):
+    Path("points.csv").write_text(text)
+    assert run("track", "film", "--points", "points.csv", *QUICK).status == 0
+    assert stored()["xy"].tolist() == [[40.5, 50], [70, 33.25], [61, 80]]
+    assert_allclose(stored()["exx"][0], 0.005, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["film/f1.png"], "only one image"),
+        (["film/f1.png", "a.png"], "a.png has 320 × 240"),
+        (["film", "--mask", "a.png"], "the mask a.png"),
+        (["film", "--region", 100, 0, 50, 50], "inside"),
+        (["film", "--region", 0, 0, 20, 50], "no subset"),
+        (["film", "--points", "points.csv"], "name them x and y"),
+        (["film", "--scale", 0], "--scale"),
+        (["film", "--window", 4], "odd"),
+    ],
+)
+def test_bad_input_is_one_line(run, film, arguments, message):
+    Path("points.csv").write_text("row,col\n50,60\n")
+    result = run("track", *arguments, *QUICK)
+    assert result.status == 2 and len(result.errors) == 1 and message in result.errors[0]
+
+
+def test_it_fails_if_no_point_is_solved(run):
+    result = run("track", "a.png", "other.png", "--step", 60, *QUICK)
+    assert result.status == 1 and "no point was solved" in result.errors[0]

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.testing import assert_allclose, assert_array_equal
+from skimage.feature import match_template
+
+import tiepoint as tp
+from support import texture
+
+IMAGE = texture(150, 171)
+# Direct on every device, by FFT on the CPU, and by FFT wherever there is one.
+SHAPES = [(1, 4), (3, 3), (8, 13), (60, 51)]
+
+
+def definition(template, image):
+    windows = sliding_window_view(image.astype(float), template.shape)
+    template = template - template.mean(dtype=float)
+    rows = []
+    for row in windows:
+        row = row - row.mean((1, 2), keepdims=True)
+        norms = np.sqrt((row**2).sum((1, 2)) * (template**2).sum())
+        rows.append((row * template).sum((1, 2)) / np.where(norms < 1e-9, np.inf, norms))
+    return np.array(rows)
+
+
+def cut(shape, image=IMAGE):
+    return image[20 : 20 + shape[0], 30 : 30 + shape[1]]
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, (130, 141)])
+def test_it_is_the_definition_and_agrees_with_scikit_image(device, shape):
+    scores = tp.normxcorr(cut(shape), IMAGE, device=device)
+    assert_allclose(scores, definition(cut(shape), IMAGE), atol=1e-4)
+    assert_allclose(scores, match_template(IMAGE, cut(shape)), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", SHAPES[1:3])
+def test_the_modes_pad_with_zeros(device, shape):
+    image = IMAGE + 1000.0
+    same, full = (tp.normxcorr(cut(shape), image, mode, device=device) for mode in ("same", "full"))
+    assert_allclose(same, match_template(image, cut(shape), pad_input=True), atol=1e-4)
+    assert_allclose(
+        full, definition(cut(shape), np.pad(image, [(side - 1,) * 2 for side in shape])), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("shape", SHAPES[2:])
+def test_an_offset_or_a_hot_pixel_costs_no_precision(device, shape):
+    hot = IMAGE.astype(np.uint16)
+    hot[100, 100] = 65535
+    for image in (IMAGE.astype(np.float32) / 255 + 1000, hot):
+        scores = tp.normxcorr(cut(shape, image), image, device=device)
+        assert_allclose(scores, definition(cut(shape, image), image), atol=1e-4)
+        assert np.unravel_index(scores.argmax(), scores.shape) == (20, 30) and np.abs(scores).max() <= 1
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_flat_templates_and_windows_score_zero(device, shape):
+    image = IMAGE / 7
+    image[80:, 90:] = 0.3
+    assert not tp.normxcorr(np.full(shape, 0.1), image, device=device).any()
+    assert not tp.normxcorr(cut(shape), image, device=device)[80:, 90:].any()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_missing_pixel_spoils_only_its_windows(device, shape, value):
+    image, expected = IMAGE.astype(float), tp.normxcorr(cut(shape), IMAGE, device=device)
+    image[70, 80] = value
+    expected[71 - shape[0] : 71, 81 - shape[1] : 81] = np.nan
+    assert_allclose(tp.normxcorr(cut(shape), image, device=device), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("template", "message"), [(np.eye(151, 3), "larger"), ([[1, np.nan]], "x=1, y=0")])
+def test_a_template_that_is_too_large_or_not_finite_is_refused(template, message):
+    with pytest.raises(tp.InputError, match=message):
+        tp.normxcorr(template, IMAGE, device="cpu")
+
+
+@pytest.mark.parametrize("shape", SHAPES[2:])
+def test_cupy_arrays_come_back_as_cupy(cupy, shape):
+    scores = tp.normxcorr(cupy.asarray(cut(shape)), cupy.asarray(IMAGE))
+    assert_array_equal(scores.get(), tp.normxcorr(cut(shape), IMAGE, device="cuda"))

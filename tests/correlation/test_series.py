@@ -1,0 +1,75 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+from speckle import as_bytes, displacement, motion, moved, speckle
+
+import tiepoint as tp
+
+SHAPE = (130, 170)
+POINTS = tp.grid((100, 110), 20) + np.array([8.25, 15.5])
+MOTIONS = [motion(SHAPE, (6.3 * step, 0.7 * step), (1 + 0.004 * step, 1), step) for step in range(8)]
+FRAMES = [as_bytes(moved(SHAPE, matrix)) for matrix in MOTIONS]
+
+
+@pytest.mark.parametrize("update", [None, 1])
+def test_a_fixed_and_an_updated_reference_follow_the_motion_far_beyond_the_search(device, update):
+    results = list(tp.track_series(FRAMES, POINTS, update=update, device=device))
+    for matrix, tracks in zip(MOTIONS[1:], results, strict=True):
+        assert_allclose(tracks.displacement, displacement(matrix, POINTS), atol=0.01)
+        assert np.abs(tracks.gradient - (matrix[:2, :2] - np.eye(2))).max() < 1e-3
+
+
+def test_an_update_outlasts_a_pattern_that_changes(device):
+    angles = np.linspace(0, np.pi / 2, 9)
+    frames = [np.cos(angle) * speckle(SHAPE) + np.sin(angle) * speckle(SHAPE, seed=1) for angle in angles]
+    *_, fixed = tp.track_series(frames, POINTS[:4], device=device)
+    *_, updated = tp.track_series(frames, POINTS[:4], update=0.95, device=device)
+    assert not fixed.ok.any() and np.abs(updated.displacement).max() < 1
+
+
+def test_the_mask_moves_with_an_updated_reference(device):
+    frames, random = [np.roll(FRAMES[0], 7 * step, 1) for step in range(4)], np.random.default_rng(0)
+    for step, frame in enumerate(frames):
+        frame[:, 57 + 7 * step :] = random.integers(0, 256, frame[:, 57 + 7 * step :].shape)
+    mask = np.indices(SHAPE)[1] < 56
+    *_, last = tp.track_series(frames, [[52, 60], [30, 60], [80, 60]], mask=mask, update=1, device=device)
+    assert_allclose(last.displacement[:2], [[21, 0]] * 2, atol=0.02)
+    assert last.status[2] == tp.Status.MASKED
+
+
+def test_points_return_after_a_blank_frame_from_a_reused_buffer(device):
+    def camera(buffer):
+        for frame in (*FRAMES[:2], 0, FRAMES[2]):
+            buffer[:] = frame
+            yield buffer
+
+    _, blank, last = tp.track_series(camera(np.empty(SHAPE, np.uint8)), POINTS, device=device)
+    assert not blank.ok.any()
+    assert_allclose(last.displacement, displacement(MOTIONS[2], POINTS), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"), [("no.png", "no.png"), (FRAMES[0][1:], "frame 2 has"), ({}, "frame 2")]
+)
+def test_a_bad_frame_raises_after_the_results_before_it(tmp_path, bad, message):
+    Image.fromarray(FRAMES[1]).save(tmp_path / "good.png")
+    results = tp.track_series([FRAMES[0], tmp_path / "good.png", bad, FRAMES[2]], POINTS, device="cpu")
+    assert next(results).ok.all()
+    with pytest.raises(tp.InputError, match=message):
+        next(results)
+
+
+def test_memory_does_not_grow_with_the_series():
+    def peak(count):
+        tracemalloc.start()
+        for _ in tp.track_series((FRAMES[0].copy() for _ in range(count)), POINTS[:2], device="cpu"):
+            pass
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    list(tp.track_series(FRAMES[:2], POINTS, device="cpu"))
+    assert peak(100) < peak(10) + 20 * FRAMES[0].nbytes
