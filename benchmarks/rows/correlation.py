@@ -15,7 +15,7 @@ from numpy._core._multiarray_umath import __cpu_features__ as CPU
 
 import tiepoint as tp
 from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report
-from tests.speckle import as_bytes, displacement, motion, moved, speckle
+from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
 from tiepoint.devices.call import to_host
 
 _SHAPE, _SUBSET, _SEARCH = (1400, 1400), 31, 15

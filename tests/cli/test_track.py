@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
-from speckle import as_bytes, displacement, motion, moved
+
+from benchmarks.speckle import as_bytes, displacement, motion, moved
 
 SHAPE = (110, 140)
 MOTIONS = [motion(SHAPE, (0.4 * step, 0), (1 + 0.005 * step, 1)) for step in range(4)]

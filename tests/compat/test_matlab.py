@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from speckle import motion, moved, speckle
 
 import tiepoint as tp
+from benchmarks.speckle import motion, moved, speckle
 from tiepoint.compat.matlab import cpcorr, normxcorr2
 
 SHAPE, SHIFT = (170, 180), np.array([1.3, -2.4])

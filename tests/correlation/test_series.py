@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
-from speckle import as_bytes, displacement, motion, moved, speckle
 
 import tiepoint as tp
+from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
 
 SHAPE = (130, 170)
 POINTS = tp.grid((100, 110), 20) + np.array([8.25, 15.5])

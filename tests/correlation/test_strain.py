@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg
-from speckle import as_bytes, motion, moved, speckle
 
 import tiepoint as tp
+from benchmarks.speckle import as_bytes, motion, moved, speckle
 
 GRID = tp.grid((120, 150), 10) + 0.25
 SCATTERED = np.random.default_rng(0).integers(0, 150, (200, 2)).astype(float)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
-from speckle import as_bytes, displacement, motion, moved, speckle
 
 import tiepoint as tp
+from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
 from support import data_path
 from tiepoint import Status
 
