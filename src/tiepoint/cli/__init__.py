@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from tiepoint import __version__
-from tiepoint.cli import devices, features, match, track
+from tiepoint.cli import collect, devices, features, match, poses, track
 from tiepoint.cli.terminal import compile_notice, note
 from tiepoint.errors import InputError, TiepointError
 
@@ -18,7 +18,9 @@ _FAILED, _BAD_INPUT = 1, 2
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(match.match)
 app.command()(features.features)
+app.command()(collect.collect)
 app.command()(track.track)
+app.command()(poses.poses)
 app.command()(devices.devices)
 
 

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import tiepoint as tp
+from support import data_path
+
+POSES = np.array([[1.5, -2, 3, 0.1, 0.7, -0.5, 0.5], [4, 5, 6.25, 0, 0.6, 0, 0.8]])
+TIMES = [1403715524907143168, 1403715524932142849]
+TUM = "1403715524.907143168 1.5 -2 3 0.1 0.7 -0.5 0.5\n1403715524.932142849 4 5 6.25 0 0.6 0 0.8\n"
+EUROC = "1403715524907143168,1.5,-2,3,0.5,0.1,0.7,-0.5\n1403715524932142849,4,5,6.25,0.8,0,0.6,0\n"
+EUROC_HEADER = (
+    "#timestamp, p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z []\n"
+)
+MATRICES = np.dstack([Rotation.from_quat(POSES[:, 3:]).as_matrix(), POSES[:, :3]])
+KITTI = "".join(" ".join(f"{value:e}" for value in matrix.flat) + "\n" for matrix in MATRICES)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, format=None):
+        (tmp_path / "run.txt").write_text(text, encoding="utf-8")
+        return tp.read_poses(tmp_path / "run.txt", format=format)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("text", "format", "times"),
+    [
+        (TUM, None, TIMES),
+        ("# timestamp tx ty tz qx qy qz qw\n" + TUM, None, TIMES),
+        (TUM.replace(" ", ";").replace(".", ","), None, TIMES),
+        (TUM.replace("524.", "524"), "tum", TIMES),
+        (EUROC, "euroc", TIMES),
+        (EUROC_HEADER + EUROC, None, TIMES),
+        ("Time [ns],X,Y,Z,QW,QX,QY,QZ\n" + EUROC, None, TIMES),
+        (EUROC.replace("\n", ",0" * 9 + "\n"), None, TIMES),
+        (KITTI, None, None),
+        (KITTI, "kitti", None),
+        ("qw qx qy qz x y z\n0.5 0.1 0.7 -0.5 1.5 -2 3\n0.8 0 0.6 0 4 5 6.25\n", None, None),
+    ],
+)
+def test_every_format_gives_the_same_poses(read, text, format, times):
+    trajectory = read(text, format)
+    np.testing.assert_allclose(trajectory.poses, POSES, atol=1e-6)
+    assert times == (None if trajectory.timestamps is None else trajectory.timestamps.tolist())
+
+
+@pytest.mark.parametrize(
+    ("text", "format", "message"),
+    [
+        (TUM + "\n3 1 2 3 0 0 0\n" + TUM, None, "line 4: expected 8 columns"),
+        (TUM + "3 1 2 x 0 0 0 1\n", None, "line 3: 'x' in column 4"),
+        (TUM + "3 1 2 3 0 0 0 0\n", "tum", "line 3: .* quaternion of length 0"),
+        (KITTI + "2 0 0 0 0 1 0 0 0 0 1 0\n", None, "line 3: the pose is no rotation"),
+        (EUROC, None, "name the format"),
+        (TUM.replace("524.", "524000."), "tum", "line 1: the time is too large"),
+        ("1 2 3 0 0 0 1\n", None, "7 columns fit no format"),
+        ("t east north up qw qx qy qz\n" + TUM, None, "header has qw in column 5"),
+        ("x tx y z qx qy qz qw\n" + TUM, None, "both named"),
+        (TUM, "kitti", "but there are 8"),
+        (TUM, "g2o", "format must be one of"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(read, text, format, message):
+    with pytest.raises(tp.InputError, match=message):
+        read(text, format)
+
+
+@pytest.mark.parametrize(
+    ("name", "delimiter", "first_time"),
+    [
+        ("tum_fr1_xyz_groundtruth.txt", None, 1305031098665900000),
+        ("euroc_V1_02_groundtruth.csv", ",", 1403715524907143168),
+        ("kitti_00_poses.txt", None, None),
+    ],
+)
+def test_real_files(name, delimiter, first_time):
+    path = data_path(f"poses/{name}")
+    trajectory, numbers = tp.read_poses(path), np.loadtxt(path, delimiter=delimiter)
+    if first_time is None:
+        matrices = numbers.reshape(-1, 3, 4)
+        positions, rotations = matrices[:, :, 3], Rotation.from_matrix(matrices[:, :, :3])
+    else:
+        assert trajectory.timestamps[0] == first_time
+        positions, rotations = (
+            numbers[:, 1:4],
+            Rotation.from_quat(numbers[:, 4:8], scalar_first="euroc" in name),
+        )
+    np.testing.assert_array_equal(trajectory.poses[:, :3], positions)
+    assert (Rotation.from_quat(trajectory.poses[:, 3:]) * rotations.inv()).magnitude().max() < 1e-6
