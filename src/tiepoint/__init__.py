@@ -23,6 +23,8 @@ from tiepoint.images.warp import warp
 from tiepoint.matching.many import match_many
 from tiepoint.matching.record import Matches
 from tiepoint.matching.search import knn, match, radius_search
+from tiepoint.pipelines.collection.run import collect
+from tiepoint.pipelines.collection.summary import Collection
 from tiepoint.pipelines.registration import Registration, register
 from tiepoint.poses.index import PoseIndex
 from tiepoint.poses.trajectory import Trajectory, read_poses
@@ -34,6 +36,7 @@ __all__ = [
     "FAST",
     "ORB",
     "SIFT",
+    "Collection",
     "Device",
     "DeviceError",
     "Features",
@@ -49,6 +52,7 @@ __all__ = [
     "Tracks",
     "Trajectory",
     "available_devices",
+    "collect",
     "find_affine",
     "find_fundamental",
     "find_homography",

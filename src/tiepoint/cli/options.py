@@ -35,6 +35,7 @@ def _option(text: str, *names: str) -> Any:
 
 
 def _extractor(
+    default: Any,
     features: Annotated[
         str, _option("sift (the default), orb, akaze, or fast, which cannot match.")
     ] = "sift",
@@ -63,17 +64,19 @@ def _extractor(
     given = {option: value for option, value in options.items() if value is not None}
     for option in given.keys() - {field.name for field in dataclasses.fields(_EXTRACTORS[name])}:
         raise InputError(f"--{option.replace('_', '-')} is not an option of --features {name}; leave it out")
-    extractor: Extractor = _EXTRACTORS[name](**given)
+    base = default if isinstance(default, _EXTRACTORS[name]) else _EXTRACTORS[name]()
+    extractor: Extractor = dataclasses.replace(base, **given)
     return extractor
 
 
 def with_extractor_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `extractor` parameter by the options that describe one."""
-    shared = inspect.signature(_extractor).parameters
+    """Replace a command's `extractor` parameter by the options that describe one, or alter its default."""
+    build = functools.partial(_extractor, inspect.signature(command).parameters["extractor"].default)
+    shared = inspect.signature(build).parameters
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        extractor = _extractor(**{name: arguments.pop(name) for name in shared})
+        extractor = build(**{name: arguments.pop(name) for name in shared})
         command(**arguments, extractor=extractor)
 
     own = [one for name, one in inspect.signature(command).parameters.items() if name != "extractor"]

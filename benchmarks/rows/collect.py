@@ -1,0 +1,177 @@
+"""`collect`: its rates, its time and quality beside COLMAP's, how it scales, and what retrieval keeps."""
+
+import multiprocessing
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+import tiepoint as tp
+from benchmarks.harness import Report, data_path
+from benchmarks.reconstruction import Quality, fountain_centres, reconstruct
+from tiepoint.devices.threads import thread_count
+
+_FOUNTAIN = "sfm/fountain-P11"
+_SCENES = [_FOUNTAIN, *(f"oxford/{name}" for name in ("bikes", "boat", "graf", "leuven"))]
+_SCENES += [f"dic/{name}" for name in ("sample3_shift", "sample12_plate_hole", "sample14_sine")]
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as name:
+        yield Path(name)
+
+
+def _make_photos(folder: Path, count: int, shrink: int = 1) -> None:
+    """Distinct photos of one scene: the fountain's views, each from a slightly different angle."""
+    views = [Image.open(path).reduce(shrink) for path in sorted(data_path(_FOUNTAIN).glob("*.jpg"))]
+
+    def make(number: int) -> None:
+        view = views[number % len(views)]
+        corners = np.array([[0, 0], [0, 1], [1, 1], [1, 0]])
+        corners = abs(corners - np.random.default_rng(number).uniform(0, 0.15, (4, 2))) * view.size
+        photo = view.transform(view.size, Image.Transform.QUAD, list(corners.flat), Image.Resampling.BILINEAR)
+        photo.save(folder / f"{number}.jpg", quality=90)
+
+    folder.mkdir()
+    with ThreadPoolExecutor(thread_count()) as pool:
+        list(pool.map(make, range(count)))
+
+
+def _timed(images: Any, folder: Path, **options: Any) -> tuple[tp.Collection, dict[str, float]]:
+    """A run from nothing, to hloc's files if pycolmap is missing, and the seconds of each stage."""
+    output = {"database": folder / "scene.db"} if find_spec("pycolmap") else {"hloc": folder / "hloc"}
+    starts = {"Starting": time.perf_counter()}
+
+    def progress(stage: str, done: int, total: int) -> None:
+        starts.setdefault(stage, time.perf_counter())
+
+    collection = tp.collect(images, **output, overwrite=True, progress=progress, **options)
+    return collection, dict(zip(starts, np.diff([*starts.values(), time.perf_counter()]), strict=True))
+
+
+def _rates(device: str) -> Iterator[str]:
+    count = 16 if device == "cpu" else 96
+    with _scratch() as folder:
+        _make_photos(photos := folder / "photos", count)
+        _timed(sorted(photos.iterdir())[:4], folder, device=device)  # compiles
+        collection, seconds = _timed(photos, folder, device=device)
+    assert not collection.groups.any() and collection.matched == count * (count - 1) // 2
+    yield (
+        f"{count} images of {collection.features.mean():.0f} features: {count / seconds['Extracting']:.1f} "
+        f"a second; {collection.matched:,} pairs, {len(collection.pairs):,} verified: "
+        f"{collection.matched / seconds['Matching']:.0f} a second"
+    )
+    yield ", ".join(f"{stage.lower()} {value:.2f} s" for stage, value in seconds.items())
+
+
+def _described(quality: Quality) -> str:
+    images, points, pixels, metres = quality
+    return f"{images} of 11 registered, {points:,} points, {pixels:.3f} px, {1e3 * metres:.1f} mm"
+
+
+def _against_colmap(device: str) -> Iterator[str]:
+    import pycolmap
+
+    pycolmap.logging.minloglevel = pycolmap.logging.ERROR
+    photos, threads = data_path(_FOUNTAIN), thread_count()
+    centres = fountain_centres(photos)
+    with _scratch() as folder:
+        _timed([photos / "0000.jpg", photos / "0001.jpg"], folder, device=device)  # compiles
+        collection, seconds = _timed(photos, folder, device=device)
+        quality = reconstruct(collection.database, photos, centres)
+        met = quality.images == 11 and quality.reprojection < 0.4 and quality.position < 0.015
+        yield f"ours: {_described(quality)}; target 11, 0.4 px, 15 mm {'met' if met else 'MISSED'}"
+        if device != "cpu":
+            return
+        database, options = folder / "colmap.db", {"num_threads": threads, "use_gpu": False}
+        start, busy = time.perf_counter(), time.process_time()
+        pycolmap.extract_features(database, photos, sorted(centres), extraction_options=options)
+        pycolmap.match_exhaustive(database, matching_options=options)
+        theirs, their_cpu = time.perf_counter() - start, time.process_time() - busy
+        with pycolmap.Database.open(database) as opened:
+            count = opened.num_keypoints() // len(centres)
+        yield f"COLMAP, {count:,} features an image: {_described(reconstruct(database, photos, centres))}"
+        yield f"{threads} threads, {collection.features.mean():,.0f} features: {sum(seconds.values()):.1f} s"
+        busy = time.process_time()
+        # COLMAP exceeds its limit on features, so the comparison is at the count that it kept.
+        collection, seconds = _timed(
+            photos, folder, features=tp.SIFT(max_features=count, ranking="contrast"), device=device
+        )
+    ours = sum(seconds.values())
+    yield (
+        f"{threads} threads, {collection.features.mean():,.0f} features: {ours:.1f} s "
+        f"({time.process_time() - busy:.1f} s of CPU), COLMAP {theirs:.1f} s ({their_cpu:.1f} s): "
+        f"{theirs / ours:.1f}x, target 4x {'met' if theirs >= 4 * ours else 'MISSED'}"
+    )
+
+
+def _measured(photos: list[Path], folder: Path, device: str) -> str:
+    """Runs in a process of its own, whose peak memory is then this run's."""
+    options = {
+        "features": tp.SIFT(max_features=1024),
+        "pairs": "retrieval",
+        "neighbours": 10,
+        "device": device,
+    }
+    _timed(photos[:4], folder, **options)  # loads the kernels
+    start = time.process_time()
+    collection, seconds = _timed(photos, folder, **options)
+    assert not collection.unmatched
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    return (
+        f"{len(photos):5,} images, {collection.matched:,} pairs: {sum(seconds.values()):.1f} s ("
+        f"{', '.join(f'{stage.lower()} {value:.1f}' for stage, value in seconds.items())}), "
+        f"{time.process_time() - start:.1f} s of CPU, peak {peak / 1e3:.0f} MB, "
+        f"database {collection.database.stat().st_size / 1e6:.0f} MB"
+    )
+
+
+def _scaling(device: str) -> Iterator[str]:
+    with _scratch() as folder:
+        _make_photos(folder / "photos", 1000, shrink=2)
+        for count in (100, 1000):
+            photos = [folder / "photos" / f"{number}.jpg" for number in range(count)]
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                yield process.submit(_measured, photos, folder, device).result()
+
+
+def _retrieval(device: str) -> Iterator[str]:
+    files = [(scene, path) for scene in _SCENES for path in sorted(data_path(scene).glob("*.[jp][pn]g"))]
+    with _scratch() as folder:
+        (photos := folder / "photos").mkdir()
+        scenes = {}
+        for number, at in enumerate(np.random.default_rng(0).permutation(len(files))):
+            scene, path = files[at]
+            scenes[name := f"{number}{path.suffix}"] = scene
+            shutil.copy(path, photos / name)
+        for extractor in (tp.SIFT(ranking="contrast"), tp.ORB()):
+            found, _ = _timed(
+                photos, folder, features=extractor, pairs="retrieval", neighbours=5, device=device
+            )
+            labels = np.array([scenes[name] for name in found.names])
+            whole = sum(len(set(found.groups[labels == scene])) == 1 for scene in _SCENES)
+            false = np.not_equal(*labels[found.pairs].T).sum()
+            yield (
+                f"{extractor.kind}: {whole} of {len(_SCENES)} scenes connected, {false} pairs across scenes, "
+                f"from {found.matched} of {len(files) * (len(files) - 1) // 2:,} pairs of {len(files)} images"
+            )
+
+
+ROWS = [
+    Report("collect", "1536 × 1024 JPEG files to a database, all pairs", _rates),
+    Report(
+        "collect-colmap", "fountain-P11 through COLMAP's mapper, and the time to get there", _against_colmap
+    ),
+    Report("collect-scale", "768 × 512 JPEG files, 1,024 features, retrieval of 10", _scaling),
+    Report("collect-retrieval", "the data's scenes shuffled together, retrieval of 5", _retrieval),
+]

@@ -1,0 +1,167 @@
+"""``tiepoint collect``."""
+
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from tiepoint.cli.options import DeviceOption, with_extractor_options
+from tiepoint.cli.terminal import note, say
+from tiepoint.errors import InputError
+from tiepoint.features.extractor import Extractor
+from tiepoint.files import written_atomically
+from tiepoint.pipelines.collection import cluster, run
+from tiepoint.pipelines.collection.photos import PICTURE_SUFFIX
+from tiepoint.pipelines.collection.summary import Collection
+from tiepoint.plot.collection import connections
+
+_DEFAULT: Any = run.collect.__kwdefaults__
+_INTERRUPTED = 130
+_MOST_SIZES = 10
+
+
+def _option(panel: str, text: str, **more: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel=panel, **more)
+
+
+@with_extractor_options
+def collect(
+    images: Annotated[list[Path], typer.Argument(help="A folder of photos, or several folders and files.")],
+    extractor: Extractor = run.DEFAULT_FEATURES,
+    database: Annotated[Path | None, _option("Results", "The COLMAP database to write or continue.")] = None,
+    hloc: Annotated[Path | None, _option("Results", "A folder for hloc's features and matches.")] = None,
+    overwrite: Annotated[bool, _option("Results", "Delete the database first.")] = False,
+    prune: Annotated[bool, _option("Results", "Remove images whose files have gone.")] = False,
+    cameras: Annotated[
+        str, _option("Results", "Which photos share a camera: auto (by EXIF), shared, folder or each.")
+    ] = _DEFAULT["cameras"],
+    camera_model: Annotated[str, _option("Results", "One of COLMAP's.")] = _DEFAULT["camera_model"],
+    pairs: Annotated[
+        list[str] | None,
+        _option("Pairs", "exhaustive, sequential or retrieval; may be repeated.", show_default="exhaustive"),
+    ] = None,
+    overlap: Annotated[int, _option("Pairs", "Following photos, for sequential.")] = _DEFAULT["overlap"],
+    neighbours: Annotated[int, _option("Pairs", "Nearest photos, for retrieval and priors.")] = _DEFAULT[
+        "neighbours"
+    ],
+    pairs_file: Annotated[Path | None, _option("Pairs", "A text file with two names a row.")] = None,
+    priors: Annotated[Path | None, _option("Pairs", "A table of names with positions or poses.")] = None,
+    rotation_weight: Annotated[
+        float, _option("Pairs", "The distance between priors that equals a turn of one radian.")
+    ] = _DEFAULT["rotation_weight"],
+    ratio: Annotated[float, _option("Pairs", "The ratio test's limit: lower is stricter.")] = _DEFAULT[
+        "ratio"
+    ],
+    threshold: Annotated[
+        float, _option("Pairs", "An inlier's largest error, in pixels of the shrunk photos.")
+    ] = _DEFAULT["threshold"],
+    seed: Annotated[int, _option("Pairs", "Chooses RANSAC's samples.")] = 0,
+    max_size: Annotated[
+        int, _option("Features", "Shrink photos to this longer side first; 0 never shrinks.")
+    ] = _DEFAULT["max_size"],
+    scheduler: Annotated[str | None, _option("Cluster", "A Dask scheduler.", metavar="ADDRESS")] = None,
+    workers: Annotated[int | None, _option("Cluster", "Start this many local Dask workers.", min=1)] = None,
+    device: DeviceOption = "auto",
+) -> None:
+    """Extract and match a set of photos into a COLMAP database. Run it again to resume, or to add photos."""
+    try:
+        with _client(scheduler, workers) as client, _bars() as progress:
+            collection = run.collect(
+                images,
+                database,
+                hloc=hloc,
+                features=extractor,
+                max_size=max_size or None,
+                cameras=cameras,
+                camera_model=camera_model,
+                pairs=pairs,
+                overlap=overlap,
+                neighbours=neighbours,
+                pairs_file=pairs_file,
+                priors=priors,
+                rotation_weight=rotation_weight,
+                ratio=ratio,
+                threshold=threshold,
+                seed=seed,
+                overwrite=overwrite,
+                prune=prune,
+                client=client,
+                progress=progress,
+                device=device,
+            )
+    except KeyboardInterrupt:
+        note(f"Interrupted. The same command{', without --overwrite,' if overwrite else ''} resumes.")
+        raise typer.Exit(_INTERRUPTED) from None
+    _report(collection)
+    picture = collection.database.with_suffix(PICTURE_SUFFIX)
+    _draw(collection, picture)
+    say(f"Wrote {', '.join(str(path) for path in (database, hloc) if path)} and {picture}")
+    say(f"The names start from {collection.folder}")
+
+
+def _client(scheduler: str | None, workers: int | None) -> AbstractContextManager[Any]:
+    if scheduler and workers:
+        raise InputError("give --scheduler for a running cluster or --workers for a new one, not both")
+    if workers:
+        return cluster.local_client(workers)
+    return cluster.remote_client(scheduler) if scheduler else nullcontext()
+
+
+@contextmanager
+def _bars() -> Iterator[run.Progress]:
+    """A bar for each stage, with the time left. A log gets a line as each stage starts."""
+    if not sys.stderr.isatty():
+        yield lambda stage, done, total: None if done else note(f"{stage}: {total:,} to do")
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = "{task.description}", bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn()
+    left = "left:", bars.TimeRemainingColumn()
+    with bars.Progress(*columns, *left, console=Console(stderr=True), speed_estimate_period=120) as display:
+
+        def show(stage: str, done: int, total: int) -> None:
+            if not done:
+                display.add_task(stage, total=total)
+            display.update(display.task_ids[-1], completed=done)
+
+        yield show
+
+
+def _report(collection: Collection) -> None:
+    say(
+        f"Extracted {collection.extracted:,} images and tried {collection.matched:,} pairs "
+        f"on {collection.device}"
+    )
+    say(
+        f"{len(collection.names):,} images with {collection.features.sum():,} features; "
+        f"{len(collection.pairs):,} verified pairs ({collection.planar.sum():,} planar) "
+        f"with {collection.inliers.sum():,} inliers"
+    )
+    sizes = [f"{size:,}" for size in np.bincount(collection.groups) if size > 1]
+    if sizes:
+        more = ["…"] if len(sizes) > _MOST_SIZES else []
+        say(f"Sizes of the connected groups: {', '.join(sizes[:_MOST_SIZES] + more)}")
+    _list("Matched nothing", collection.unmatched)
+    _list("Skipped", list(collection.skipped.values()))
+    _list("In the database, but no longer among the files; --prune removes them", collection.missing)
+
+
+def _list(title: str, lines: Sequence[str]) -> None:
+    if lines:
+        say("\n  ".join([f"{title} ({len(lines):,}):", *lines]))
+
+
+def _draw(collection: Collection, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 8), layout="constrained")
+    connections(collection, ax=figure.subplots())
+    with written_atomically(path) as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+        figure.savefig(file, format="png")

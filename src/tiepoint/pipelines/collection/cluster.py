@@ -1,0 +1,153 @@
+"""Working through Dask. Its scheduler places the tasks; we only bound how many are under way."""
+
+import sys
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tiepoint.devices.device import DeviceLike
+from tiepoint.devices.registry import available_devices, choose_device
+from tiepoint.devices.threads import thread_count
+from tiepoint.errors import InputError, TiepointError
+from tiepoint.features.record import Features
+from tiepoint.pipelines.collection.photos import Photo, Skipped, extract_photo
+from tiepoint.pipelines.collection.settings import Settings, require
+from tiepoint.pipelines.collection.threads import ahead, block_side
+from tiepoint.pipelines.collection.verified import Block, Pair, images_of, match_block
+
+_TASKS_PER_THREAD = 2
+_SETS_PER_WORKER = 1024  # the features kept on the cluster: about 1.3 GB a worker
+_SMALLEST_SIDE = 16  # of a block, whose features may have to travel for it
+_ATTEMPTS = 4
+_WAIT_SECONDS = 60
+
+
+@contextmanager
+def local_client(workers: int) -> Iterator[Any]:
+    """A client of new processes on this machine, which share its cores and listen on loopback only."""
+    distributed = require("distributed", "dask")
+    cluster = distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=2,  # one decodes while the other computes
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        silence_logs="ERROR",
+        env={"TIEPOINT_THREADS": str(max(1, thread_count() // workers))},
+    )
+    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def remote_client(address: str) -> Any:
+    """A client of a running scheduler."""
+    try:
+        return require("distributed", "dask").Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+
+
+class Cluster:
+    """The workers of a Dask client. Each reads photos from the path at which the writer sees them."""
+
+    device: DeviceLike = "auto"  # the writer's own, which need not be of the workers' kind
+
+    def __init__(self, client: Any, settings: Settings, device: DeviceLike, folder: Path) -> None:
+        if not isinstance(client, require("distributed", "dask").Client):
+            raise InputError(f"client must be a distributed.Client, not {type(client).__name__}")
+        self._client, self._shared = client, (settings, str(device))
+        self._sets: OrderedDict[int, Any] = OrderedDict()
+        self._await_worker()
+        kinds = list(client.run(_checked_kind, str(device), folder, _version()).values())
+        self.description = f"{len(kinds)} Dask workers ({', '.join(sorted(set(kinds)))})"
+        self.side = max(_SMALLEST_SIDE, min(map(block_side, kinds)))
+
+    def extract(self, files: dict[str, Path]) -> Iterator[Photo | Skipped]:
+        """Each file's result, in order."""
+        return self._map(lambda file: self._submit(extract_photo, *file), files.items())
+
+    def match(self, blocks: Iterable[Block], load: Callable[[int], Features]) -> Iterator[list[Pair]]:
+        """Each block's results, in order."""
+        return self._map(lambda block: self._submit(match_block, block, self._sent(block, load)), blocks)
+
+    def _submit(self, work: Callable[..., Any], *job: Any) -> Any:
+        return self._client.submit(_on_worker, work, *job, *self._shared, pure=False)
+
+    def _sent(self, block: Block, load: Callable[[int], Features]) -> list[Any]:
+        """Futures of the block's features. A set leaves the writer again only if it was evicted or lost."""
+        images, sets = images_of(block), self._sets
+        if absent := [image for image in images if image not in sets or sets[image].status != "finished"]:
+            futures = self._client.scatter([load(image) for image in absent], hash=False)
+            sets.update(zip(absent, futures, strict=True))
+        for image in images:
+            sets.move_to_end(image)
+        wanted = [sets[image] for image in images]
+        while len(sets) > self._capacity:
+            sets.popitem(last=False)
+        return wanted
+
+    def _map(self, start: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+        """Dask repeats the tasks of a lost worker, but cancels those whose input was lost with it."""
+        from distributed import KilledWorker
+
+        def attempt(job: Any) -> Any:
+            try:
+                return start(job)
+            except (CancelledError, OSError):
+                return None
+
+        def result(job: Any, future: Any) -> Any:
+            for _ in range(_ATTEMPTS):
+                try:
+                    if future is not None:
+                        return future.result()
+                except CancelledError:
+                    pass
+                except KilledWorker:
+                    break
+                self._await_worker()
+                future = attempt(job)
+            raise TiepointError("the cluster keeps losing workers; see their logs, and run again to resume")
+
+        try:
+            for job, future in ahead(((job, attempt(job)) for job in jobs), self._window):
+                yield result(job, future)
+        finally:
+            self._sets.clear()
+
+    def _await_worker(self) -> None:
+        try:
+            self._client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+        except TimeoutError as error:
+            raise TiepointError("the cluster has no workers; start some, and run again") from error
+        threads = self._client.nthreads()
+        self._window = _TASKS_PER_THREAD * sum(threads.values())
+        self._capacity = _SETS_PER_WORKER * len(threads)
+
+
+def _on_worker(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Run `work` on the device that the last argument names. Numbered workers take the GPUs in turn."""
+    from distributed import get_worker
+
+    *others, name = arguments
+    device, number = choose_device(name), get_worker().name
+    if device.kind != "cpu" and ":" not in name and isinstance(number, int):
+        alike = [one for one in available_devices() if (one.kind, one.name) == (device.kind, device.name)]
+        device = alike[number % len(alike)]
+    return work(*others, device)
+
+
+def _version() -> str:
+    return str(sys.modules["tiepoint"].__version__)  # the package imports this module, not the reverse
+
+
+def _checked_kind(device: str, folder: Path, version: str) -> str:
+    """The kind of a worker's device, once it is clear that its results will be the writer's."""
+    if version != _version():
+        raise TiepointError(f"a worker has tiepoint {_version()}, not {version}; install the same on all")
+    if not folder.exists():
+        raise InputError(f"a worker cannot see {folder}; mount the photos at the same path on all")
+    return choose_device(device).kind

@@ -1,0 +1,96 @@
+"""Our tables, and opening a database only if it is new or ours to continue."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from tiepoint.errors import InputError
+from tiepoint.pipelines.collection import colmap
+from tiepoint.pipelines.collection.settings import Settings
+
+VERSION = 1
+
+# docs/collect.md describes them. Blobs have tables to themselves, so that the others are quick to scan.
+_TABLES = (
+    "tiepoint_settings (name TEXT PRIMARY KEY, value NOT NULL)",
+    "tiepoint_images (image_id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, bytes INTEGER,"
+    " modified INTEGER, sha256 TEXT, height INTEGER, width INTEGER, shrunk_height INTEGER,"
+    " shrunk_width INTEGER, features INTEGER, camera TEXT)",
+    "tiepoint_features (image_id INTEGER PRIMARY KEY, points BLOB, descriptors BLOB)",
+    "tiepoint_signatures (image_id INTEGER PRIMARY KEY, signature BLOB)",
+    "tiepoint_vocabulary (words BLOB, axes BLOB)",
+    "tiepoint_pairs (a INTEGER, b INTEGER, matches INTEGER, inliers INTEGER, planar INTEGER,"
+    " PRIMARY KEY (a, b)) WITHOUT ROWID",
+    "tiepoint_matches (a INTEGER, b INTEGER, rows BLOB, ratios BLOB, PRIMARY KEY (a, b))",
+)
+_REMEDY = "name another file, or start afresh with --overwrite (overwrite=True)"
+
+
+def open_database(path: Path, settings: Settings, overwrite: bool) -> sqlite3.Connection:
+    """A connection that keeps all others out until it is closed."""
+    if path.is_dir():
+        raise InputError(f"the database must be a file, but {path} is a folder")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    objection = _objection(path, settings)  # in any case, since it fails if another run has the file
+    if overwrite:
+        delete(path)
+    elif objection:
+        raise InputError(f"{path} {objection}; {_REMEDY}")
+    if settings.colmap:
+        colmap.make_tables(path)
+    connection = _connect(path)
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA foreign_keys = ON")
+    with connection:
+        connection.execute("BEGIN")
+        for table in _TABLES:
+            connection.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+        recorded = {"version": str(VERSION), **settings.recorded()}
+        connection.executemany("INSERT OR IGNORE INTO tiepoint_settings VALUES (?, ?)", recorded.items())
+    return connection
+
+
+def delete(path: Path) -> None:
+    """Delete a database. Its log goes first: one that outlived it would be applied to the next."""
+    for suffix in ("-wal", "-shm", "-journal", ""):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=1, isolation_level=None)
+    try:
+        connection.execute("PRAGMA main.locking_mode = EXCLUSIVE")
+        connection.executescript("BEGIN EXCLUSIVE; COMMIT")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def _objection(path: Path, settings: Settings) -> str | None:
+    """Why the results of these settings may not be added to the file."""
+    try:
+        connection = _connect(path)
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+            raise
+        return "is damaged, or not a database"
+    with closing(connection):
+        query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+        tables = [name.replace('"', '""') for (name,) in connection.execute(query)]
+        if "tiepoint_settings" not in tables:
+            used = any(connection.execute(f'SELECT 1 FROM "{name}" LIMIT 1').fetchone() for name in tables)
+            return "holds results that tiepoint did not write" if used else None
+        recorded = dict(connection.execute("SELECT name, value FROM tiepoint_settings"))
+    if recorded.get("version") != str(VERSION):
+        return f"has version {recorded.get('version')} of tiepoint's tables, and this one reads {VERSION}"
+    wanted = settings.recorded()
+    # The options of different extractors cannot be compared.
+    names = ["features"] if recorded["features"] != wanted["features"] else wanted
+    changes = [
+        f"{name} = {recorded[name]}, not {wanted[name]}"
+        for name in names
+        if recorded.get(name, wanted[name]) != wanted[name]
+    ]
+    return f"was made with other settings ({'; '.join(changes)})" if changes else None

@@ -1,0 +1,197 @@
+"""`collect`: bring the database up to date with the files, and then with the chosen pairs."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tiepoint import checks
+from tiepoint.devices.device import DeviceLike
+from tiepoint.errors import InputError
+from tiepoint.features.extractor import Extractor
+from tiepoint.features.sift.options import SIFT
+from tiepoint.files import FilePath
+from tiepoint.images.folders import natural
+from tiepoint.pipelines.collection import hloc as hloc_files
+from tiepoint.pipelines.collection.cluster import Cluster
+from tiepoint.pipelines.collection.pairs import Choice, Plan, Stage
+from tiepoint.pipelines.collection.photos import Photo, Skipped, named_files, stamp_of
+from tiepoint.pipelines.collection.settings import Settings
+from tiepoint.pipelines.collection.store import Store, opened_store
+from tiepoint.pipelines.collection.summary import Collection, summarise
+from tiepoint.pipelines.collection.threads import Threads
+from tiepoint.pipelines.registration import DEFAULT_RATIO
+
+T = TypeVar("T")
+Progress = Callable[[str, int, int], None]
+
+# Ranking by scale keeps coarser points, whose less exact positions show in a reconstruction.
+DEFAULT_FEATURES = SIFT(ranking="contrast")
+# A transaction holds at most this much, which bounds both the memory and what an interruption loses.
+_BATCH_SECONDS, _BATCH_PHOTOS, _BATCH_PAIRS = 2.0, 32, 1024
+
+
+def collect(
+    images: FilePath | Iterable[FilePath],
+    database: FilePath | None = None,
+    *,
+    hloc: FilePath | None = None,
+    features: Extractor | None = None,
+    max_size: int | None = 3200,
+    cameras: str = "auto",
+    camera_model: str = "SIMPLE_RADIAL",
+    pairs: str | Sequence[str] | None = None,
+    overlap: int = 10,
+    neighbours: int = 20,
+    pairs_file: FilePath | None = None,
+    priors: FilePath | None = None,
+    rotation_weight: float = 1.0,
+    ratio: float = DEFAULT_RATIO,
+    threshold: float = 2.0,
+    seed: int = 0,
+    overwrite: bool = False,
+    prune: bool = False,
+    client: Any = None,
+    progress: Progress | None = None,
+    device: DeviceLike = "auto",
+) -> Collection:
+    """Extract, match and verify a set of photos for COLMAP's mapper. A repeated call does what is left.
+
+    Args:
+        images: A folder, with its subfolders, or a list of folders and files.
+        database: The COLMAP database to write or continue (extra ``colmap``).
+        hloc: A folder for hloc's features, matches and pairs, as well or instead (extra ``hloc``).
+        features: The extractor; ``SIFT(ranking="contrast")`` if None.
+        max_size: Shrink photos to this longer side first, unless None. Coordinates are scaled back.
+        cameras: Which photos of one size share a camera: "auto" those with the same EXIF make, model and
+            focal length, "shared" all, "folder" those in one folder, "each" none.
+        camera_model: The name of one of COLMAP's.
+        pairs: "exhaustive", "sequential", "retrieval", or a list of them. They add to `pairs_file` and
+            `priors`. With none of the three, all pairs are matched.
+        overlap: For "sequential", how many of the following photos each is matched with.
+        neighbours: For "retrieval" and `priors`, how many of the nearest photos each is matched with.
+        pairs_file: A text file with two names in each row.
+        priors: A table with a name and a position or pose in each row.
+        rotation_weight: The distance between priors that counts as much as a turn of one radian.
+        ratio: The limit of the ratio test, as in `match`.
+        threshold: The largest Sampson distance of an inlier, in pixels of the shrunk photos.
+        seed: Chooses RANSAC's samples and retrieval's vocabulary.
+        overwrite: Delete the database first. Otherwise one with other settings or authors is refused.
+        prune: Remove the images that are no longer among the files.
+        client: A ``distributed.Client`` whose workers extract and match (extra ``dask``).
+        progress: Called with a stage's name, the work done and its total.
+        device: Where to compute; with `client`, on each worker.
+
+    Example:
+        >>> collect("photos", "scene.db", pairs="retrieval").unmatched  # doctest: +SKIP
+        ('lens cap.jpg',)
+    """
+    settings = Settings(
+        features=DEFAULT_FEATURES if features is None else features,
+        max_size=max_size,
+        ratio=ratio,
+        threshold=threshold,
+        seed=seed,
+        cameras=cameras,
+        camera_model=camera_model,
+        colmap=database is not None,
+    )
+    overwrite, prune = checks.flag("overwrite", overwrite), checks.flag("prune", prune)
+    folder, files = named_files(images)
+    choice = Choice(files, pairs, overlap, neighbours, pairs_file, priors, rotation_weight)
+    workers = Threads(settings, device) if client is None else Cluster(client, settings, device, folder)
+    if hloc is not None:
+        hloc_files.prepare(Path(hloc), files)
+        database = Path(hloc, hloc_files.STORE) if database is None else database
+    if database is None:
+        raise InputError("there is nowhere to write; give --database, --hloc or both")
+    stage = partial(_stage, progress)
+
+    with opened_store(Path(database), settings, overwrite) as store:
+        missing = sorted(store.images.keys() - files.keys(), key=natural)
+        _drop_stale(store, files, missing if prune else [], stage)
+        fresh = {name: path for name, path in files.items() if name not in store.images}
+        skipped = _extract(store, workers, fresh, stage)
+        if not store.images:
+            raise InputError(
+                f"none of the {len(files)} files can be used: {next(iter(skipped.values()), '')}"
+            )
+        matched = _match(store, workers, Plan(choice, store, workers.device, stage), stage)
+        collection = summarise(
+            store,
+            folder=folder,
+            skipped=skipped,
+            missing=() if prune else tuple(missing),
+            extracted=len(fresh) - len(skipped),
+            matched=matched,
+            device=workers.description,
+        )
+        if hloc is not None:
+            advance = stage("Exporting", len(collection.names) + len(collection.pairs))
+            hloc_files.export(store, Path(hloc), advance)
+    return collection
+
+
+def _drop_stale(store: Store, files: dict[str, Path], removed: list[str], stage: Stage) -> None:
+    """Remove these images, and those whose files have changed."""
+    known = {name: image.stamp for name, image in store.images.items() if name in files}
+    touched, changed, advance = {}, [], stage("Checking", len(known))
+    for name, before in known.items():
+        advance(1)
+        try:
+            now = stamp_of(files[name], before)
+        except InputError:  # its results are not given up for what may be a passing fault
+            continue
+        if now.digest != before.digest:
+            changed.append(name)
+        elif now != before:
+            touched[name] = now
+    store.update(touched, removed + changed)
+
+
+def _extract(
+    store: Store, workers: Threads | Cluster, files: dict[str, Path], stage: Stage
+) -> dict[str, str]:
+    """Add the files to the store. Returns the reason for each that was skipped."""
+    skipped: dict[str, str] = {}
+    results = ([result] for result in workers.extract(files))
+    for batch in _batches(results, _BATCH_PHOTOS, stage("Extracting", len(files))):
+        skipped.update(result for result in batch if isinstance(result, Skipped))
+        store.add_photos([result for result in batch if isinstance(result, Photo)], files)
+    return skipped
+
+
+def _match(store: Store, workers: Threads | Cluster, plan: Plan, stage: Stage) -> int:
+    """Add the plan's pairs to the store. Returns their number."""
+    count = plan.count()
+    results = workers.match(plan.blocks(workers.side), store.features)
+    for batch in _batches(results, _BATCH_PAIRS, stage("Matching", count)):
+        store.add_pairs(batch)
+    return count
+
+
+def _batches(results: Iterable[list[T]], most: int, advance: Callable[[int], None]) -> Iterator[list[T]]:
+    batch: list[T] = []
+    due = time.monotonic() + _BATCH_SECONDS
+    for items in results:
+        batch += items
+        advance(len(items))
+        if len(batch) >= most or time.monotonic() > due:
+            yield batch
+            batch, due = [], time.monotonic() + _BATCH_SECONDS
+    if batch:
+        yield batch
+
+
+def _stage(progress: Progress | None, name: str, total: int) -> Callable[[int], None]:
+    done = 0
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        if progress and total:
+            progress(name, done, total)
+
+    advance(0)
+    return advance

@@ -1,0 +1,81 @@
+"""Matching a block of pairs, and keeping those whose matches fit two views of one scene."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.devices.device import DeviceLike
+from tiepoint.features.record import Features
+from tiepoint.geometry.many import fit_many
+from tiepoint.matching.many import match_many
+from tiepoint.pipelines.collection.settings import Settings
+from tiepoint.pipelines.registration import MIN_INLIERS
+
+Block = list[tuple[int, int]]
+"""Pairs of image ids, among few enough images that their features are in memory together."""
+
+# COLMAP's rule: a pair is planar if a homography explains more than this share of its inliers.
+_PLANAR_SHARE = 0.8
+# With such a share, the chance that none of these samples lies on the plane is 5e-8.
+_PLANAR_SAMPLES = 32
+# A transfer error has two dimensions and both images' noise, and so is about twice a Sampson distance.
+_TRANSFER_FACTOR = 2
+
+
+class Geometry(NamedTuple):
+    """(M, 2) matched rows with their ratios and inlier mask, and the matrices between the shrunk images."""
+
+    rows: NDArray[np.uint32]
+    ratios: NDArray[np.float16]
+    inliers: NDArray[np.bool_]
+    fundamental: NDArray[np.float64]
+    homography: NDArray[np.float64] | None  # only for a planar pair
+
+
+class Pair(NamedTuple):
+    """Two image ids, their number of matches, and their geometry unless they were rejected."""
+
+    a: int
+    b: int
+    matches: int
+    geometry: Geometry | None
+
+
+def images_of(block: Block) -> list[int]:
+    """The ids in a block, in order."""
+    return sorted({image for pair in block for image in pair})
+
+
+def match_block(block: Block, features: list[Features], settings: Settings, device: DeviceLike) -> list[Pair]:
+    """Each pair's result, which does not depend on the others. `features` follow `images_of(block)`."""
+    places = np.searchsorted(images_of(block), block).tolist()
+    matched = list(match_many(features, places, ratio=settings.ratio, device=device))
+    hopeful = {pair: one for pair, one in zip(block, matched, strict=True) if len(one) >= MIN_INLIERS}
+    fits = fit_many(
+        ((one.xy_a, one.xy_b, -one.ratio) for one in hopeful.values()),
+        model="fundamental",
+        threshold=settings.threshold,
+        seed=settings.seed,
+        device=device,
+    )
+    accepted = [
+        (pair, one, fit)
+        for (pair, one), fit in zip(hopeful.items(), fits, strict=True)
+        if fit and fit.inliers.sum() >= MIN_INLIERS
+    ]
+    planes = fit_many(
+        ((one.xy_a[fit.inliers], one.xy_b[fit.inliers]) for _, one, fit in accepted),
+        model="homography",
+        threshold=_TRANSFER_FACTOR * settings.threshold,
+        max_iterations=_PLANAR_SAMPLES,
+        check_chance=False,
+        seed=settings.seed,
+        device=device,
+    )
+    geometries = {}
+    for (pair, one, fit), plane in zip(accepted, planes, strict=True):
+        homography = plane.matrix if plane and plane.inliers.mean() > _PLANAR_SHARE else None
+        rows, ratios = one.pairs.astype(np.uint32), one.ratio.astype(np.float16)
+        geometries[pair] = Geometry(rows, ratios, fit.inliers, fit.matrix, homography)
+    return [Pair(*pair, len(one), geometries.get(pair)) for pair, one in zip(block, matched, strict=True)]
