@@ -53,10 +53,11 @@ def _check(query: Any, train: Any, metric: str, found: tuple[Any, Any]) -> None:
         truth = np.sqrt(_squares(query[sample], train))
     indices, distances = (to_host(array)[sample] for array in found)
     for rank in range(2):
-        nearest = truth.argmin(1)
-        np.testing.assert_array_equal(indices[:, rank], nearest)
-        np.testing.assert_allclose(distances[:, rank], truth.min(1), rtol=1e-6)
-        truth[np.arange(len(sample)), nearest] = np.inf
+        ours = np.arange(len(sample)), indices[:, rank]
+        if query.dtype == np.uint8:  # floats may swap rows that float32 cannot tell apart
+            np.testing.assert_array_equal(indices[:, rank], truth.argmin(1))
+        np.testing.assert_allclose([truth[ours], distances[:, rank]], [truth.min(1)] * 2, rtol=1e-6)
+        truth[ours] = np.inf
 
 
 def _top_two(make: Maker, metric: str, count: int, device: str, place: Place = np.asarray) -> Case:

@@ -80,12 +80,13 @@ else:
         start = row * train.shape[1]
         sums = simd.splat(u16(0), PANEL)
         for chunk in range(0, train.shape[1], CHUNK):
-            low = high = simd.splat(u8(0), ENTRY)
+            mixed = high = simd.splat(u8(0), ENTRY)
             for triple in range(CHUNK // 3):
                 at = chunk + 3 * triple
                 both = look_up(table, train, start, at) + look_up(table, train, start, at + 1)
                 both += look_up(table, train, start, at + 2)
-                low, high = low + (both & 15), high + (both >> 4)
+                mixed, high = mixed + both, high + (both >> 4)
+            low = mixed - (high << 4)  # right in spite of the wrapping
             sums += simd.convert(simd.join(low, high), u16)
         return simd.convert(sums, i32)
 
