@@ -12,7 +12,7 @@ from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u32, u64
 from tiepoint.devices.plans import Workspace, checkout
 from tiepoint.devices.simd import maximum
 from tiepoint.devices.threads import in_parallel
-from tiepoint.features.fast.cpu_segments import LANES, SPAN, Pixels, score_row
+from tiepoint.features.fast.cpu_segments import LANES, SPAN, Pixels, clear_span, score_span
 from tiepoint.features.fast.settings import DIAMETER, RADIUS, Search, Settings
 from tiepoint.features.selection import Budget
 from tiepoint.features.selection.cpu import select
@@ -47,14 +47,15 @@ def in_image(index: int, length: int, image_length: int) -> Any:
 
 
 @helper
-def survivors(above: Pixels, middle: Pixels, below: Pixels, x: int, nonmax: bool) -> Any:
+def survivors(lines: Pixels, above: int, middle: int, below: int, nonmax: bool) -> Any:
     """A bit for each of LANES pixels that is a corner and is not suppressed."""
     if not nonmax:
-        return simd.mask_bits(simd.load(middle, x, LANES) > 0)
-    rival = maximum(simd.load(middle, x - 1, LANES), simd.load(middle, x + 1, LANES))
-    for side in range(x - 1, x + 2):
-        rival = maximum(rival, maximum(simd.load(above, side, LANES), simd.load(below, side, LANES)))
-    return simd.mask_bits(simd.load(middle, x, LANES) > rival)
+        return simd.mask_bits(simd.load(lines, middle, LANES) > 0)
+    rival = maximum(simd.load(lines, middle - 1, LANES), simd.load(lines, middle + 1, LANES))
+    for side in range(-1, 2):
+        rival = maximum(rival, simd.load(lines, above + side, LANES))
+        rival = maximum(rival, simd.load(lines, below + side, LANES))
+    return simd.mask_bits(simd.load(lines, middle, LANES) > rival)
 
 
 @helper
@@ -73,39 +74,53 @@ def find_corners(
     mask: NDArray[np.uint8],
 ) -> tuple[NDArray[np.uint64], int]:
     """Search these rows of the first plane, and as much of each other. Returns keys, and their count."""
-    rows, border, length = planes[0, 2], search.border, planes[0, 3] + LANES
-    above, middle = np.empty(length, pixels.dtype), np.empty(length, pixels.dtype)
-    below = np.empty(length, pixels.dtype)
-    busy, busy_below = np.empty(length // SPAN + 1, i64), np.empty(length // SPAN + 1, i64)
+    rows, border = planes[0, 2], search.border
+    # The strengths of the three latest rows, and for each a bit for every vector that holds a corner.
+    length, words = (planes[0, 3] // LANES + 3) * LANES, planes[0, 3] // SPAN + 1
+    lines, busy = np.empty(3 * length, pixels.dtype), np.empty((3, words), i64)
     keys, count = np.empty(4 * length, np.uint64), 0
     for level in range(len(planes)):
         offset, pitch, height, width = planes[level, 0], planes[level, 1], planes[level, 2], planes[level, 3]
         top, bottom = max(first * height // rows, border), min(stop * height // rows, height - border)
         if top >= bottom or width <= 2 * border:
             continue
+        for index in range(len(lines)):
+            simd.store_one(lines, index, 0)
+        for index in range(3 * words):
+            simd.store_one(busy, index, 0)
         for y in range(top - 2, bottom):
-            above, middle, below, busy, busy_below = middle, below, above, busy_below, busy
-            for x in range(width + LANES):
-                simd.store_one(below, x, 0)
-            if RADIUS <= y + 1 < height - RADIUS:
-                score_row(pixels, offset + (y + 1) * pitch, pitch, width, search, below, busy_below)
+            above, middle, below = (y + 2) % 3, y % 3, (y + 1) % 3
+            row, line = offset + (y + 1) * pitch, below * length + LANES
+            for word in range(words):
+                clear_span(lines, line, width, word * SPAN, busy[below, word])
+            for word in range(words):
+                busy[below, word] = 0
+                if RADIUS <= y + 1 < height - RADIUS:
+                    busy[below, word] = score_span(
+                        pixels, row, pitch, width, word * SPAN, search, lines, line
+                    )
             if count + width > len(keys):
                 full, keys = keys, np.empty(2 * len(keys), np.uint64)
                 for index in range(count):
                     keys[index] = full[index]
-            for word in range(len(busy) if y >= top else 0):
-                vectors = busy[word]
+            for word in range(words if y >= top else 0):
+                vectors = busy[middle, word]
                 while vectors:
-                    column = RADIUS + word * SPAN + simd.trailing_zeros(vectors) * LANES
+                    column = word * SPAN + simd.trailing_zeros(vectors) * LANES
                     vectors &= vectors - 1
-                    lanes = survivors(above, middle, below, column, search.nonmax)
+                    at = LANES + column
+                    lanes = survivors(
+                        lines, above * length + at, middle * length + at, line + column, search.nonmax
+                    )
                     while lanes:
                         x = column + simd.trailing_zeros(lanes)
                         lanes &= lanes - 1
                         if border <= x < width - border and (
                             not len(mask) or is_allowed(mask, planes, level, x, y)
                         ):
-                            keys[count] = candidate_key(middle[x], offset + y * pitch + x)
+                            keys[count] = candidate_key(
+                                lines[middle * length + LANES + x], offset + y * pitch + x
+                            )
                             count += 1
     return keys, count
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
@@ -139,36 +138,52 @@ def strengths_at(
 
 
 @helper
-def score_row(
-    pixels: Pixels, row: int, pitch: int, width: int, search: Search, line: Pixels, busy: NDArray[np.int64]
-) -> None:
-    """Put a row's strengths into a line of zeros, and a bit for each vector that holds a corner into `busy`.
+def held_inside(x: int, width: int) -> int:
+    """Vectors start with the row, which aligns most loads. This moves the first and last in from its ends."""
+    return max(min(x, width - RADIUS - LANES), RADIUS)
 
-    Each of three tests passes a set of bits to the next, as a
-    branch on each vector would often be mispredicted.
+
+@helper
+def clear_span(lines: Pixels, line: int, width: int, start: int, vectors: int) -> None:
+    """Undo what `score_span` wrote when it returned these bits."""
+    while vectors:
+        x = held_inside(start + simd.trailing_zeros(vectors) * LANES, width)
+        simd.store(lines, line + x, simd.convert(simd.splat(f32(0), LANES), lines.dtype))
+        vectors &= vectors - 1
+
+
+@helper
+def score_span(
+    pixels: Pixels, row: int, pitch: int, width: int, start: int, search: Search, lines: Pixels, line: int
+) -> int:
+    """Put the strengths of SPAN pixels of a row into a line, and return a bit for each vector with a corner.
+
+    The line must be zero. Each of three tests passes a set of bits to the next, as a branch on each vector
+    would often be mispredicted.
     """
     threshold = simd.convert(simd.splat(f32(search.threshold), LANES), pixels.dtype)
-    last = max(width - RADIUS - LANES, RADIUS)  # the last vector overlaps the one before
-    for word in range(len(busy)):
-        start, likely, brights, darks, found = RADIUS + word * SPAN, 0, 0, 0, 0
-        for bit in range((min(SPAN, width - RADIUS - start) + LANES - 1) // LANES):
-            at = row + min(start + bit * LANES, last)
-            simd.prefetch(pixels, at + (RADIUS + 1) * pitch)
-            likely |= may_hold_corner(pixels, at, pitch, threshold) << bit
-        while likely:
-            bit = simd.trailing_zeros(likely)
-            likely &= likely - 1
-            bright, dark = possible_arcs(pixels, row + min(start + bit * LANES, last), pitch, threshold)
-            brights, darks = brights | bright << bit, darks | dark << bit
-        likely = brights | darks
-        while likely:
-            bit = simd.trailing_zeros(likely)
-            likely &= likely - 1
-            x = min(start + bit * LANES, last)
-            strengths = strengths_at(
-                pixels, row + x, pitch, threshold, search, brights >> bit & 1, darks >> bit & 1
-            )
-            simd.store(line, x, strengths)
-            found |= (simd.mask_bits(strengths > 0) != 0) << bit
-        busy[word] = found
-    line[width - RADIUS] = 0  # in a plane narrower than a vector, the lanes from here on are not its pixels
+    likely = brights = darks = found = 0
+    whole = min(max(width - RADIUS - start, 0) // LANES, 64)
+    if whole < 64 and start + whole * LANES < width - RADIUS:
+        likely = i64(may_hold_corner(pixels, row + held_inside(width, width), pitch, threshold))
+    for at in range(row + start + (whole - 1) * LANES, row + start - 1, -LANES):
+        simd.prefetch(pixels, at + (RADIUS + 1) * pitch)
+        likely += likely + may_hold_corner(pixels, at, pitch, threshold)
+    while likely:
+        bit = simd.trailing_zeros(likely)
+        likely &= likely - 1
+        bright, dark = possible_arcs(pixels, row + held_inside(start + bit * LANES, width), pitch, threshold)
+        brights, darks = brights | bright << bit, darks | dark << bit
+    likely = brights | darks
+    while likely:
+        bit = simd.trailing_zeros(likely)
+        likely &= likely - 1
+        x = held_inside(start + bit * LANES, width)
+        strengths = strengths_at(
+            pixels, row + x, pitch, threshold, search, brights >> bit & 1, darks >> bit & 1
+        )
+        simd.store(lines, line + x, strengths)
+        found |= (simd.mask_bits(strengths > 0) != 0) << bit
+    # In a plane narrower than a vector, the lanes from here on are not its pixels.
+    simd.store_one(lines, line + width - RADIUS, 0)
+    return found
