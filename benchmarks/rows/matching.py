@@ -135,7 +135,7 @@ def _peak_bytes(device: str, run: Callable[[], Any]) -> int | None:
 
 
 def _scaling(device: str) -> Iterator[str]:
-    largest = 100_000 if device.startswith("cuda") or os.environ.get("TIEPOINT_TEST_LARGE") else 20_000
+    largest = 100_000 if device.startswith("cuda") or os.environ.get("TIEPOINT_TEST_LARGE") else 10_000
     place = importlib.import_module("cupy" if device.startswith("cuda") else "numpy").asarray
     for name, make, metric in [
         ("uint8 l2", _bytes, "l2"),
