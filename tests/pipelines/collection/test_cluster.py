@@ -21,7 +21,7 @@ def client():
 def test_a_run_that_loses_workers_equals_one_on_one_machine(tmp_path, collect, client):
     photos = save_strip(tmp_path / "photos", 70)
     (photos / "7 text.png").write_text("hello")
-    options = {"features": tp.SIFT(max_features=80), "device": "cpu"}
+    options = {"features": tp.SIFT(max_features=80), "pairs": "sequential", "overlap": 4, "device": "cpu"}
     expected, struck = collect("alone", **options), set()
 
     def strike(stage, done, total):
@@ -45,7 +45,10 @@ def test_features_leave_the_writer_once(tmp_path, collect, client, monkeypatch):
     monkeypatch.setattr(
         client, "scatter", lambda sets, **options: sent.extend(sets) or scatter(sets, **options)
     )
-    assert collect(client=client, device="cpu").matched == 780 and len(sent) == 40
+    assert (
+        collect(client=client, features=tp.SIFT(max_features=9), device="cpu").matched == 780
+        and len(sent) == 40
+    )
 
 
 def test_a_device_that_workers_lack_is_reported_before_any_work(tmp_path, collect, client):

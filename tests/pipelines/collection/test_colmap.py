@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.TiffImagePlugin import IFDRational
 from scipy.spatial import cKDTree
 
 import tiepoint as tp
@@ -108,12 +109,12 @@ def test_features_are_like_colmaps_own_in_a_photo_that_exif_turns(tmp_path):
 
 
 def test_focal_lengths_come_from_exif(tmp_path):
-    sensor = {37386: 10.0, 41486: 500.0, 41488: 3}
+    sensor = {37386: IFDRational(10), 41486: IFDRational(500), 41488: 3}
     photos = {
         "equivalent.jpg": exif({41989: 50}),
         "sensor.jpg": exif(sensor),
-        "listed.jpg": exif({37386: 7.1}, "Canon", "Canon PowerShot S40"),
-        "unknown.jpg": exif({37386: 7.1}),
+        "listed.jpg": exif({37386: IFDRational(71, 10)}, "Canon", "Canon PowerShot S40"),
+        "unknown.jpg": exif({37386: IFDRational(71, 10)}),
         "zero.jpg": exif({41989: 0}),
         "resized.jpg": exif({**sensor, 40962: 640, 40963: 480}, model="Two"),
     }
