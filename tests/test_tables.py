@@ -29,6 +29,7 @@ def saved(tmp_path):
         "Points of run 3, left camera\n\nx,y\n1.5,-2\n\n30,4.25\n\n",
         "Run 3\nx y\n  +1.5   -2.\n 3E1  4.25\n",
         "My points\nx y\npx px\n1.5 -2\n30 4.25\n",
+        "#x,y\npx,px\n1.5,-2\n30,4.25\n",
         "# by hand\n# x y\n1.5 -2  # a corner\n# 7 8\n30 4.25\n",
         "x,y\n% in pixels, roughly\n1.5,-2\n30,4.25\n",
     ],
@@ -64,6 +65,7 @@ def test_headers(saved, text, header):
     ("text", "message"),
     [
         ("1O,2\n3,4\n5,6\n", "line 1: '1O' in column 1 is not a number"),
+        ("1O,2\n#a,b\n3,4\n5,6\n", "line 1: '1O'"),
         ("x,y\n?,?\n3,4\n", "line 2: '\\?'"),
         ("x,y\nNA,NA\n3,4\n", "line 2: 'NA'"),
         ("x,y\n1,2\n3,\n5,6\n", "line 3: '' in column 2"),

@@ -161,11 +161,11 @@ def read_table(path: FilePath) -> Table:
     width, numeric = max(shapes, key=shapes.__getitem__)
     # Above the first sound row lie titles, the header, and perhaps damaged rows, which must be reported.
     sound = next(at for at, row in enumerate(rows) if row.numeric >= numeric)
-    above = [row for row in everything if row.line < rows[sound].line]
+    above = [row for row in everything if row.line < rows[sound].line and not _is_units(row)]
     # The last columns may be named and yet empty in most rows.
     header = _header(above, range(width, max(width, len(rows[sound].cells)) + 1))
-    if header and not header.comment:
-        rows = rows[rows.index(header) + 1 :]
+    if header:
+        rows = [row for row in rows if row.line > header.line]
         rows = rows[1:] if _is_units(rows[0]) else rows
     else:
         rows = rows[next(at for at, row in enumerate(rows) if at == sound or not _is_title(row, width)) :]
@@ -182,8 +182,10 @@ def read_table(path: FilePath) -> Table:
 
 def _header(above: Sequence[Row], widths: range) -> Row | None:
     """The last line of names that has one for each column. A comment serves only if no other line does."""
-    fitting = [row for row in above if row.width in widths and _is_names(row) and not _is_units(row)]
-    fitting = [row for row in fitting if not row.comment] or [row for row in fitting if row is above[-1]]
+    fitting = [row for row in above if row.width in widths and _is_names(row)]
+    plain = [row for row in fitting if not row.comment]
+    first = all(row.comment or _is_title(row, widths[0]) for row in above)  # no damaged row is above it
+    fitting = plain or [row for row in fitting if first and row is above[-1]]
     return fitting[-1] if fitting else None
 
 

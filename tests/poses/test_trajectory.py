@@ -36,6 +36,7 @@ def read(tmp_path):
         (EUROC_HEADER + EUROC, None, TIMES),
         ("Time [ns],X,Y,Z,QW,QX,QY,QZ\n" + EUROC, None, TIMES),
         (EUROC.replace("\n", ",0" * 9 + "\n"), None, TIMES),
+        ("id,#timestamp,x,y,z,qw,qx,qy,qz\n" + EUROC.replace("14037", "0,14037"), None, TIMES),
         (KITTI, None, None),
         (KITTI, "kitti", None),
         ("qw qx qy qz x y z\n0.5 0.1 0.7 -0.5 1.5 -2 3\n0.8 0 0.6 0 4 5 6.25\n", None, None),
@@ -51,7 +52,7 @@ def test_every_format_gives_the_same_poses(read, text, format, times):
     ("text", "format", "message"),
     [
         (TUM + "\n3 1 2 3 0 0 0\n" + TUM, None, "line 4: expected 8 columns"),
-        (TUM + "3 1 2 x 0 0 0 1\n", None, "line 3: 'x' in column 4"),
+        (TUM + "1403715525 1 2 x 0 0 0 1\n", None, "line 3: 'x' in column 4"),
         (TUM + "3 1 2 3 0 0 0 0\n", "tum", "line 3: .* quaternion of length 0"),
         (KITTI + "2 0 0 0 0 1 0 0 0 0 1 0\n", None, "line 3: the pose is no rotation"),
         (EUROC, None, "name the format"),

@@ -72,9 +72,8 @@ def poses(
     _write_picture(output / _PICTURE, links, a, b if other else None)
     say(f"{len(np.unique(links.pairs[:, 0])):,} of {len(a):,} poses {outcome}")
     if len(links.pairs):
-        say(
-            f"Distances ({metric}): median {np.median(links.distances):.4g}, largest {links.distances.max():.4g}"
-        )
+        median, largest = np.median(links.distances), links.distances.max()
+        say(f"Distances ({metric}): median {median:.4g}, largest {largest:.4g}")
     say(f"Wrote {', '.join(_OUTPUTS)} to {output}")
 
 

@@ -42,7 +42,7 @@ def pose_rows(name: str, array: Array, scalar_first: bool) -> tuple[Array, bool]
     """(N, 7) rows whose quaternions may have any length, and whether the array was one pose alone."""
     shape = array.shape
     if shape[-1:] == (7,) and len(shape) <= 2:
-        rows = array.reshape(-1, 7)
+        rows = array if len(shape) == 2 else array[None]
         return (rows[:, _SCALAR_TO_LAST] if scalar_first else rows), len(shape) == 1
     if shape[-2:] in ((3, 4), (4, 4)) and len(shape) <= 3:
         return matrix_rows(contiguous(array, np.float64).reshape(-1, *shape[-2:])), len(shape) == 2

@@ -6,6 +6,7 @@ the limit again and the scan is repeated: the samples decide the time, never the
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,8 @@ from tiepoint.poses.metric import LARGEST, SMALLEST_NORM, Metric, list_offsets
 
 _ITEMS = 256
 _HELD = 4
-_QUERY_TILE = 128
+_QUERY_TILE = 64
+_COUNT_SPACING = 32  # ints, so that two queries' atomic counters do not share a cache line
 _OVERFLOWED, _NO_POSE = 1, 2
 _GIVEN_BYTES, _POSE_BYTES, _SEARCH_BYTES = 56, 48, 64
 _GROWTH = 1.25
@@ -32,6 +34,8 @@ _CONSTANTS = {
     "ITEMS": _ITEMS,
     "HELD": _HELD,
     "QUERY_TILE": _QUERY_TILE,
+    "MOST_WAITING": 8192,
+    "COUNT_SPACING": _COUNT_SPACING,
     "FEW": 32,
     "OVERFLOWED": _OVERFLOWED,
     "NO_POSE": _NO_POSE,
@@ -99,11 +103,11 @@ class Scan:
         batch = max(1, min(len(rows), _MOST_KEYS // room))
         with call.queue() as queue:
             source, results = queue.borrow(rows), _allocate_results(queue, len(rows) * k)
-            lists = [queue.allocate(batch * size) for size in (_SEARCH_BYTES, 4, 8 * room)]
+            lists = [queue.allocate(batch * size) for size in (_SEARCH_BYTES, 4 * _COUNT_SPACING, 8 * room)]
             status = queue.allocate(batch)
             for first in range(0, len(rows), batch):
                 size = min(batch, len(rows) - first)
-                sample = self._poses, self.count, sparsest, self._metric.weight
+                sample = self._poses, self.count, sparsest, self._metric.weight, self._metric.stretch
                 wanted = source, rows.itemsize == 8, first, k, room
                 queue.launch(self._program, "seed", size, _ITEMS, *sample, *wanted, *lists, status)
                 pending = strides
@@ -122,7 +126,7 @@ class Scan:
         limit = np.nextafter(limit, np.float32(0)) if float(limit) > radius else abs(limit)
         with call.queue() as queue:
             packed = self._packed(queue, queries)
-            searches, counts = queue.allocate(size * _SEARCH_BYTES), queue.allocate(size * 4)
+            searches, counts = queue.allocate(size * _SEARCH_BYTES), queue.allocate(size * 4 * _COUNT_SPACING)
 
             def fill_lists(offsets: NDArray[np.int64]) -> tuple[Buffer, Buffer]:
                 keys, starts = queue.allocate(8 * int(offsets[-1])), queue.borrow(offsets)
@@ -132,7 +136,7 @@ class Scan:
                 return keys, starts
 
             keys, starts = fill_lists(np.zeros(size + 1, np.int64))
-            offsets = list_offsets(*queue.read(counts, Field(0, np.int32, (size,))))
+            offsets = list_offsets(queue.read(counts, Field(0, np.int32, (size, _COUNT_SPACING)))[0][:, 0])
             keys, starts = fill_lists(offsets)
             total = int(offsets[-1])
             results = _allocate_results(queue, total)
@@ -156,6 +160,7 @@ class Scan:
             return queue.read(self._given, Field(0, np.float64, (self.count, 7)))[0]
 
 
+@lru_cache(maxsize=16)
 def _schedule(count: int, queries: int, k: int) -> tuple[int, list[int]]:
     """The room of a list, and the strides of the samples: at least two, of which the last is 1."""
     # A sample g times as dense lists about g·k poses, and with a small k often several times that.

@@ -45,25 +45,35 @@ DEVICE void write_results(GLOBAL const u64 *list, int size, int places, GLOBAL i
   }
 }
 
-// A work-group starts the k-nearest search of one query, whose first limit is the k-th key among every
-// `stride`-th pose.
-KERNEL(ITEMS) seed(GLOBAL const Pose *RESTRICT poses, int count, int stride, float weight,
-                   GLOBAL const u32 *rows, int wide, int first_row, int k, int room, GLOBAL Search *searches,
-                   GLOBAL int *counts, GLOBAL u64 *keys, GLOBAL u8 *status) {
+// A work-group starts the k-nearest search of one query. Every `stride`-th pose is dealt to one of `hands`,
+// of which the screen picks the most promising. The first limit is the k-th key among those picked.
+KERNEL(ITEMS) seed(GLOBAL const Pose *RESTRICT poses, int count, int stride, float weight, float stretch,
+                   GLOBAL const u32 *rows, int wide, int first_row, int k, int room,
+                   GLOBAL Search *searches, GLOBAL int *counts, GLOBAL u64 *keys, GLOBAL u8 *status) {
   SHARED u64 scratch[ITEMS];
-  int query = GROUP(0), size = (count + stride - 1) / stride;
+  int query = GROUP(0), samples = (count + stride - 1) / stride;
+  int hands = min(min(samples, room), max(ITEMS, 8 * k));
   Search search;
   bool sound = read_pose(rows, wide, first_row + query, &search.pose);
   search.start = query * room, search.room = room;
   GLOBAL u64 *list = keys + search.start;
-  _Pragma("unroll 4") for (int at = ITEM; at < size; at += ITEMS)
-    list[at] = key_of(pose_distance(poses[at * stride], search.pose, weight), at * stride);
+  float4 rotation = scaled(search.pose.rotation, stretch);
+  for (int hand = ITEM; hand < hands; hand += ITEMS) {
+    int picked = hand * stride;
+    float least = INFINITE;
+    _Pragma("unroll 8") for (int sample = hand; sample < samples; sample += hands) {
+      GLOBAL const Pose *pose = poses + sample * stride;
+      float value = screen(pose->position, pose->rotation, search.pose.position, rotation);
+      if (value < least) least = value, picked = sample * stride;
+    }
+    list[hand] = key_of(pose_distance(poses[picked], search.pose, weight), picked);
+  }
   GLOBAL_BARRIER();
-  order_list(list, size, k, scratch);
+  order_list(list, hands, k, scratch);
   if (ITEM) return;
-  search.limit = size >= k ? list[k - 1] : NO_KEY;
+  search.limit = hands >= k ? list[k - 1] : NO_KEY;
   searches[query] = search;
-  counts[query] = 0;
+  counts[(i64)query * COUNT_SPACING] = 0;
   status[query] = sound ? 0 : NO_POSE;
 }
 
@@ -72,14 +82,14 @@ KERNEL(ITEMS) seed(GLOBAL const Pose *RESTRICT poses, int count, int stride, flo
 KERNEL(ITEMS) keep_nearest(GLOBAL Search *searches, GLOBAL int *counts, GLOBAL u64 *keys, int first_row, int k,
                            GLOBAL i64 *indices, GLOBAL u64 *distances, GLOBAL u8 *status) {
   SHARED u64 scratch[ITEMS];
-  int query = GROUP(0), found = counts[query], size = min(found, searches[query].room);
+  int query = GROUP(0), found = counts[(i64)query * COUNT_SPACING], size = min(found, searches[query].room);
   GLOBAL u64 *list = keys + searches[query].start;
   order_list(list, size, k, scratch);
   int first = (first_row + query) * k;
   write_results(list, size, k, indices + first, distances + first);
   if (ITEM) return;
   if (size >= k) searches[query].limit = list[k - 1];
-  counts[query] = 0;
+  counts[(i64)query * COUNT_SPACING] = 0;
   if (status[query] != NO_POSE) status[query] = found > size ? OVERFLOWED : 0;
 }
 
@@ -91,7 +101,7 @@ KERNEL(ITEMS) open_lists(GLOBAL const Pose *queries, int query_count, float radi
   Search search = {queries[query], key_of(radius, -1), (int)offsets[query],
                    (int)(offsets[query + 1] - offsets[query])};
   searches[query] = search;
-  counts[query] = 0;
+  counts[(i64)query * COUNT_SPACING] = 0;
 }
 
 // A work-group turns all of one query's list into results.

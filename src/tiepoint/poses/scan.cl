@@ -21,56 +21,81 @@ DEVICE float screen_bound(float4 position, u64 limit, float stretch) {
   return fma(reach, reach, 1e-30f) - stretch * stretch * 0.999996f;
 }
 
-// Lists the keys within the limits among every `stride`-th pose. `counts` goes on past a list's room.
+// |Δt|² - (s·q₀·q₁)² + position.w, for a query whose rotation has been multiplied by s.
+DEVICE float screen(float4 t, float4 q, float4 position, float4 rotation) {
+  float x = t.x - position.x, y = t.y - position.y, z = t.z - position.z;
+  float cosine = fma(q.x, rotation.x, fma(q.y, rotation.y, fma(q.z, rotation.z, q.w * rotation.w)));
+  return fma(x, x, fma(y, y, fma(z, z, fma(-cosine, cosine, position.w))));
+}
+
+DEVICE float4 scaled(float4 v, float s) { return make_float4(v.x * s, v.y * s, v.z * s, v.w * s); }
+
+// Lists a pose if it is within a query's limit. The count goes on past the list's room.
+DEVICE void offer(GLOBAL const Pose *poses, int index, float weight, GLOBAL const Search *searches,
+                  int query, GLOBAL int *counts, GLOBAL u64 *keys) {
+  Search search = searches[query];
+  u64 key = key_of(pose_distance(poses[index], search.pose, weight), index);
+  if (key > search.limit) return;
+  int place = atomic_add(counts + (i64)query * COUNT_SPACING, 1);
+  if (place < search.room) keys[search.start + place] = key;
+}
+
+// Lists the keys within the limits among every `stride`-th pose.
 //
 // A work-item keeps HELD poses in registers and screens them against its group's QUERY_TILE queries, 32 at
-// a time: twelve operations a pair and no branch, with two shared loads for HELD pairs. It then measures
-// the few pairs that passed. The tile is large enough that loading the poses costs little.
+// a time, without a branch and with two shared loads for HELD pairs. The few pairs that pass wait until the
+// end, when all work-items can share the measuring. The tile is as large as lets 16 bits name a pair.
 KERNEL(ITEMS) scan(GLOBAL const Pose *RESTRICT poses, int count, int stride, float weight, float stretch,
                    GLOBAL const Search *RESTRICT searches, int query_count, GLOBAL int *counts,
                    GLOBAL u64 *keys) {
   SHARED float4 positions[QUERY_TILE], rotations[QUERY_TILE];
+  SHARED u16 waiting[MOST_WAITING];
+  SHARED int waiting_count;
   int tiles = (query_count + QUERY_TILE - 1) / QUERY_TILE;
   int first_query = GROUP(0) % tiles * QUERY_TILE, tile_size = min(QUERY_TILE, query_count - first_query);
-  int first_sample = GROUP(0) / tiles * HELD * ITEMS + ITEM, last_sample = (count - 1) / stride;
+  int first_sample = GROUP(0) / tiles * HELD * ITEMS, last_sample = (count - 1) / stride;
 
   float4 t[HELD], q[HELD];
   UNROLL for (int held = 0; held < HELD; held++) {
-    int index = min(first_sample + held * ITEMS, last_sample) * stride;
+    int index = min(first_sample + held * ITEMS + ITEM, last_sample) * stride;
     t[held] = poses[index].position, q[held] = poses[index].rotation;
   }
   if (ITEM < tile_size) {
     GLOBAL const Search *search = searches + first_query + ITEM;
-    float4 position = search->pose.position, r = search->pose.rotation;
+    float4 position = search->pose.position;
     position.w = -screen_bound(position, search->limit, stretch);
     positions[ITEM] = position;
-    rotations[ITEM] = make_float4(r.x * stretch, r.y * stretch, r.z * stretch, r.w * stretch);
+    rotations[ITEM] = scaled(search->pose.rotation, stretch);
   }
+  if (!ITEM) waiting_count = 0;
   BARRIER();
 
   for (int first = 0; first < tile_size; first += 32) {
     int end = min(first + 32, tile_size);
     u32 passed[HELD] = {0};
     _Pragma("unroll 4") for (int query = first; query < end; query++) {
-      float4 p = positions[query], r = rotations[query];
-      UNROLL for (int held = 0; held < HELD; held++) {
-        float x = t[held].x - p.x, y = t[held].y - p.y, z = t[held].z - p.z;
-        float cosine = fma(q[held].x, r.x, fma(q[held].y, r.y, fma(q[held].z, r.z, q[held].w * r.w)));
-        float excess = fma(x, x, fma(y, y, fma(z, z, fma(-cosine, cosine, p.w))));
-        passed[held] = passed[held] << 1 | as_uint(excess) >> 31;
-      }
+      float4 position = positions[query], rotation = rotations[query];
+      UNROLL for (int held = 0; held < HELD; held++)
+        passed[held] = passed[held] << 1 | as_uint(screen(t[held], q[held], position, rotation)) >> 31;
     }
     UNROLL for (int held = 0; held < HELD; held++) {
-      int sample = first_sample + held * ITEMS;
-      for (u32 bits = sample <= last_sample ? passed[held] : 0; bits;) {
-        int age = 31 - clz(bits), query = first_query + end - 1 - age;
+      int sample = held * ITEMS + ITEM;
+      u32 bits = first_sample + sample <= last_sample ? passed[held] : 0;
+      for (int place = bits ? atomic_add(&waiting_count, popcount(bits)) : 0; bits; place++) {
+        int age = 31 - clz(bits), query = end - 1 - age;
         bits ^= 1u << age;
-        Search search = searches[query];
-        u64 key = key_of(pose_distance(poses[sample * stride], search.pose, weight), sample * stride);
-        if (key > search.limit) continue;
-        int place = atomic_add(counts + query, 1);
-        if (place < search.room) keys[search.start + place] = key;
+        if (place < MOST_WAITING) waiting[place] = sample * QUERY_TILE + query;
       }
     }
+    BARRIER();
+  }
+
+  // If too many passed to be noted, every pair is measured.
+  bool noted = waiting_count <= MOST_WAITING;
+  int pairs = noted ? waiting_count : min(HELD * ITEMS, last_sample + 1 - first_sample) * QUERY_TILE;
+  for (int at = ITEM; at < pairs; at += ITEMS) {
+    int pair = noted ? waiting[at] : at, query = pair % QUERY_TILE;
+    int index = (first_sample + pair / QUERY_TILE) * stride;
+    if (query < tile_size) offer(poses, index, weight, searches, first_query + query, counts, keys);
   }
 }

@@ -24,7 +24,7 @@ _EUROC_WITH_VELOCITIES = 17
 
 # How headers spell the columns, once a unit in brackets has been taken off.
 _SPELLINGS = {
-    "time": r"t|ts|time|(time[ _]?)?stamps?",
+    "time": r"[#%]? ?(t|ts|time|(time[ _]?)?stamps?)",
     **{f"t{axis}": rf"(t|p|pos|position|p_rs_r)?[ _.]?{axis}" for axis in "xyz"},
     **{f"q{axis}": rf"(q|quat|orientation|q_rs)[ _.]?{axis}" for axis in "xyzw"},
 }
