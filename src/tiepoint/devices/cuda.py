@@ -83,7 +83,7 @@ class CudaQueue(Queue):
 
     def __enter__(self) -> Self:
         self._callers_device = runtime.getDevice()
-        runtime.setDevice(self.gpu.device.index)
+        runtime.setDevice(self.gpu.device.index)  # also gives a new thread its context
         return self
 
     def __exit__(
@@ -151,8 +151,10 @@ class CudaQueue(Queue):
         self._busy = True
 
     def read(self, buffer: Buffer, *fields: Field) -> list[NDArray[Any]]:
-        start = min([field.offset for field in fields])
-        stop = max([field.end for field in fields])
+        if len(fields) == 1:  # the usual read of a few counters, where every microsecond shows
+            start, stop = fields[0].offset, fields[0].end
+        else:
+            start, stop = min([field.offset for field in fields]), max([field.end for field in fields])
         if stop > _LARGEST_STAGED:
             arrays = [np.empty(field.shape, field.dtype) for field in fields]
             for field, array in zip(fields, arrays, strict=True):

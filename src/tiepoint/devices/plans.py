@@ -1,5 +1,6 @@
 """Plans own the buffers and recordings for one algorithm, shape and device, and are kept between calls."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Hashable
@@ -42,9 +43,13 @@ class Plan:
         return buffer
 
 
+def _size_in_bytes(shape: int | tuple[int, ...], dtype: DTypeLike) -> int:
+    return int(math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
+
+
 def aligned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """An uninitialised array that starts on a cache line, so that vector loads do not straddle two."""
-    nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    nbytes = _size_in_bytes(shape, dtype)
     try:
         memory = np.empty(nbytes + _CACHE_LINE, np.uint8)
     except MemoryError as error:
@@ -60,7 +65,7 @@ class Workspace(Plan):
 
     def array(self, name: str, shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         """An uninitialised, aligned array. It shares memory with earlier arrays of the same name."""
-        nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        nbytes = _size_in_bytes(shape, dtype)
         if name not in self._memory or len(self._memory[name]) < nbytes:
             self.nbytes -= len(self._memory.pop(name, ()))
             self._memory[name] = aligned_empty(nbytes, np.uint8)
