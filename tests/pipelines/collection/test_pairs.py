@@ -86,7 +86,7 @@ def test_forms_of_a_pairs_file(tmp_path, text):
         ("a.jpg 1 2 3\ngone.jpg 0 0 0\n", [1, 2, 3, 0, 0, 0, 1]),
         ("a.jpg 1 2 3 0 1 0 0\n", [1, 2, 3, 0, 1, 0, 0]),
         ("QW;QX;QY;QZ;Z [m];Y [m];X [m];File\n0;1;0;0;3;2;1,5;a.jpg\n", [1.5, 2, 3, 1, 0, 0, 0]),
-        ("name,lon,lat,alt\na.jpg,90,0,100\n", [0, 6_371_100, 0, 0, 0, 0, 1]),
+        ("SourceFile,GPSLongitude,GPSLatitude,GPSAltitude\na.jpg,90,0,100\n", [0, 6_371_100, 0, 0, 0, 0, 1]),
     ],
 )
 def test_forms_of_priors(tmp_path, text, expected):
@@ -103,6 +103,7 @@ def test_forms_of_priors(tmp_path, text, expected):
         (read_priors, "a.jpg 1 2 3\na.jpg 1 2 4\n", "line 2: a.jpg has a pose already"),
         (read_priors, "a.jpg 1 2 3 0 0 0 0\n", "line 1: the quaternion is zero"),
         (read_priors, "a.jpg 1 2 3 4\n", "cannot tell the columns"),
+        (read_priors, "name x y z qx qy qz\na.jpg 1 2 3 0 0 1\n", "cannot tell the columns"),
         (read_priors, "name lat lon alt\na.jpg 120 40 3\n", "line 2: the latitude"),
     ],
 )

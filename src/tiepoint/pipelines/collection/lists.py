@@ -66,12 +66,12 @@ def read_priors(path: FilePath, names: Iterable[str]) -> dict[str, NDArray[np.fl
 
 
 def _poses(table: Table, name_column: int) -> NDArray[np.float64]:
-    words = [re.sub(r"[\[(].*|[\W_]", "", word) for word in table.header or ()]  # without units
+    words = [re.sub(r"^gps|[\[(].*|[\W_]", "", word) for word in table.header or ()]  # without units
     column_of = {_SYNONYMS.get(word, word): at for at, word in enumerate(words)}
     position = next((one for one in (*_POSITIONS, _GEOGRAPHIC) if set(one) <= set(column_of)), None)
     others = [at for at in range(len(table.rows[0])) if at != name_column]
-    if position:
-        rotation = _ROTATION if set(_ROTATION) <= set(column_of) else ()
+    rotation = [word for word in _ROTATION if word in column_of]
+    if position and len(rotation) in (0, 4):
         values = table.numbers(column_of[word] for word in (*position, *rotation))
     elif len(others) in (3, 7) and not set(column_of) & {*_GEOGRAPHIC, *_ROTATION}:
         values = table.numbers(others)
