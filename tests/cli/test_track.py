@@ -50,7 +50,10 @@ def test_it_writes_tables_an_archive_and_pictures(run, film, device):
     rows = list(csv.DictReader(Path("out/frame_0003.csv").read_text().splitlines()))
     assert [row["status"] for row in rows] == [["ok", "edge"][status] for status in found["status"][2]]
     for column, values in {"x_mm": found["xy"][:, 0], "u_mm": found["displacement"][2, :, 0]}.items():
-        assert_allclose([float(row[column] or "nan") for row in rows], values / 2, rtol=1e-6)
+        assert_allclose([float(row[column] or "nan") for row in rows], values / 2, atol=1e-6)
+    for column in ("exx", "minor", "score"):
+        assert_allclose([float(row[column] or "nan") for row in rows], found[column][2], rtol=1e-5, atol=1e-7)
+    assert [row["point"] for row in rows] == [str(number) for number in range(len(rows))]
     pictures = sorted(path.name for path in Path("out").glob("*.png"))
     assert pictures == ["frame_0003_displacement.png", "frame_0003_strain.png", "mean_strain.png"]
 

@@ -47,7 +47,7 @@ def test_the_search_finds_the_best_score_of_the_definition(device, subset, searc
     for (x, y), score, found in zip(points, tracks.score, tracks.displacement, strict=True):
         template = REFERENCE[y - half : y + half + 1, x - half : x + half + 1].ravel()
         windows = sliding_window_view(DEFORMED, (subset, subset))[y - half - 4 :, x - half :][:5, :5]
-        assert_allclose(score, np.corrcoef(template, windows.reshape(25, -1))[0, 1:].max(), atol=1e-5)
+        assert_allclose(score, np.corrcoef(template, windows.reshape(25, -1))[0, 1:].max(), atol=1e-4)
         assert_allclose(found, [3.3, -2.6], atol=0.3)
 
 

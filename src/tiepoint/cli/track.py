@@ -66,7 +66,7 @@ def track(
     """Measure displacement and strain through frames: writes a table for each, tracks.npz and maps."""
     checks.choice("--maps", maps, ("last", "all", "none"))
     if scale is not None:
-        checks.number("--scale", scale, 0, above=True)
+        checks.number("--scale", scale, 1e-12, 1e12)
     if points and region:
         raise InputError("--region places the grid, and --points replaces it; give only one of them")
     chosen, series = usable_device(device), Series(reference, frames or [])

@@ -1,6 +1,7 @@
 """The files that ``tiepoint track`` writes."""
 
 import json
+import math
 import re
 import shutil
 import tempfile
@@ -24,7 +25,7 @@ ARCHIVE, HISTORY = "tracks.npz", "mean_strain.png"
 
 _OWN_FILES = re.compile(r"tracks\.npz|mean_strain\.png|frame_\d{4,}(\.csv|_displacement\.png|_strain\.png)")
 _COMPONENTS = ("exx", "eyy", "exy")
-_STATUS_NAMES = np.array([str(status) for status in Status], object)
+_STATUS_NAMES = np.array([f"{status!s}\n".encode() for status in Status])
 
 
 class Results:
@@ -41,7 +42,6 @@ class Results:
         self._scale: float = settings["scale"] or 1.0
         self._unit = "mm" if settings["scale"] else "px"
         self._spools: dict[str, IO[bytes]] = {}
-        self._row_starts: list[str] = []
         self._means = [[0.0] * len(_COMPONENTS)]
 
     def add(self, name: str, tracks: Tracks, strain: Strain) -> None:
@@ -65,20 +65,20 @@ class Results:
     def _write_table(self, path: Path, tracks: Tracks, strain: Strain) -> None:
         lengths = (f"{name}_{self._unit}" for name in "xyuv")
         header = ",".join(["point", *lengths, *vars(strain), "score", "status"])
-        self._row_starts = self._row_starts or [
-            f"{row},{x:.10g},{y:.10g}," for row, (x, y) in enumerate((tracks.xy * self._scale).tolist())
-        ]
+        # Lengths go to a hundred-thousandth of a pixel.
+        decimals = max(5 - math.floor(math.log10(self._scale)), 0)
+        if not self.names:
+            places = [_numerals(column * self._scale, decimals) for column in tracks.xy.T]
+            self._row_starts = np.concatenate([_numerals(np.arange(len(tracks)), 0), *places])
         columns = [
             self._row_starts,
-            *(tracks.displacement.T * self._scale),
-            *vars(strain).values(),
-            tracks.score,
+            *(_numerals(column * self._scale, decimals) for column in tracks.displacement.T),
+            *(_numerals(column, 7) for column in vars(strain).values()),
+            _numerals(tracks.score, 5),
+            _STATUS_NAMES[tracks.status].view(np.uint8).reshape(len(tracks), -1).T,
         ]
-        cells = np.array([*columns, _STATUS_NAMES[tracks.status]], object).T.ravel()
-        # One format for the whole table takes half the time of one for each row.
-        rows = ("%s" + "%.7g," * 2 + "%.5g," * 6 + "%s\n") * len(tracks) % tuple(cells.tolist())
         with written_atomically(path) as file:
-            file.write(f"{header}\n{rows.replace('nan', '')}".encode())
+            file.write(f"{header}\n".encode() + np.concatenate(columns).T.tobytes().translate(None, b"\0"))
 
     def save_maps(self) -> None:
         """Draw the last frame."""
@@ -118,6 +118,25 @@ class Results:
             for key, value in whole.items():
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                     np.save(member, value)
+
+
+def _numerals(values: NDArray[Any], decimals: int) -> NDArray[np.uint8]:
+    """(characters, N): each value in fixed point and a comma, padded with zero bytes. NaN is left empty.
+
+    Python's own formatting would take many times as long as a GPU takes to measure the values.
+    """
+    known = np.isfinite(values)
+    rest = np.rint(np.abs(np.where(known, values, 0), dtype=np.float64) * 10.0**decimals)
+    characters = [np.full(len(values), ord(","), np.uint8)]
+    for place in range(max(len(f"{rest.max():.0f}"), decimals + 1)):
+        if decimals and place == decimals:
+            characters.append(known * np.uint8(ord(".")))
+        tens = np.floor(rest / 10)
+        characters.append(
+            (rest - 10 * tens + ord("0")).astype(np.uint8) * (known if place <= decimals else rest > 0)
+        )
+        rest = tens
+    return np.array([(known & (values < 0)) * np.uint8(ord("-")), *reversed(characters)])
 
 
 def earlier_results(folder: Path, inputs: Iterable[Path]) -> list[Path]:

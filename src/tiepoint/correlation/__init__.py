@@ -9,7 +9,7 @@ The devices do three things, and `solver` strings them together:
 - **Planes.** An image becomes float32 with a mirrored margin, its lone spikes replaced. One separable filter
   then gives the cubic B-spline coefficients of its Gaussian blur.
 - **Search.** The deformed image is resampled through the warp, and the subset is correlated with that at
-  every whole offset. The result is the best offset and the nine scores around it.
+  every whole offset. A quadratic through the nine scores around the best gives the fraction of a pixel.
 - **Refinement.** Inverse-compositional Gauss-Newton on the zero-mean normalised sum of squared differences
   (Baker and Matthews, "Lucas-Kanade 20 years on", 2004). The subset's *basis* is the images 1, then fx·m
   and fy·m for each monomial m, then the subset f itself. With the Cholesky factor L of their Gram matrix,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tiepoint.correlation.cpu_refine import refine_subsets
 from tiepoint.correlation.cpu_sampling import LANES, Floats
 from tiepoint.correlation.cpu_search import search_subsets
-from tiepoint.correlation.settings import MARGIN, PEAK_FIELDS, Settings, plane_of
+from tiepoint.correlation.settings import MARGIN, Settings, plane_of
 from tiepoint.correlation.subsets import Subsets
 from tiepoint.devices import simd
 from tiepoint.devices.call import Call
@@ -84,8 +84,8 @@ class Correlator:
         self._factors = np.zeros((len(subsets), settings.basis_size, settings.basis_size), np.float32)
 
     def search(self, frame: Planes, places: NDArray[np.int32], warps: Floats) -> Floats:
-        """(PEAK_FIELDS, N) for the subsets at `places`, around their warps."""
-        peaks = np.empty((PEAK_FIELDS, places.shape[1]), np.float32)
+        """(4, N) of the peaks around the warps: their u, v, scores and kinds."""
+        peaks = np.empty((4, places.shape[1]), np.float32)
         images = (self._reference.grey, self._reference.plane.pitch, frame.grey, tuple(frame.plane))
         self._run(search_subsets, images, places, np.ascontiguousarray(warps), self._settings.search, peaks)
         return peaks

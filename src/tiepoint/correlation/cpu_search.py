@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.correlation.cpu_sampling import LANES, Floats, Layout, locate, pairs, ramp
-from tiepoint.correlation.settings import FLAT, MARGIN
+from tiepoint.correlation.settings import FLAT, MARGIN, ON_RIM, RIDGE, SUMMIT
 from tiepoint.devices import simd
 from tiepoint.devices.jit import f32, helper, i64, kernel
 
@@ -18,34 +18,73 @@ _BLANK_ROWS = _ROWS - 1
 
 
 @helper
-def _correlate(template: Floats, window: Floats, size: int, out: Floats) -> None:
-    """The template, between `_BLANK_ROWS` of zeros above and below, times the window at each offset."""
-    stride, pitch, out_pitch = template.shape[1], window.shape[1], out.shape[1]
-    for top in range(0, len(out), _ROWS):
-        for left in range(0, out_pitch, _COLUMNS):
-            first = second = third = fourth = simd.splat(f32(0), _COLUMNS)
-            for row in range(size + _BLANK_ROWS):
-                start, taps = (top + row) * pitch + left, row * stride
-                for column in range(size):
-                    pixels, tap = simd.load(window, start + column, _COLUMNS), taps + column
-                    first = simd.fma(pixels, simd.load_one(template, tap + 3 * stride), first)
-                    second = simd.fma(pixels, simd.load_one(template, tap + 2 * stride), second)
-                    third = simd.fma(pixels, simd.load_one(template, tap + stride), third)
-                    fourth = simd.fma(pixels, simd.load_one(template, tap), fourth)
-            at = top * out_pitch + left
-            simd.store(out, at, first)
-            simd.store(out, at + out_pitch, second)
-            simd.store(out, at + 2 * out_pitch, third)
-            simd.store(out, at + 3 * out_pitch, fourth)
+def _split_rows(template: Floats, window: Floats, taps: Floats, lines: Floats) -> None:
+    """Three correlations of half the height, for three quarters of the work (Winograd's F(2, 2)).
+
+    With rows t₀, t₁ and w₀, w₁, w₂, they are t₀·(w₀ − w₁), (t₀ + t₁)·w₁ and t₁·(w₂ − w₁). The first two add
+    up to the even offset's t₀·w₀ + t₁·w₁, and the last two to the odd offset's t₀·w₁ + t₁·w₂.
+    """
+    stride, pitch, taps_apart, lines_apart = taps.shape[2], lines.shape[2], taps.size // 3, lines.size // 3
+    for row in range(len(template) // 2):
+        for left in range(0, stride, LANES):
+            source, at = 2 * row * stride + left, (row + _BLANK_ROWS) * stride + left
+            even, odd = simd.load(template, source, LANES), simd.load(template, source + stride, LANES)
+            simd.store(taps, at, even)
+            simd.store(taps, at + taps_apart, even + odd)
+            simd.store(taps, at + 2 * taps_apart, odd)
+    for row in range(lines.shape[1]):
+        for left in range(0, pitch, LANES):
+            source, at = (2 * row + 1) * pitch + left, row * pitch + left
+            odd = simd.load(window, source, LANES)
+            simd.store(lines, at, simd.load(window, source - pitch, LANES) - odd)
+            simd.store(lines, at + lines_apart, odd)
+            simd.store(lines, at + 2 * lines_apart, simd.load(window, source + pitch, LANES) - odd)
 
 
 @helper
-def _box_sums(window: Floats, size: int, columns: Floats, sums: Floats, squares: Floats) -> None:
+def _block(taps: Floats, lines: Floats, part: int, top: int, left: int, size: int) -> Any:
+    """A block of one of the three correlations. Its taps have `_BLANK_ROWS` of zeros above and below."""
+    stride, pitch = taps.shape[2], lines.shape[2]
+    first = second = third = fourth = simd.splat(f32(0), _COLUMNS)
+    for row in range(taps.shape[1] - _BLANK_ROWS):
+        start, row_taps = (
+            (part * lines.shape[1] + top + row) * pitch + left,
+            (part * taps.shape[1] + row) * stride,
+        )
+        for column in range(size):
+            pixels, tap = simd.load(lines, start + column, _COLUMNS), row_taps + column
+            first = simd.fma(pixels, simd.load_one(taps, tap + 3 * stride), first)
+            second = simd.fma(pixels, simd.load_one(taps, tap + 2 * stride), second)
+            third = simd.fma(pixels, simd.load_one(taps, tap + stride), third)
+            fourth = simd.fma(pixels, simd.load_one(taps, tap), fourth)
+    return first, second, third, fourth
+
+
+@helper
+def _correlate(template: Floats, window: Floats, taps: Floats, lines: Floats, out: Floats) -> None:
+    """The template, which ends in a row of zeros, times the window at each offset."""
+    _split_rows(template, window, taps, lines)
+    pitch = out.shape[1]
+    for top in range(0, len(out) // 2, _ROWS):
+        for left in range(0, pitch, _COLUMNS):
+            for part in range(3):
+                even = 2 * top * pitch + left
+                for sums in _block(taps, lines, part, top, left, len(template) - 1):
+                    if part:
+                        at = even + (part - 1) * pitch
+                        simd.store(out, at, simd.load(out, at, _COLUMNS) + sums)
+                    if part < 2:
+                        simd.store(out, even + part * pitch, sums)
+                    even += 2 * pitch
+
+
+@helper
+def _box_sums(window: Floats, size: int, span: int, columns: Floats, sums: Floats, squares: Floats) -> None:
     """The sums of the window and of its squares under a whole subset: running down, then added across."""
     pitch, out_pitch = window.shape[1], sums.shape[1]
     for left in range(0, pitch, _COLUMNS):
         plain = squared = simd.splat(f32(0), _COLUMNS)
-        for row in range(len(sums) + size - 1):
+        for row in range(span + size - 1):
             entering = simd.load(window, row * pitch + left, _COLUMNS)
             plain, squared = plain + entering, simd.fma(entering, entering, squared)
             if row >= size - 1:
@@ -54,7 +93,7 @@ def _box_sums(window: Floats, size: int, columns: Floats, sums: Floats, squares:
                 simd.store(columns, (2 * top + 1) * pitch + left, squared)
                 leaving = simd.load(window, top * pitch + left, _COLUMNS)
                 plain, squared = plain - leaving, simd.fma(-leaving, leaving, squared)
-    for top in range(len(sums)):
+    for top in range(span):
         for left in range(0, out_pitch, _COLUMNS):
             plain = squared = simd.splat(f32(0), _COLUMNS)
             for at in range(2 * top * pitch + left, 2 * top * pitch + left + size):
@@ -77,8 +116,8 @@ def _read_template(
         for left in range(0, stride, LANES):
             weight = simd.convert(simd.load(stencils, (stencil * size + row) * stride + left, LANES), f32)
             value = (simd.load(plane, corner + row * pitch + left, LANES) - level) * weight
-            simd.store(template, (row + _BLANK_ROWS) * stride + left, value)
-            simd.store(weights, (row + _BLANK_ROWS) * stride + left, weight)
+            simd.store(template, row * stride + left, value)
+            simd.store(weights, row * stride + left, weight)
             count, total, squares = count + weight, total + value, simd.fma(value, value, squares)
     return simd.total(count), simd.total(total), simd.total(squares)
 
@@ -89,7 +128,7 @@ def _read_window(
 ) -> None:
     """Resample the pixels within `reach` of a centre through its warp, less the value at the centre."""
     pitch, stride = layout[1], window.shape[1]
-    u, v = warps[0, 0, point], warps[0, 1, point]
+    u, v = simd.rint(warps[0, 0, point]), simd.rint(warps[0, 1, point])
     xx, yx = warps[1, 0, point] + f32(1), warps[1, 1, point]
     xy, yy = warps[2, 0, point], warps[2, 1, point] + f32(1)
     level = simd.load_one(plane, locate(layout, x, y, simd.splat(u, LANES), simd.splat(v, LANES))[0][0])
@@ -138,6 +177,33 @@ def _score(products: Floats, sums: Floats, squares: Floats, moments: Any, span: 
     return best_x, best_y
 
 
+@helper
+def _summit(scores: Floats, x: int, y: int) -> tuple[Any, Any, int]:
+    """The top of the least-squares quadratic through the scores around (x, y), if it is within a pixel."""
+    left = middle = right = above = level = below = f32(0)
+    for i in range(-1, 2):
+        left, middle, right = (
+            left + scores[y + i, x - 1],
+            middle + scores[y + i, x],
+            right + scores[y + i, x + 1],
+        )
+        above, level, below = (
+            above + scores[y - 1, x + i],
+            level + scores[y, x + i],
+            below + scores[y + 1, x + i],
+        )
+    # Slopes and curvatures, each three times too large.
+    gx, gy = (right - left) * f32(0.5), (below - above) * f32(0.5)
+    xx, yy = (left - middle) + (right - middle), (above - level) + (below - level)
+    xy = (scores[y + 1, x + 1] - scores[y + 1, x - 1] + (scores[y - 1, x - 1] - scores[y - 1, x + 1])) * f32(
+        0.75
+    )
+    determinant, along, down = xx * yy - xy * xy, xy * gy - yy * gx, xy * gx - xx * gy
+    if xx < 0 and max(abs(along), abs(down)) < determinant:
+        return along / determinant, down / determinant, SUMMIT
+    return f32(0), f32(0), RIDGE
+
+
 @kernel
 def search_subsets(
     first: int,
@@ -153,27 +219,33 @@ def search_subsets(
     peaks: Floats,
 ) -> None:
     size, span = stencils.shape[1], 2 * radius + 1
-    rows, columns = -(-span // _ROWS) * _ROWS, -(-span // _COLUMNS) * _COLUMNS
-    template = np.zeros((size + 2 * _BLANK_ROWS, stencils.shape[2]), np.float32)
+    rows, columns = -(-span // (2 * _ROWS)) * 2 * _ROWS, -(-span // _COLUMNS) * _COLUMNS
+    template = np.zeros((size + 1, stencils.shape[2]), np.float32)
     weights = np.zeros(template.shape, np.float32)
-    window = np.zeros((rows + size - 1, columns + -(-size // _COLUMNS) * _COLUMNS), np.float32)
+    window = np.zeros((rows + size, columns + -(-size // _COLUMNS) * _COLUMNS), np.float32)
+    taps = np.zeros((3, len(template) // 2 + 2 * _BLANK_ROWS, template.shape[1]), np.float32)
+    lines = np.zeros((3, len(window) // 2, window.shape[1]), np.float32)
     column_sums = np.zeros((2 * rows, window.shape[1]), np.float32)
     products = np.zeros((rows, columns), np.float32)
     sums, squares = np.zeros(products.shape, np.float32), np.zeros(products.shape, np.float32)
     for point in range(first, stop):
         x, y, stencil = i64(places[0, point]), i64(places[1, point]), i64(places[2, point])
         moments = _read_template(reference, pitch, x, y, stencils, stencil, template, weights)
+        u, v = simd.rint(warps[0, 0, point]), simd.rint(warps[0, 1, point])
         _read_window(frame, layout, x, y, warps, point, size // 2 + radius, window)
-        _correlate(template, window, size, products)
-        if stencil:
-            _correlate(weights, window, size, sums)
-            for at in range(0, window.size, LANES):
+        for moment in range(3 if stencil else 1):  # one call, which is inlined, serves for all three sums
+            for at in range(0, window.size if moment == 2 else 0, LANES):
                 simd.store(window, at, simd.load(window, at, LANES) * simd.load(window, at, LANES))
-            _correlate(weights, window, size, squares)
-        else:
-            _box_sums(window, size, column_sums, sums, squares)
+            _correlate(
+                weights if moment else template, window, taps, lines, (products, sums, squares)[moment]
+            )
+        if not stencil:
+            _box_sums(window, size, span, column_sums, sums, squares)
         best_x, best_y = _score(products, sums, squares, moments, span)
-        peaks[0, point], peaks[1, point] = best_x - radius, best_y - radius
-        for around in range(9):
-            row, column = best_y + around // 3 - 1, best_x + around % 3 - 1
-            peaks[2 + around, point] = products[min(max(row, 0), span - 1), min(max(column, 0), span - 1)]
+        along, down, kind = f32(0), f32(0), ON_RIM
+        if min(best_x, best_y) > 0 and max(best_x, best_y) < span - 1:
+            along, down, kind = _summit(products, best_x, best_y)
+        along, down = along + f32(best_x - radius), down + f32(best_y - radius)
+        peaks[0, point] = u + along + (warps[1, 0, point] * along + warps[2, 0, point] * down)
+        peaks[1, point] = v + down + (warps[1, 1, point] * along + warps[2, 1, point] * down)
+        peaks[2, point], peaks[3, point] = products[best_y, best_x], kind

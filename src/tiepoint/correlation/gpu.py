@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.correlation.settings import FLAT, MARGIN, MAX_STEPS, PEAK_FIELDS, TOLERANCE, Settings, plane_of
+from tiepoint.correlation.settings import (
+    FLAT,
+    MARGIN,
+    MAX_STEPS,
+    ON_RIM,
+    RIDGE,
+    SUMMIT,
+    TOLERANCE,
+    Settings,
+    plane_of,
+)
 from tiepoint.correlation.subsets import Subsets
 from tiepoint.correlation.warps import Warps
 from tiepoint.devices.call import Call
@@ -40,7 +50,8 @@ def _search_program(subset: int, tile: int) -> Program:
     height = min(subset, (_SHARED_FLOATS - pitch * (tile - 1)) // (pitch + stride + stride // 4))
     block = {"BLOCK_WIDTH": width, "BLOCK_HEIGHT": height, "STRIDE": stride, "PITCH": pitch}
     shape = {"ITEMS": _SEARCH_ITEMS, "SUBSET": subset, "TILE": tile, **block}
-    return Program(["correlation/sampling.h", "correlation/search.cl"], {**_SHARED, **shape})
+    kinds = {"SUMMIT": SUMMIT, "RIDGE": RIDGE, "ON_RIM": ON_RIM}
+    return Program(["correlation/sampling.h", "correlation/search.cl"], {**_SHARED, **shape, **kinds})
 
 
 @cache
@@ -93,10 +104,10 @@ class Correlator:
                 queue.zero(self._factors, nbytes)
 
     def search(self, frame: Planes, places: NDArray[np.int32], warps: Warps) -> NDArray[np.float32]:
-        """(PEAK_FIELDS, N) for the subsets at `places`, around their warps."""
+        """(4, N) of the peaks around the warps: their u, v, scores and kinds."""
         count, radius = places.shape[1], self._settings.search
         program = _search_program(self._settings.subset, 16 if radius < 8 else 32)
-        result = Field(0, np.float32, (PEAK_FIELDS, count))
+        result = Field(0, np.float32, (4, count))
         with self._call.queue() as queue:
             peaks = queue.allocate(result.end)
             inputs = (self._reference.grey, frame.grey, *self._inputs(queue, frame, places, warps[:3]))

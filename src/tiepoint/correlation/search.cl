@@ -69,6 +69,28 @@ DEVICE void correlate(LOCAL const float4 *window, LOCAL const float4 *block, LOC
   }
 }
 
+typedef struct {
+  float along, down;
+  int kind;
+} Peak;
+
+// The top of the least-squares quadratic through the nine scores around one, if it is within a pixel.
+DEVICE Peak summit(LOCAL const float *score, int pitch) {
+  float left = 0.0f, middle = 0.0f, right = 0.0f, above = 0.0f, level = 0.0f, below = 0.0f;
+  UNROLL for (int i = -1; i <= 1; i++) {
+    left += score[i * pitch - 1], middle += score[i * pitch], right += score[i * pitch + 1];
+    above += score[i - pitch], level += score[i], below += score[i + pitch];
+  }
+  // Slopes and curvatures, each three times too large.
+  float gx = (right - left) * 0.5f, gy = (below - above) * 0.5f;
+  float xx = (left - middle) + (right - middle), yy = (above - level) + (below - level);
+  float xy = (score[pitch + 1] - score[pitch - 1] + (score[-pitch - 1] - score[1 - pitch])) * 0.75f;
+  float determinant = xx * yy - xy * xy, along = xy * gy - yy * gx, down = xy * gx - xx * gy;
+  Peak top = {along / determinant, down / determinant, SUMMIT}, none = {0.0f, 0.0f, RIDGE};
+  if (xx < 0.0f && fmax(fabs(along), fabs(down)) < determinant) return top;
+  return none;
+}
+
 // A work-group searches for one subset, a TILE x TILE square of offsets at a time. Tiles overlap by two, so
 // that one of them holds the best offset with all its neighbours. A work-item owns RUN offsets along a row:
 // each value that it reads from shared memory then serves up to RUN multiplications.
@@ -83,7 +105,8 @@ KERNEL(ITEMS) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL cons
   int point = GROUP(0), points = GROUPS(0), span = 2 * radius + 1, stencil = places[2 * points + point];
   View view = {pitch, height, width, places[point] + MARGIN, places[points + point] + MARGIN};
   GLOBAL const float *own = warps + point, *corner = reference + (view.y - HALF) * reference_pitch + view.x - HALF;
-  Affine warp = {own[0], own[points], own[2 * points] + 1.0f, own[3 * points], own[4 * points], own[5 * points] + 1.0f};
+  Affine warp = {rint(own[0]), rint(own[points]), own[2 * points] + 1.0f, own[3 * points], own[4 * points],
+                 own[5 * points] + 1.0f};
   GLOBAL const u8 *counted = stencils + (i64)stencil * SUBSET * SUBSET;
   float subset_level = corner[HALF * (reference_pitch + 1)], level = frame[locate(view, warp.u, warp.v).at];
   bool whole = !stencil && SUBSET % BLOCK_WIDTH == 0;
@@ -131,11 +154,15 @@ KERNEL(ITEMS) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL cons
     }
     BARRIER();
     key = group_min_u64(key, scratch, ITEMS);
-    if (key < best && ITEM < 9) {
+    if (key < best && ITEM == 0) {
       int best_x = key & 0xffff, best_y = key >> 16 & 0xffff;
-      int column = min(max(best_x + ITEM % 3 - 1, 0), span - 1), row = min(max(best_y + ITEM / 3 - 1, 0), span - 1);
-      peaks[(2 + ITEM) * points + point] = scores[(row - tile_y) * (TILE + 1) + column - tile_x];
-      if (ITEM < 2) peaks[ITEM * points + point] = (ITEM ? best_y : best_x) - radius;
+      LOCAL const float *score = scores + (best_y - tile_y) * (TILE + 1) + best_x - tile_x;
+      Peak peak = {0.0f, 0.0f, ON_RIM};
+      if (min(best_x, best_y) > 0 && max(best_x, best_y) < span - 1) peak = summit(score, TILE + 1);
+      float along = peak.along + (best_x - radius), down = peak.down + (best_y - radius);
+      peaks[point] = warp.u + along + (own[2 * points] * along + warp.xy * down);
+      peaks[points + point] = warp.v + down + (warp.yx * along + own[5 * points] * down);
+      peaks[2 * points + point] = *score, peaks[3 * points + point] = peak.kind;
     }
     best = min(best, key);
     BARRIER();

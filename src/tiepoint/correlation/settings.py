@@ -25,8 +25,8 @@ FLAT = 1e-5
 TOLERANCE = 1e-3
 """Refinement ends with a step of less than this many pixels, at the subset's edge."""
 MAX_STEPS = 50
-PEAK_FIELDS = 11
-"""What a search gives for each point: the best offset's x and y, and the 3 × 3 scores around it."""
+SUMMIT, RIDGE, ON_RIM = range(3)
+"""The kinds of peak: its scores have a top within a pixel, they have none, or it is at the search's limit."""
 
 _SPLINE_POLE = math.sqrt(3) - 2
 _SMALLEST_TAP = 2e-5

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from tiepoint.correlation.picture import Flags, Picture, count_in_boxes
 from tiepoint.correlation.record import Status
-from tiepoint.correlation.settings import Settings
+from tiepoint.correlation.settings import ON_RIM, SUMMIT, Settings
 from tiepoint.correlation.subsets import Subsets, outside
-from tiepoint.correlation.warps import Warps, footprints, recentred, stepped
+from tiepoint.correlation.warps import Warps, footprints, recentred
 from tiepoint.devices.call import Call
 from tiepoint.devices.plans import checkout
 
@@ -24,9 +24,6 @@ _TRUSTED_SCORE = 0.95
 _BETTER_BY = 0.01
 # Filled pixels reach this far into the samples, through the smoothing and the spline.
 _FILLING_REACH = 2
-# From 3 × 3 scores to the least-squares quadratic's slopes (x, y) and curvatures (xx, yy, xy).
-_Y, _X = np.mgrid[-1:2, -1:2].reshape(2, 9)
-_QUADRATIC_FIT = np.array([_X / 6, _Y / 6, _X**2 - 2 / 3, _Y**2 - 2 / 3, _X * _Y / 4], np.float32)
 
 
 class Frame(NamedTuple):
@@ -89,7 +86,7 @@ class Solver:
         if 0 < len(rows) == len(self.xy):
             found = self._attempt(frame, subsets.places, warps)
         else:
-            found = Solution(warps, np.zeros(len(self.xy), np.float32), subsets.status.copy())
+            found = Solution(warps.copy(), np.zeros(len(self.xy), np.float32), subsets.status.copy())
             if len(rows):
                 found.put(rows, self._attempt(frame, subsets.places[:, rows], warps[..., rows]))
         if retry and 0 < np.count_nonzero(found.status == int(Status.OK)) < len(rows):
@@ -120,17 +117,11 @@ class Solver:
         self, frame: Frame, places: NDArray[np.int32], warps: Warps, again: bool = True
     ) -> tuple[Warps, NDArray[np.float32], Flags]:
         """The warps at the peaks of the correlation, their scores, and which are true peaks."""
-        start = warps.copy()
-        np.rint(start[0], out=start[0])
-        peaks = self._kernels.search(frame.planes, places, start)
-        offset, score = peaks[:2], peaks[6]
-        on_rim = np.maximum(*np.abs(offset)) == self._settings.search
-        fraction, settled = _summit(peaks[2:])
-        settled &= ~on_rim
-        warps = stepped(start, offset + np.where(settled, fraction, 0))
+        peaks = self._kernels.search(frame.planes, places, warps)
+        warps, score, settled = np.concatenate([peaks[None, :2], warps[1:]]), peaks[2], peaks[3] == SUMMIT
         if again and not self._settings.solved_terms:
             # A peak on the rim lacks the neighbours that its fit needs.
-            rows = np.flatnonzero(on_rim & (score >= self._settings.min_score))
+            rows = np.flatnonzero((peaks[3] == ON_RIM) & (score >= self._settings.min_score))
             if len(rows):
                 found = self._search(frame, places[:, rows], warps[..., rows], again=False)
                 warps[..., rows], score[rows], settled[rows] = found
@@ -157,18 +148,13 @@ class Solver:
             takers, givers = rows[tried], neighbours[tried, offers[tried].argmax(1)]
             guess = recentred(found.warps[..., givers], places[:2, takers] - places[:2, givers])
             attempt = self._attempt(frame, places[:, takers], guess)
+            led_out = outside(
+                *footprints(guess, places[:2, takers], self._settings.subset), frame.planes.shape
+            )
+            attempt.status[led_out & (attempt.status != Status.OK)] = Status.EDGE
             better = (attempt.status == Status.OK) & (attempt.score > to_beat[tried])
             # A neighbour's motion is also the better evidence for why a point is lost.
             unexplained = np.isin(found.status[takers], (Status.LOW_SCORE, Status.NOT_CONVERGED))
             found.put(takers, attempt, better | unexplained)
             fresh[:] = False
             fresh[takers[better]] = True
-
-
-def _summit(scores: NDArray[np.float32]) -> tuple[NDArray[np.float32], Flags]:
-    """The (2, N) top of the quadratic through (9, N) scores, and whether it has one within a pixel."""
-    x, y, xx, yy, xy = np.einsum("fs,sn->fn", _QUADRATIC_FIT, scores)
-    determinant = xx * yy - xy * xy
-    scaled = np.array([xy * y - yy * x, xy * x - xx * y])
-    found = (xx < 0) & (np.maximum(*np.abs(scaled)) < determinant)
-    return scaled / np.where(found, determinant, 1), found

@@ -93,14 +93,14 @@ class Subsets:
             raise InputError(
                 f"subset={subset} is larger than the {shape[1]} × {shape[0]} image; make it smaller"
             )
-        half, points = subset // 2, np.ascontiguousarray(xy.T).clip(-1, max(shape))
+        half, points = subset // 2, np.array([xy[:, 0], xy[:, 1]]).clip(-1.0, float(max(shape)))
+        centres = np.rint(points).astype(np.float32)
         self.places = np.zeros((4, len(xy)), np.int32)
-        self.places[:2], self.places[3] = np.floor(points + 0.5), np.arange(len(xy))
-        self.fractions = (points - self.places[:2]).astype(np.float32)
-        x, y = self.places[:2]
-        self.status = outside(self.places[:2], self.places[:2], shape, half) * np.uint8(Status.EDGE)
+        self.places[:2], self.places[3] = centres, np.arange(len(xy), dtype=np.int32)
+        self.fractions = np.subtract(points, centres, out=points).astype(np.float32)
+        self.status = outside(centres, centres, shape, half) * np.uint8(Status.EDGE)
         self._rim = min(_BORDER, subset // 7)
-        self._at_border = outside(self.places[:2], self.places[:2], shape, half + self._rim)
+        self._at_border = outside(centres, centres, shape, half + self._rim)
         self.stencils = np.ones((1, subset, subset), np.uint8)
         if unusable := [flags for flags in (missing, None if mask is None else ~mask) if flags is not None]:
             self._cut(np.logical_or.reduce(unusable), subset)
@@ -109,7 +109,7 @@ class Subsets:
                 np.flatnonzero(self.status == Status.MASKED),
                 missing if mask is None else missing & mask,
             )
-            self.status[rows[absent[y[rows], x[rows]]]] = Status.MISSING_PIXELS
+            self.status[rows[absent[self.places[1, rows], self.places[0, rows]]]] = Status.MISSING_PIXELS
         inner = slice(self._rim, subset - self._rim)
         twins = np.zeros_like(self.stencils)
         twins[:, inner, inner] = self.stencils[:, inner, inner]

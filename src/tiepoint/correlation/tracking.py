@@ -13,6 +13,7 @@ from tiepoint.correlation.subsets import take_points
 from tiepoint.correlation.warps import Warps, from_matrix, from_motion
 from tiepoint.devices.call import Call, as_array, to_host
 from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.devices.gpu import Field
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.features.sift.options import SIFT
 from tiepoint.geometry.find import find_homography
@@ -121,5 +122,9 @@ def give_tracks(call: Call, xy: NDArray[np.float64], found: Solution) -> Tracks:
         displacement[:, axis], gradient[:, axis, 0], gradient[:, axis, 1] = found.warps[:3, axis]
     lost = np.flatnonzero(found.status != int(Status.OK))
     displacement[lost] = gradient[lost] = np.nan
-    arrays: list[Any] = [xy.copy(), displacement, gradient, found.score.copy(), found.status.copy()]
+    arrays: list[Any] = [xy, displacement, gradient, found.score, found.status]
+    if not call.resident:
+        return Tracks(*(call.give(array.copy()) for array in arrays))
+    with call.queue() as queue:  # one wait for all the uploads
+        arrays = [queue.export(queue.borrow(one), Field(0, one.dtype, one.shape))[0] for one in arrays]
     return Tracks(*map(call.give, arrays))

@@ -7,25 +7,20 @@ from numpy.typing import NDArray
 
 Warps = NDArray[np.float32]
 
+_AXES = np.eye(2, dtype=np.float32)[..., None]
+
 
 def recentred(warps: Warps, shift: NDArray[Any]) -> Warps:
     """The same motion, as polynomials about points that lie `shift`, (2, N), from the present ones."""
+    if not np.count_nonzero(shift != 0):
+        return warps
     moved, (x, y) = warps.copy(), shift
-    if not shift.any():
-        return moved
     moved[0] += warps[1] * x + warps[2] * y
     if len(warps) > 3:
         xx, xy, yy = warps[3:]
         moved[0] += xx * x * x + xy * x * y + yy * y * y
         moved[1] += 2 * xx * x + xy * y
         moved[2] += 2 * yy * y + xy * x
-    return moved
-
-
-def stepped(warps: Warps, offset: NDArray[Any]) -> Warps:
-    """The warps after a step of `offset`, (2, N), along the subset's own deformed axes."""
-    moved = warps.copy()
-    moved[0] += offset + warps[1] * offset[0] + warps[2] * offset[1]
     return moved
 
 
@@ -38,8 +33,10 @@ def chained(first: Warps, second: Warps) -> Warps:
 
 def footprints(warps: Warps, centres: NDArray[Any], subset: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """The least and greatest (x, y), each (2, N), that the subsets reach in the deformed image."""
-    axes = np.eye(2, dtype=np.float32)[..., None] + warps[1:3]
-    middle, reach = centres.astype(np.float32) + warps[0], np.abs(axes, out=axes).sum(0) * (subset // 2)
+    middle, reach = centres.astype(np.float32), np.abs(warps[1] + _AXES[0])
+    middle += warps[0]
+    reach += np.abs(warps[2] + _AXES[1])
+    reach *= subset // 2
     return middle - reach, middle + reach
 
 
