@@ -69,16 +69,16 @@ class Results:
         decimals = max(5 - math.floor(math.log10(self._scale)), 0)
         if not self.names:
             places = [_numerals(column * self._scale, decimals) for column in tracks.xy.T]
-            self._row_starts = np.concatenate([_numerals(np.arange(len(tracks)), 0), *places])
+            self._row_starts = np.hstack([_numerals(np.arange(len(tracks)), 0), *places])
         columns = [
             self._row_starts,
             *(_numerals(column * self._scale, decimals) for column in tracks.displacement.T),
             *(_numerals(column, 7) for column in vars(strain).values()),
             _numerals(tracks.score, 5),
-            _STATUS_NAMES[tracks.status].view(np.uint8).reshape(len(tracks), -1).T,
+            _STATUS_NAMES[tracks.status].view(np.uint8).reshape(len(tracks), -1),
         ]
         with written_atomically(path) as file:
-            file.write(f"{header}\n".encode() + np.concatenate(columns).T.tobytes().translate(None, b"\0"))
+            file.write(f"{header}\n".encode() + np.hstack(columns).tobytes().translate(None, b"\0"))
 
     def save_maps(self) -> None:
         """Draw the last frame."""
@@ -121,7 +121,7 @@ class Results:
 
 
 def _numerals(values: NDArray[Any], decimals: int) -> NDArray[np.uint8]:
-    """(characters, N): each value in fixed point and a comma, padded with zero bytes. NaN is left empty.
+    """(N, characters): each value in fixed point and a comma, padded with zero bytes. NaN is left empty.
 
     Python's own formatting would take many times as long as a GPU takes to measure the values.
     """
@@ -136,7 +136,7 @@ def _numerals(values: NDArray[Any], decimals: int) -> NDArray[np.uint8]:
             (rest - 10 * tens + ord("0")).astype(np.uint8) * (known if place <= decimals else rest > 0)
         )
         rest = tens
-    return np.array([(known & (values < 0)) * np.uint8(ord("-")), *reversed(characters)])
+    return np.column_stack([(known & (values < 0)) * np.uint8(ord("-")), *reversed(characters)])
 
 
 def earlier_results(folder: Path, inputs: Iterable[Path]) -> list[Path]:
