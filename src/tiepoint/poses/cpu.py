@@ -88,7 +88,7 @@ class Tree:
 
     def knn(self, call: Call, queries: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """Indices and distances of the given shape, whose last axis is k."""
-        offsets = np.arange(0, math.prod(shape) + 1, shape[-1], np.int64)
+        offsets = np.arange(0, math.prod(shape) + 1, shape[-1], dtype=np.int64)
         _, indices, distances = self._search(_query_groups(queries), math.inf, offsets)
         return indices.reshape(shape), distances.reshape(shape)
 
