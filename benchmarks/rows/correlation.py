@@ -94,7 +94,7 @@ def _series(device: str) -> Iterator[str]:
                     stored["displacement"][-1], displacement(_MOTION, _POINTS), atol=0.03
                 )
             if count > 2:
-                rate, peak = re.findall(r"([\d.]+) a second", printed)[0], int(printed.split()[-1])
+                rate, peak = re.findall(r"([\d.]+) frames a second", printed)[0], int(printed.split()[-1])
                 yield f"{count} frames: {rate} a second, {seconds:.1f} s in all, peak {peak / 1e6:.0f} MB"
 
 

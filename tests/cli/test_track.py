@@ -88,6 +88,14 @@ def test_the_grid_keeps_to_the_mask_and_the_region(run, film):
     assert stored()["xy"].tolist() == [[x, y] for y in (45, 55) for x in (35, 45, 55)]
 
 
+def test_without_a_mask_the_grid_keeps_off_a_faint_backdrop(run):
+    backdrop = np.indices(SHAPE)[1] >= 80
+    for name, frame in (("a.png", FRAMES[0]), ("b.png", FRAMES[1])):
+        Image.fromarray(np.where(backdrop, FRAMES[0] // 32, frame)).save(name)
+    assert "blank background" in run("track", "a.png", "b.png", *QUICK).out
+    assert np.unique(stored()["xy"][:, 0]).tolist() == [15, 25, 35, 45, 55, 65]
+
+
 @pytest.mark.parametrize(
     "text", ["40.5,50\n70,33.25\n61,80\n", "id;Y (px);X (px)\n1;50;40,5\n2;33,25;70\n3;80;61\n"]
 )

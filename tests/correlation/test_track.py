@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -261,3 +263,14 @@ def test_the_challenges_plate_agrees_with_dice(device):
     images = (tp.read_image(folder / f"frame_{number}.png") for number in ("00", "11"))
     tracks = tp.track(*images, dice[:, :2], subset=27, device=device)
     assert np.median(np.hypot(*(tracks.displacement - dice[:, 2:]).T)) <= 0.02
+
+
+def test_tracking_on_a_gpu_does_not_load_numba(gpu_device):
+    code = f"""
+import sys, numpy as np, tiepoint as tp
+image = np.random.default_rng(0).random((60, 60))
+assert tp.track(image, image, [[30, 30]], device={gpu_device!r}).ok.all()
+tp.normxcorr(image[:5, :5], image, device={gpu_device!r})
+assert "numba" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -11,7 +11,7 @@ import typer
 from tiepoint import __version__, checks
 from tiepoint.cli.options import DeviceOption, OutputOption, usable_device
 from tiepoint.cli.terminal import note, progress, say
-from tiepoint.cli.track_inputs import Region, Series, grid_points, read_mask, read_points
+from tiepoint.cli.track_inputs import Region, Series, grid_points, on_pattern, read_mask, read_points
 from tiepoint.cli.track_results import ARCHIVE, Results, earlier_results
 from tiepoint.correlation.record import Status, Tracks
 from tiepoint.correlation.series import track_series
@@ -73,6 +73,9 @@ def track(
     image = read_image(series.files[0])
     specimen = read_mask(mask, image.shape) if mask else None
     xy = read_points(points) if points else grid_points(image.shape, step, subset, specimen, region)
+    if not (points or mask) and 0 < (kept := on_pattern(image, xy, subset)).sum() < len(xy):
+        say(f"{(~kept).sum():,} grid points on blank background are left out; a --mask chooses for itself")
+        xy = xy[kept]
     options: dict[str, Any] = {"subset": subset, "search": search, "refine": refine, "smooth": smooth}
     options |= {"min_score": min_score, "guess": guess, "update": update}
     found = track_series(series, xy, mask=specimen, device=chosen, **options)
@@ -109,7 +112,7 @@ def track(
                     results.save_history()
             if 0 < len(results.names) < len(series.names) - 1:
                 note(f"The results up to {results.names[-1]} are in {output}")
-    say(f"{len(results.names):,} frames at {rate:.1f} a second on {chosen}")
+    say(f"Tracked {rate:.1f} frames a second on {chosen}")
     say(f"Wrote {ARCHIVE} and a table for each frame to {output}")
     if not solved:
         raise NoFitError(

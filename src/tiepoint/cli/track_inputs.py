@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint.correlation.picture import count_in_boxes
 from tiepoint.correlation.subsets import grid
 from tiepoint.errors import InputError
 from tiepoint.images.folders import image_files
@@ -19,6 +20,8 @@ Region = tuple[int, int, int, int]
 
 # "x", "x_px", "x (pixels)", "pos_x" and so on; but not "x_mm".
 _COORDINATE = r"([a-z]+[ _.-])?{}0?([ _]*[(\[]?(px|pixels?)[)\]]?)?"
+# A patch is blank below this share of the image's high contrast, and a subset may have this share of such.
+_BLANK_CONTRAST, _BLANK_SHARE = 0.1, 0.25
 
 
 class Series:
@@ -76,6 +79,18 @@ def grid_points(
     if not len(points):
         raise InputError(f"no subset of {subset} pixels fits in the image, region and mask; lower --subset")
     return points
+
+
+def on_pattern(image: NDArray[Any], points: NDArray[np.float64], subset: int) -> NDArray[np.bool_]:
+    """Which subsets are mostly speckled. A plain backdrop correlates too, but has a motion of its own."""
+    from scipy import ndimage
+
+    side, half = 2 * subset // 3 | 1, subset // 2
+    contrast = ndimage.morphological_gradient(
+        np.nan_to_num(image.astype(np.float32), posinf=0, neginf=0), side
+    )
+    blank = ndimage.maximum_filter(contrast < _BLANK_CONTRAST * np.percentile(contrast, 99), side)
+    return count_in_boxes(blank, points.T - half, points.T + half) <= _BLANK_SHARE * subset**2
 
 
 def read_points(path: Path) -> NDArray[np.float64]:

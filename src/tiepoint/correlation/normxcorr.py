@@ -102,7 +102,7 @@ def _by_library(template: Array, image: Array, fft: Any) -> Array:
         products = np.einsum("yxij,ij->yx", windows, template)
     else:
         # The product wraps round only outside the offsets that are kept.
-        shape = [_fast_length(side) for side in image.shape]
+        shape = tuple(map(_fast_length, image.shape))
         products = fft.irfft2(fft.rfft2(image, shape) * fft.rfft2(template, shape).conj(), shape)
     scores = (products[: len(sums), : sums.shape[1]] / xp.sqrt(variance)).clip(-1, 1).astype(np.float32)
     if missing.any():

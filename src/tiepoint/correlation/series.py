@@ -92,7 +92,7 @@ def track_series(
                         start = matrix_from_features(call, guess, first, picture, flags)
                     follower.guess = take_guess(start, xy, settings.terms)
                 found = follower.solve(frame)
-                yield give_tracks(call, xy, found)
+                yield give_tracks(call, xy.copy(), found)
                 scores = found.score[found.status == Status.OK]
                 if update and len(scores) and np.quantile(scores, _DEGRADED_SHARE) <= update:
                     follower.rebase(load_frame(call, planes[0], picture, settings), found)

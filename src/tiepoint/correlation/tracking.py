@@ -116,15 +116,14 @@ def take_guess(guess: Guess, xy: NDArray[np.float64], terms: int) -> Warps:
 
 
 def give_tracks(call: Call, xy: NDArray[np.float64], found: Solution) -> Tracks:
-    """A solution as the caller's kind of arrays."""
+    """A solution as the caller's kind of arrays. The result takes over `xy`."""
     displacement, gradient = np.empty((len(xy), 2)), np.empty((len(xy), 2, 2), np.float32)
     for axis in range(2):  # column by column, which is several times as fast as a transposed copy
         displacement[:, axis], gradient[:, axis, 0], gradient[:, axis, 1] = found.warps[:3, axis]
     lost = np.flatnonzero(found.status != int(Status.OK))
     displacement[lost] = gradient[lost] = np.nan
-    arrays: list[Any] = [xy, displacement, gradient, found.score, found.status]
-    if not call.resident:
-        return Tracks(*(call.give(array.copy()) for array in arrays))
-    with call.queue() as queue:  # one wait for all the uploads
-        arrays = [queue.export(queue.borrow(one), Field(0, one.dtype, one.shape))[0] for one in arrays]
+    arrays: list[Any] = [xy, displacement, gradient, found.score.copy(), found.status.copy()]
+    if call.resident:
+        with call.queue() as queue:  # one wait for all the uploads
+            arrays = [queue.export(queue.borrow(one), Field(0, one.dtype, one.shape))[0] for one in arrays]
     return Tracks(*map(call.give, arrays))
