@@ -68,8 +68,9 @@ class OpenClGpu(Gpu):
         self.commands = cl.CommandQueue(self.context)
         self._allocator = tools.ImmediateAllocator(self.commands)
         self.pool = tools.MemoryPool(self._allocator)
-        # Arguments are state of a kernel object, so setting them and launching must not interleave.
-        self.lock = threading.Lock()
+        # Held for every call of the driver. Arguments are state of a kernel object, and NVIDIA's driver
+        # crashes if one thread queues work while another waits for a read.
+        self.lock = threading.RLock()
         self.kernels: dict[tuple[Program, str], Any] = {}
         self._programs: dict[Program, Any] = {}
 
@@ -78,7 +79,8 @@ class OpenClGpu(Gpu):
 
     def reserve(self, nbytes: int) -> Buffer:
         try:
-            return self._allocator(max(nbytes, 1))
+            with self.lock:
+                return self._allocator(max(nbytes, 1))
         except cl.Error as error:
             raise self.out_of_memory(nbytes) from error
 
@@ -111,9 +113,13 @@ class OpenClQueue(Queue):
         self._recorded: list[Callable[[], object]] | None = None
         self._in_flight: list[Any] = []
 
+    def _run(self, command: Callable[..., object], *args: Any, **options: Any) -> object:
+        with self.gpu.lock:
+            return command(self.gpu.commands, *args, **options)
+
     def _submit(self, command: Callable[..., object], *args: Any, **options: Any) -> None:
         if self._recorded is None:
-            command(self.gpu.commands, *args, **options)
+            self._run(command, *args, **options)
         else:
             self._recorded.append(partial(command, self.gpu.commands, *args, **options))
 
@@ -130,7 +136,7 @@ class OpenClQueue(Queue):
         if array.nbytes:
             # Dropping the event would wait for the transfer.
             self._in_flight.append(
-                cl.enqueue_copy(self.gpu.commands, buffer, array, dst_offset=offset, is_blocking=False)
+                self._run(cl.enqueue_copy, buffer, array, dst_offset=offset, is_blocking=False)
             )
 
     def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
@@ -161,17 +167,19 @@ class OpenClQueue(Queue):
         return recorder._recorded
 
     def _play(self, compiled: Any) -> None:
-        for command in compiled:
-            command()
+        with self.gpu.lock:
+            for command in compiled:
+                command()
 
     def read(self, buffer: Buffer, *fields: Field) -> list[NDArray[Any]]:
         start = min([field.offset for field in fields])
         memory = np.empty(max([field.end for field in fields]) - start, np.uint8)
         if len(memory):
-            cl.enqueue_copy(self.gpu.commands, memory, buffer, src_offset=start)
+            self._run(cl.enqueue_copy, memory, buffer, src_offset=start)
         self.wait()
         return [field._replace(offset=field.offset - start).view(memory) for field in fields]
 
     def wait(self) -> None:
-        self.gpu.commands.finish()
-        self._in_flight.clear()
+        with self.gpu.lock:
+            self.gpu.commands.finish()
+            self._in_flight.clear()
