@@ -8,6 +8,11 @@ import numpy as np
 
 from tiepoint.errors import InputError
 
+# Made once: a union of types costs more than the rest of a check.
+_WHOLE: Any = int | np.integer
+_REAL: Any = float | np.floating | _WHOLE
+_TRUTH: Any = bool | np.bool_
+
 
 def _span(low: float | None, high: float | None, above: bool = False) -> str:
     bounds = [] if low is None else [f"above {low:,}" if above else f"at least {low:,}"]
@@ -17,7 +22,7 @@ def _span(low: float | None, high: float | None, above: bool = False) -> str:
 
 def integer(name: str, value: Any, low: int | None = None, high: int | None = None) -> int:
     """A whole number in low..high."""
-    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    whole = isinstance(value, _WHOLE) and not isinstance(value, bool)
     if not whole or (low is not None and value < low) or (high is not None and value > high):
         raise InputError(f"{name} must be a whole number{_span(low, high)}, not {value!r}")
     return int(value)
@@ -27,7 +32,7 @@ def number(
     name: str, value: Any, low: float | None = None, high: float | None = None, *, above: bool = False
 ) -> float:
     """A finite number in low..high; `above` leaves out `low` itself."""
-    real = isinstance(value, float | int | np.floating | np.integer) and not isinstance(value, bool)
+    real = isinstance(value, _REAL) and not isinstance(value, bool)
     if (
         not real
         or not -math.inf < value < math.inf
@@ -40,7 +45,7 @@ def number(
 
 def flag(name: str, value: Any) -> bool:
     """True or False."""
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, _TRUTH):
         raise InputError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 

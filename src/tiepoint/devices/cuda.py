@@ -16,6 +16,8 @@ from tiepoint.errors import DeviceError
 
 # Pinned memory is taken from the system for good, so larger transfers go without it.
 _LARGEST_STAGED = 64 << 20
+# The driver itself stages a small upload, in less time than we can.
+_SMALLEST_STAGED = 64 << 10
 # An upload goes in pieces, so that the host's copy of one overlaps the transfer of the last.
 _UPLOAD_PIECE = 1 << 20
 _OUT_OF_MEMORY = (cupy.cuda.memory.OutOfMemoryError, runtime.CUDARuntimeError)
@@ -111,7 +113,7 @@ class CudaQueue(Queue):
             return
         if not isinstance(array, np.ndarray):
             self._transfer(target, array.data.ptr, nbytes)
-        elif nbytes > _LARGEST_STAGED:
+        elif not _SMALLEST_STAGED <= nbytes <= _LARGEST_STAGED:
             self._transfer(target, array.ctypes.data, nbytes)
         else:
             pinned = cupy.cuda.alloc_pinned_memory(nbytes)

@@ -16,8 +16,9 @@ from tiepoint.errors import InputError
 T = TypeVar("T")
 
 MAX_THREADS = 1024
-# More parts than threads, so that a slow core or an expensive part does not hold up the rest.
-_PARTS_PER_THREAD = 4
+# More parts than threads, so that a slow core or an expensive part does not hold up the rest. But each
+# part takes the GIL, and many threads queueing for it cost more than that gains.
+_PARTS_PER_THREAD, _MOST_EXTRA_PARTS = 4, 16
 
 
 def thread_count() -> int:
@@ -46,7 +47,8 @@ def in_parallel(kernel: Callable[..., T], count: int, *args: Any, grain: int = 1
     threads = min(thread_count(), grains)
     if threads <= 1:
         return [kernel(0, count, *args)]
-    size = -(-grains // (threads * _PARTS_PER_THREAD)) * grain
+    parts = threads * min(_PARTS_PER_THREAD, 1 + _MOST_EXTRA_PARTS // threads)
+    size = -(-grains // parts) * grain
     results: list[Any] = [None] * -(-count // size)
     tickets = itertools.count()
 

@@ -50,8 +50,7 @@ def count_distinct(points: Doubles, threshold: float) -> int:
     """At most ``len(distinct(points, threshold))``, and much quicker."""
     cells = _cells(points, threshold)
     cells.sort()
-    a, b = cells[0], cells[1]
-    return int(len(a) - np.count_nonzero(a[1:] == a[:-1]) - np.count_nonzero(b[1:] == b[:-1]))
+    return int(points.shape[1] - np.count_nonzero(cells[:, 1:] == cells[:, :-1]))
 
 
 def require_spread(model: Model, inliers: Doubles, rms: float, threshold: float) -> None:

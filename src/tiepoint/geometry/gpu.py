@@ -13,7 +13,7 @@ from tiepoint.geometry import constants
 from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES
 from tiepoint.geometry.model import Floats, Model, Round
 
-_ITEMS = 128
+_SCORE_ITEMS, _REFINE_ITEMS = 128, 256
 _SAMPLES_PER_GROUP = 8
 # The struct Round of ransac.cl.
 _ROUND = struct.Struct("=8iIf")
@@ -24,7 +24,8 @@ def program(model: Model) -> Program:
     """The loop's kernels, joined to a model's functions."""
     shared = {name: value for name, value in vars(constants).items() if name.isupper()}
     sizes = {
-        "ITEMS": _ITEMS,
+        "SCORE_ITEMS": _SCORE_ITEMS,
+        "ITEMS": _REFINE_ITEMS,
         "SAMPLES_PER_GROUP": _SAMPLES_PER_GROUP,
         "SAMPLE_SIZE": model.sample_size,
         "SOLUTIONS": model.solutions,
@@ -62,8 +63,10 @@ def _try_alike(queue: Queue, model: Model, rounds: Sequence[Round]) -> Floats:
     inputs = queue.borrow(np.frombuffer(b"".join(table + matches), np.uint8))
     kernels, scores = program(model), queue.allocate(4 * scores_at)
     groups = ceil_div(most, _SAMPLES_PER_GROUP), len(rounds)
-    queue.launch(kernels, "score_samples", groups, _ITEMS, inputs, scores)
+    queue.launch(kernels, "score_samples", groups, _SCORE_ITEMS, inputs, scores)
     found = Field(0, np.float32, (len(rounds), CANDIDATES, CANDIDATE_SIZE))
     candidates = queue.allocate(found.end)
-    queue.launch(kernels, "refine_candidates", (CANDIDATES, len(rounds)), _ITEMS, inputs, scores, candidates)
+    queue.launch(
+        kernels, "refine_candidates", (CANDIDATES, len(rounds)), _REFINE_ITEMS, inputs, scores, candidates
+    )
     return queue.read(candidates, found)[0]

@@ -43,11 +43,11 @@ DEVICE void draw_sample(GLOBAL const float *points, Round own, int index, float4
 }
 
 // This work-item's share of a matrix's score on `count` matches, and of its inliers among the sampled ones.
-DEVICE int2 score_share(GLOBAL const float *points, Round own, int count, const float *matrix) {
+DEVICE int2 score_share(GLOBAL const float *points, Round own, int count, const float *matrix, int items) {
   float slope = -FULL_SCORE / own.limit;
   int score = 0, support = 0;
 #pragma unroll 4
-  for (int i = ITEM; i < count; i += ITEMS) {
+  for (int i = ITEM; i < count; i += items) {
     float error = squared_error(matrix, match_at(points, own.stride, i));
     int earned = (int)fmax(fma(error, slope, FULL_SCORE + 1.0f), 0.0f);
     score += earned;
@@ -58,7 +58,7 @@ DEVICE int2 score_share(GLOBAL const float *points, Round own, int count, const 
 
 // A work-group scores SAMPLES_PER_GROUP samples. One work-item solves each; then all share the matches of
 // each model, so the many degenerate samples idle nobody. Groups are small so that one round fills a GPU.
-KERNEL(ITEMS) score_samples(GLOBAL const float *RESTRICT inputs, GLOBAL int *RESTRICT scores) {
+KERNEL(SCORE_ITEMS) score_samples(GLOBAL const float *RESTRICT inputs, GLOBAL int *RESTRICT scores) {
   SHARED float models[SAMPLES_PER_GROUP][SOLUTIONS * 9];
   SHARED int solutions[SAMPLES_PER_GROUP];
   SHARED int totals[SAMPLES_PER_GROUP * SOLUTIONS];
@@ -79,7 +79,7 @@ KERNEL(ITEMS) score_samples(GLOBAL const float *RESTRICT inputs, GLOBAL int *RES
     for (int solution = 0; solution < solutions[s]; solution++) {
       float matrix[9];
       UNROLL for (int i = 0; i < 9; i++) matrix[i] = models[s][solution * 9 + i];
-      int score = score_share(points, own, scored, matrix).x;
+      int score = score_share(points, own, scored, matrix, SCORE_ITEMS).x;
       if (score) atomic_add(&totals[s * SOLUTIONS + solution], score);
     }
   }
@@ -126,10 +126,10 @@ DEVICE float solve_step(float *sums, float *step) {
 }
 
 // Work-group c refines the best of the models c, c + CANDIDATES and so on. Its work-items share the matches,
-// and each solves the small system for itself. ITEMS is the most whose sums fit in 32 KB.
+// and each solves the small system for itself. Two work-items share a column of sums, to fit 32 KB.
 KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT inputs, GLOBAL const int *RESTRICT scores,
                                 GLOBAL float *RESTRICT candidates) {
-  SHARED float shares[SUMS][ITEMS + 1];  // the odd width spreads a column over the banks
+  SHARED float shares[SUMS][ITEMS / 2 + 1];  // the odd width spreads a column over the banks
   SHARED float totals[SUMS];
   SHARED u64 keys[ITEMS];
   SHARED int counts[ITEMS];
@@ -152,11 +152,13 @@ KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT inputs, GLOBAL cons
   for (int steps = solved ? MAX_STEPS : 0; steps > 0; steps--) {
     float sums[SUMS], step[PARAMETERS];
     accumulate(points, own.stride, matrix, sample[0], reach, sums);
-    UNROLL for (int i = 0; i < SUMS; i++) shares[i][ITEM] = sums[i];
+    if (ITEM >= ITEMS / 2) UNROLL for (int i = 0; i < SUMS; i++) shares[i][ITEM - ITEMS / 2] = sums[i];
+    BARRIER();
+    if (ITEM < ITEMS / 2) UNROLL for (int i = 0; i < SUMS; i++) shares[i][ITEM] += sums[i];
     BARRIER();
     if (ITEM < SUMS) {
       float parts[4] = {0.0f, 0.0f, 0.0f, 0.0f};
-      UNROLL for (int i = 0; i < ITEMS; i++) parts[i % 4] += shares[ITEM][i];
+      UNROLL for (int i = 0; i < ITEMS / 2; i++) parts[i % 4] += shares[ITEM][i];
       totals[ITEM] = (parts[0] + parts[1]) + (parts[2] + parts[3]);
     }
     BARRIER();
@@ -169,7 +171,7 @@ KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT inputs, GLOBAL cons
     if (!(before - after > SETTLED * noise || reach < STEADY_REACH * last_reach)) break;
   }
 
-  int2 share = score_share(points, own, own.stride, matrix);
+  int2 share = score_share(points, own, own.stride, matrix, ITEMS);
   int score = group_sum_int(share.x, counts, ITEMS);
   int support = group_sum_int(share.y, counts, ITEMS);
   if (ITEM == 0) {

@@ -31,8 +31,7 @@ def restore(matrix: Doubles, a: Frame, b: Frame) -> Doubles:
 def errors(matrix: Doubles, points: Doubles) -> Doubles:
     """The transfer error of each match."""
     mapped = matrix.dot(_PICK_A).dot(points)
-    offsets = mapped[:2]
-    offsets /= mapped[2]
+    offsets = mapped[:2] / mapped[2]
     offsets -= points[2:4]
     offsets *= offsets
     distances: Doubles = np.sqrt(offsets[0] + offsets[1])
