@@ -19,7 +19,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tiepoint as tp
 from tiepoint.devices.call import to_host
-from tiepoint.matching import gpu_lists, gpu_two, record
+from tiepoint.matching import gpu_lists, gpu_two
+from tiepoint.primitives import lists
 
 SUMS = ("l2", "l1", "cosine")
 KINDS = [(metric, dtype) for metric in SUMS for dtype in ("uint8", "float16", "float32")]
@@ -197,9 +198,9 @@ def test_a_radius_search_has_no_cap(device, metric):
 
 
 def test_a_radius_search_refuses_a_result_that_is_too_large(device, monkeypatch):
-    monkeypatch.setattr(record, "MAX_NEIGHBOURS", 99)
+    monkeypatch.setattr(lists, "MAX_NEIGHBOURS", 99)
     assert len(tp.radius_search(rows(9, 3), rows(11, 3), 999, metric="l2", device=device)[1]) == 99
-    with pytest.raises(tp.InputError, match=r"100 pairs lie within.*smaller radius"):
+    with pytest.raises(tp.InputError, match=r"100 distances.*smaller radius"):
         tp.radius_search(rows(10, 3), rows(10, 3), 999, metric="l2", device=device)
 
 

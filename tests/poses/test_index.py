@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
 from support import data_path
-from tiepoint.poses import gpu, metric
+from tiepoint.poses import gpu
+from tiepoint.primitives import lists
 
 METRICS = ["se3", "pseudo"]
 IDENTITY = np.array([0.0, 0, 0, 0, 0, 0, 1])
@@ -247,7 +248,7 @@ def test_bad_arguments(call, message):
 
 
 def test_too_many_neighbours(device, monkeypatch):
-    monkeypatch.setattr(metric, "MAX_NEIGHBOURS", 99)
+    monkeypatch.setattr(lists, "MAX_NEIGHBOURS", 99)
     with pytest.raises(tp.InputError, match=r"100 distances.*smaller radius"):
         tp.PoseIndex(random_poses(10), device=device).radius_search(random_poses(10), 100)
 

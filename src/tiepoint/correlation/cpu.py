@@ -16,10 +16,10 @@ from tiepoint.devices.gpu import round_up
 from tiepoint.devices.jit import f32, helper, kernel
 from tiepoint.devices.plans import Workspace
 from tiepoint.devices.threads import in_parallel
-from tiepoint.images.intensity.cpu import read_only
 from tiepoint.primitives.blur import BlurJob, Taps
 from tiepoint.primitives.blur.cpu import Blurs, mirrored
 from tiepoint.primitives.plane import SLACK
+from tiepoint.primitives.views import read_only
 
 _PIXELS_PER_GRAIN = 1 << 18
 _POINTS_PER_GRAIN = 16
@@ -67,7 +67,7 @@ class Planes(Workspace):
 
     def load(self, call: Call, pixels: NDArray[Any], spike: float) -> None:
         """Take in an image."""
-        arguments = (read_only(pixels), self.shape[1], f32(spike), self.grey, self.plane.pitch)
+        arguments = (read_only(pixels.ravel()), self.shape[1], f32(spike), self.grey, self.plane.pitch)
         in_parallel(fill_plane, self.plane.height, *arguments, grain=1 + _PIXELS_PER_GRAIN // self.shape[1])
         if self._filter:
             self._filter.run(self.grey, self.spline)

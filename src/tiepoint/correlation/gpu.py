@@ -39,7 +39,9 @@ _SHARED = {"MARGIN": MARGIN, "FLAT": FLAT}
 @cache
 def _fill_program(pixel_bytes: int) -> Program:
     shape = {"ITEMS": _FILL_ITEMS, "STRIP": _FILL_STRIP, "PIXEL_BYTES": pixel_bytes}
-    return Program(["primitives/plane.h", "correlation/planes.cl"], {**_SHARED, **shape})
+    return Program(
+        ["primitives/plane.h", "primitives/pixel.h", "correlation/planes.cl"], {**_SHARED, **shape}
+    )
 
 
 @cache

@@ -1,11 +1,3 @@
-#if PIXEL_BYTES == 1
-typedef u8 Pixel;
-#elif PIXEL_BYTES == 2
-typedef u16 Pixel;
-#else
-typedef float Pixel;
-#endif
-
 // A work-item writes STRIP pixels of a column of the plane, margin included: each is the image's pixel or,
 // if that is a lone spike, the mean of its neighbours. A strip reads ten rows of three for eight pixels.
 KERNEL(ITEMS) fill_plane(GLOBAL const Pixel *RESTRICT pixels, int height, int width, float spike,

@@ -18,7 +18,8 @@ from tiepoint.matching.cpu_lists import Keys, empty_lists, sort_lists
 from tiepoint.matching.descriptors import Descriptors
 from tiepoint.matching.gate import Gate
 from tiepoint.matching.measures import NO_LIMIT, Measure
-from tiepoint.matching.record import Filters, list_offsets
+from tiepoint.matching.record import Filters
+from tiepoint.primitives.lists import list_offsets
 
 Rows = NDArray[Any]
 Neighbours = tuple[NDArray[np.int64], NDArray[np.float32]]

@@ -17,6 +17,7 @@ from tiepoint.devices.plans import aligned_empty
 from tiepoint.devices.simd import Vector
 from tiepoint.matching.cpu_l2 import PANEL
 from tiepoint.matching.gate import NEAR_POINT, UNGUIDED, Gate
+from tiepoint.primitives.views import read_only
 
 Keys = NDArray[np.int64]
 
@@ -43,13 +44,6 @@ def as_panels(rows: NDArray[Any]) -> NDArray[Any]:
     by_row[:full] = rows[: full * PANEL].reshape(full, PANEL, width)
     by_row[full:, :rest], by_row[full:, rest:] = rows[full * PANEL :], 0
     return panels
-
-
-def read_only(array: NDArray[Any]) -> NDArray[Any]:
-    """A view with which writable and read-only inputs share one compiled kernel."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def empty_lists(offsets: Keys, limit: int, gate: Gate) -> Lists:

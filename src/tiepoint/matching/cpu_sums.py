@@ -11,8 +11,9 @@ from tiepoint.devices.jit import f32, helper, i32, kernel
 from tiepoint.devices.plans import Workspace
 from tiepoint.devices.simd import Vector
 from tiepoint.matching.cpu_l2 import PANEL, QUERY_FLIP, TRAIN_ROWS, Ints, pack, products
-from tiepoint.matching.cpu_lists import Lists, agreeing, as_panels, offer, read_only
+from tiepoint.matching.cpu_lists import Lists, agreeing, as_panels, offer
 from tiepoint.matching.measures import Measure
+from tiepoint.primitives.views import read_only
 
 Floats = NDArray[np.float32]
 

@@ -19,7 +19,8 @@ from tiepoint.matching.gate import Gate
 from tiepoint.matching.gpu_bank import ITEMS, Bank, Batch, layout_for, padded
 from tiepoint.matching.gpu_lists import Results
 from tiepoint.matching.measures import Measure
-from tiepoint.matching.record import Filters, list_offsets
+from tiepoint.matching.record import Filters
+from tiepoint.primitives.lists import list_offsets
 
 _NEIGHBOUR_BYTES = 12
 _MATCH_BYTES = 40  # a pair, two positions, a distance and a ratio

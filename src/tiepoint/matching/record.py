@@ -3,17 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiepoint import checks
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
-from tiepoint.errors import InputError
 
-MAX_NEIGHBOURS = 100_000_000  # 1.2 GB of results
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -76,14 +73,3 @@ def checked_filters(ratio: float | None, max_distance: float | None, mutual: boo
         math.inf if max_distance is None else checked_distance("max_distance", max_distance),
         checks.flag("mutual", mutual),
     )
-
-
-def list_offsets(counts: NDArray[Any]) -> NDArray[np.int64]:
-    """Where each query's neighbours start in the result of a radius search, and where the last end."""
-    offsets = np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
-    if offsets[-1] > MAX_NEIGHBOURS:
-        raise InputError(
-            f"{offsets[-1]:,} pairs lie within the radius, and a result holds at most {MAX_NEIGHBOURS:,}; "
-            "use a smaller radius, fewer queries in a call, or knn"
-        )
-    return offsets

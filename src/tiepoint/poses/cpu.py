@@ -19,7 +19,8 @@ from tiepoint.devices.threads import in_parallel
 from tiepoint.poses import cpu_build, cpu_search
 from tiepoint.poses.cpu_build import FAN_OUT, INDEX, ROW
 from tiepoint.poses.forms import bad_pose
-from tiepoint.poses.metric import Metric, list_offsets
+from tiepoint.poses.metric import Metric
+from tiepoint.primitives.lists import list_offsets
 
 _GROWTH = 1.5
 _FEWEST_ARRANGED = 4 * FAN_OUT

@@ -16,7 +16,8 @@ from tiepoint.devices.device import Array
 from tiepoint.devices.gpu import Buffer, Field, Gpu, Queue, ceil_div
 from tiepoint.devices.program import Program
 from tiepoint.poses.forms import bad_pose
-from tiepoint.poses.metric import LARGEST, SMALLEST_NORM, Metric, list_offsets
+from tiepoint.poses.metric import LARGEST, SMALLEST_NORM, Metric
+from tiepoint.primitives.lists import list_offsets
 
 _ITEMS = 256
 _HELD = 4

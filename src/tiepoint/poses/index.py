@@ -11,7 +11,8 @@ from tiepoint.devices.device import Array, Device, DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.poses.forms import as_matrices, pose_rows
 from tiepoint.poses.gpu import Scan
-from tiepoint.poses.metric import LARGEST, MAX_POSES, METRICS, Metric, check_result_size
+from tiepoint.poses.metric import LARGEST, MAX_POSES, METRICS, Metric
+from tiepoint.primitives.lists import check_result_size
 
 if TYPE_CHECKING:
     from tiepoint.poses.cpu import Tree

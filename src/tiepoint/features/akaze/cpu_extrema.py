@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i64, kernel, u32, u64
+from tiepoint.devices.jit import f32, helper, i64, kernel
 from tiepoint.devices.simd import Vector, interleave, load, load_one, maximum, store
 from tiepoint.devices.stages import Schedule, count_up, first_part, next_part
 from tiepoint.features.akaze.cpu_diffusion import LANES, gradient, row_at
 from tiepoint.features.akaze.evolution import MAX_LEVEL_SPACING, Level, Stage
 from tiepoint.features.akaze.tables import LAYERS, RESPONSE_GAIN
+from tiepoint.features.selection.cpu import candidate_key
 from tiepoint.primitives.plane import SLACK
 
 Floats = NDArray[np.float32]
@@ -195,6 +196,5 @@ def find_extrema(
                     if near and (
                         len(mask) == 0 or mask[i64(simd.rint(v)) * levels[0, 3] + i64(simd.rint(u))]
                     ):
-                        strength = i64(simd.reinterpret(response_at(field, row + x), u32))
-                        keys[count_up(count, 0)] = u64(~strength << 32 | row + x)
+                        keys[count_up(count, 0)] = candidate_key(response_at(field, row + x), row + x)
         index, first, stop = next_part(schedule)

@@ -1,5 +1,5 @@
 // Finding corners: the twin of cpu.py.
-#if EIGHT_BIT
+#if PIXEL_BYTES == 1
 typedef int Difference;
 #else
 typedef float Difference;

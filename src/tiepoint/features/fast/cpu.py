@@ -8,30 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u32, u64
+from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u32
 from tiepoint.devices.plans import Workspace, checkout
 from tiepoint.devices.simd import maximum
 from tiepoint.devices.threads import in_parallel
 from tiepoint.features.fast.cpu_segments import LANES, SPAN, Pixels, clear_span, score_span
 from tiepoint.features.fast.settings import DIAMETER, RADIUS, Search, Settings
 from tiepoint.features.selection import Budget
-from tiepoint.features.selection.cpu import select
+from tiepoint.features.selection.cpu import candidate_key, response_of, select
 from tiepoint.images.frame import Frame
-from tiepoint.images.intensity.cpu import intensity, mask_of, read_only
+from tiepoint.images.intensity.cpu import intensity, mask_of
+from tiepoint.primitives.views import read_only
 
 Planes = NDArray[np.int64]
 
 _BYTES_PER_GRAIN = 1 << 21
-
-
-@helper
-def candidate_key(response: Any, place: int) -> Any:
-    return u64(~i64(simd.reinterpret(f32(response), u32)) << 32 | place)
-
-
-@helper
-def response_of(key: Any) -> Any:
-    return simd.reinterpret(u32(~i64(key) >> 32), f32)
 
 
 @helper
@@ -129,7 +120,9 @@ def corners(pixels: Pixels, planes: Planes, search: Search, frame: Frame) -> NDA
     """The keys of all corners. A plane narrower than a vector and two radii needs slack after it."""
     rows = frame.shape[0]
     grain = 1 + _BYTES_PER_GRAIN * rows // pixels.nbytes
-    parts = in_parallel(find_corners, rows, read_only(pixels), planes, search, mask_of(frame), grain=grain)
+    parts = in_parallel(
+        find_corners, rows, read_only(pixels.ravel()), planes, search, mask_of(frame), grain=grain
+    )
     found = [keys[:count] for keys, count in parts]
     return found[0] if len(found) == 1 else np.concatenate(found)
 

@@ -24,7 +24,7 @@ def _program(eight_bit: bool, arc_length: int, summed: bool) -> Program:
         [*HEADERS, "features/fast/corners.cl"],
         {
             **TABLE_CONSTANTS,
-            "EIGHT_BIT": eight_bit,
+            "PIXEL_BYTES": 1 if eight_bit else 4,
             "ARC_LENGTH": arc_length,
             "SUMMED": summed,
             "RADIUS": RADIUS,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tiepoint.devices import simd
 from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u8, u32
 from tiepoint.devices.simd import Vector
-from tiepoint.features.fast.cpu import candidate_key, in_image, response_of, whole_threshold
+from tiepoint.features.fast.cpu import in_image, whole_threshold
 from tiepoint.features.orb.tables import (
     DESCRIPTOR_SIZE,
     DISC,
@@ -21,6 +21,7 @@ from tiepoint.features.orb.tables import (
     PATCH_SIZE,
     REACH,
 )
+from tiepoint.features.selection.cpu import candidate_key, response_of
 from tiepoint.primitives.blur.cpu import mirrored
 from tiepoint.primitives.elementary.cpu import direction_of, unit_vector
 

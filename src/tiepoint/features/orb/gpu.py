@@ -26,7 +26,7 @@ def _program(eight_bit: bool, wta_k: int) -> Program:
             **elementary.CONSTANTS,
             **TABLE_CONSTANTS,
             **{name: value for name, value in vars(tables).items() if name.isupper() and name[0] != "_"},
-            "EIGHT_BIT": eight_bit,
+            "PIXEL_BYTES": 1 if eight_bit else 4,
             "WTA_K": wta_k,
             "BLUR_ITEMS": _BLUR_ITEMS,
             "TILE_WIDTH": _TILE_WIDTH,

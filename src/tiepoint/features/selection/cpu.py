@@ -1,10 +1,25 @@
 """Choosing candidates on the CPU."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint.devices import simd
+from tiepoint.devices.jit import f32, helper, i64, u32, u64
 from tiepoint.features.selection import Budget
 from tiepoint.primitives.ordering.cpu import smallest_keys
+
+
+@helper
+def candidate_key(response: Any, place: int) -> Any:
+    """The twin of the function in table.h."""
+    return u64(~i64(simd.reinterpret(f32(response), u32)) << 32 | place)
+
+
+@helper
+def response_of(key: Any) -> Any:
+    return simd.reinterpret(u32(~i64(key) >> 32), f32)
 
 
 def select(keys: NDArray[np.uint64], budget: Budget) -> NDArray[np.uint64]:

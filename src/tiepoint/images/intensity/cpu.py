@@ -12,20 +12,14 @@ from tiepoint.devices.threads import in_parallel
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity import BLUE, DIGIT_BITS, DIGITS, GREEN, LIMIT, RED, STEPS, offset_and_gain
 from tiepoint.primitives.plane import SLACK
+from tiepoint.primitives.views import read_only
 
 _GRAIN = 1 << 17
 
 
-def read_only(array: NDArray[Any]) -> NDArray[Any]:
-    """A flat view that cannot be written. Numba would compile a kernel anew for each kind of array."""
-    view = array.reshape(-1)
-    view.flags.writeable = False
-    return view
-
-
 def mask_of(frame: Frame) -> NDArray[np.uint8]:
     """A frame's mask as kernels take it: flat bytes, and empty if there is none."""
-    return read_only(np.empty(0, np.uint8) if frame.mask is None else frame.mask.view(np.uint8))
+    return read_only(np.empty(0, np.uint8) if frame.mask is None else frame.mask.view(np.uint8).ravel())
 
 
 @helper
@@ -89,7 +83,7 @@ def count_digits(
 
 def intensity(frame: Frame, workspace: Workspace) -> NDArray[np.float32]:
     """The frame's intensity, flat and without gaps between rows, followed by `SLACK` zeros."""
-    pixels, count = read_only(frame.pixels), frame.shape[0] * frame.shape[1]
+    pixels, count = read_only(frame.pixels.ravel()), frame.shape[0] * frame.shape[1]
 
     def digits(*search: int) -> NDArray[np.int32]:
         parts = in_parallel(

@@ -22,7 +22,9 @@ _CONSTANTS = {
     "DIGIT_BITS": DIGIT_BITS,
 }
 _BY_PIXEL_BYTES = {
-    size: Program(["images/intensity/intensity.cl"], {**_CONSTANTS, "PIXEL_BYTES": size})
+    size: Program(
+        ["primitives/pixel.h", "images/intensity/intensity.cl"], {**_CONSTANTS, "PIXEL_BYTES": size}
+    )
     for size in (1, 2, 4)
 }
 PROGRAMS = list(_BY_PIXEL_BYTES.values())

@@ -1,11 +1,3 @@
-#if PIXEL_BYTES == 1
-typedef u8 Pixel;
-#elif PIXEL_BYTES == 2
-typedef u16 Pixel;
-#else
-typedef float Pixel;
-#endif
-
 #define DIGITS (1 << DIGIT_BITS)
 
 DEVICE float grey_at(GLOBAL const Pixel *RESTRICT pixels, int channels, int index) {

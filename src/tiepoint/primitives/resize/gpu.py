@@ -12,7 +12,7 @@ _STRIP = 8
 PROGRAMS = [
     Program(
         ["primitives/pixel.h", "primitives/resize/resize.cl"],
-        {"ITEMS": _ITEMS, "STRIP": _STRIP, "EIGHT_BIT": eight_bit},
+        {"ITEMS": _ITEMS, "STRIP": _STRIP, "PIXEL_BYTES": 1 if eight_bit else 4},
     )
     for eight_bit in (False, True)
 ]
