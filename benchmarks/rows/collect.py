@@ -60,7 +60,7 @@ def _timed(images: Any, folder: Path, **options: Any) -> tuple[tp.Collection, di
 
 
 def _rates(device: str) -> Iterator[str]:
-    count = 16 if device == "cpu" else 96
+    count = 16 if device == "cpu" else 64
     with _scratch() as folder:
         _make_photos(photos := folder / "photos", count)
         _timed(sorted(photos.iterdir())[:4], folder, device=device)  # compiles
