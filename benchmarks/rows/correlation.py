@@ -22,10 +22,11 @@ _SHAPE, _SUBSET, _SEARCH = (1400, 1400), 31, 15
 _POINTS = tp.grid((1301, 1301), 10) + 50
 _MOTION = motion(_SHAPE, (1.3, -0.8), (1.004, 0.998), 0.05)
 _TOLERANCES = {"peak": 0.25, "affine": 0.03}
+# Not getrusage, whose peak starts from that of the parent process.
 _MEASURED_COMMAND = """
-import sys, resource, tiepoint.cli
+import sys, tiepoint.cli
 status = tiepoint.cli.main(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+print(open("/proc/self/status").read())
 sys.exit(status)
 """
 
@@ -94,7 +95,8 @@ def _series(device: str) -> Iterator[str]:
                     stored["displacement"][-1], displacement(_MOTION, _POINTS), atol=0.03
                 )
             if count > 2:
-                rate, peak = re.findall(r"([\d.]+) frames a second", printed)[0], int(printed.split()[-1])
+                rate = re.findall(r"([\d.]+) frames a second", printed)[0]
+                peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", printed)[0])
                 yield f"{count} frames: {rate} a second, {seconds:.1f} s in all, peak {peak / 1e6:.0f} MB"
 
 
