@@ -24,7 +24,12 @@ def connections(collection: Collection, *, ax: "Axes | None" = None) -> "Axes":
     Past 500 images, a cell shows the best of several pairs.
 
     Example:
-        >>> ax = connections(tp.collect("photos", "scene.db"))  # doctest: +SKIP
+        >>> import tiepoint as tp
+        >>> from tempfile import TemporaryDirectory
+        >>> from matplotlib.cbook import get_sample_data
+        >>> photos = [get_sample_data(name, asfileobj=False) for name in ("grace_hopper.jpg", "logo2.png")]
+        >>> with TemporaryDirectory() as folder:
+        ...     ax = connections(tp.collect(photos, hloc=folder))
     """
     from matplotlib.colors import LogNorm
     from matplotlib.patches import Rectangle

@@ -84,8 +84,12 @@ def collect(
         device: Where to compute; with `client`, on each worker.
 
     Example:
-        >>> collect("photos", "scene.db", pairs="retrieval").unmatched  # doctest: +SKIP
-        ('lens cap.jpg',)
+        >>> from tempfile import TemporaryDirectory
+        >>> from matplotlib.cbook import get_sample_data
+        >>> photos = [get_sample_data(name, asfileobj=False) for name in ("grace_hopper.jpg", "logo2.png")]
+        >>> with TemporaryDirectory() as folder:
+        ...     collect(photos, hloc=folder).unmatched
+        ('grace_hopper.jpg', 'logo2.png')
     """
     settings = Settings(
         features=DEFAULT_FEATURES if features is None else features,
