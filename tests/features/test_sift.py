@@ -72,7 +72,9 @@ def test_the_angle_points_uphill_clockwise_from_x(device, degrees):
 
 def test_a_point_with_several_directions_gives_a_feature_for_each_in_order(device):
     y, x = np.mgrid[-45:45, -45:45]
-    features = tp.SIFT(max_features=2, edge_threshold=50).extract(np.exp(-(x**2) / 72 - y**2 / 8), device=device)
+    features = tp.SIFT(max_features=2, edge_threshold=50).extract(
+        np.exp(-(x**2) / 72 - y**2 / 8), device=device
+    )
     np.testing.assert_allclose(features.xy, [[45, 45]] * 2, atol=0.3)
     np.testing.assert_allclose(features.angle, [90, 270], atol=2)
 

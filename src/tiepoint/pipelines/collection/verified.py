@@ -1,6 +1,6 @@
 """Matching a block of pairs, and keeping those whose matches fit two views of one scene."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +51,9 @@ def match_block(block: Block, features: list[Features], settings: Settings, devi
     """Each pair's result, which does not depend on the others. `features` follow `images_of(block)`."""
     places = np.searchsorted(images_of(block), block).tolist()
     matched = list(match_many(features, places, ratio=settings.ratio, device=device))
-    hopeful = {pair: one for pair, one in zip(block, matched, strict=True) if len(one) >= MIN_INLIERS}
+    hopeful: dict[tuple[int, int], Any] = {
+        pair: one for pair, one in zip(block, matched, strict=True) if len(one) >= MIN_INLIERS
+    }
     fits = fit_many(
         ((one.xy_a, one.xy_b, -one.ratio) for one in hopeful.values()),
         model="fundamental",
