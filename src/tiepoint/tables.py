@@ -23,7 +23,8 @@ _LONGEST_SYMBOL = 2  # a line of words no longer than "qx" names columns
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+−]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _NUMBER_START = re.compile(r"[-+−]?[.,]?\d")
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
-_COMMENT_MARK = re.compile(r'^("?)(#+|%+|//)(?![,;\t])\s*')  # but "#,x,y" is a header
+# But "#,x,y" is a header, and "#VALUE!" or "#N/A" is a spreadsheet's failed cell.
+_COMMENT_MARK = re.compile(r'^("?)(?!#N/A|#[A-Z/0]+[!?])(#++|%+|//)(?![,;\t])\s*')
 _TRAILING_COMMENT = re.compile(r'\s#\s[^"]*$')
 _QUOTED = re.compile(r'"[^"]*"')
 _WORD = re.compile(r'"([^"]*)"|(\S+(?: [\[(][^\W\d][^\])]*[\])])?)')  # "x [px]" is one word
