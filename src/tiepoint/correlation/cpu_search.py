@@ -14,7 +14,6 @@ from tiepoint.devices.jit import f32, helper, i64, kernel
 # share each load from the window, and meet rows of the template that lie one above the other.
 _COLUMNS = 2 * LANES
 _ROWS = 4
-_BLANK_ROWS = _ROWS - 1
 
 
 @helper
@@ -27,7 +26,7 @@ def _split_rows(template: Floats, window: Floats, taps: Floats, lines: Floats) -
     stride, pitch, taps_apart, lines_apart = taps.shape[2], lines.shape[2], taps.size // 3, lines.size // 3
     for row in range(len(template) // 2):
         for left in range(0, stride, LANES):
-            source, at = 2 * row * stride + left, (row + _BLANK_ROWS) * stride + left
+            source, at = 2 * row * stride + left, row * stride + left
             even, odd = simd.load(template, source, LANES), simd.load(template, source + stride, LANES)
             simd.store(taps, at, even)
             simd.store(taps, at + taps_apart, even + odd)
@@ -42,15 +41,27 @@ def _split_rows(template: Floats, window: Floats, taps: Floats, lines: Floats) -
 
 
 @helper
+def _add_product(lines: Floats, at: int, taps: Floats, tap: int, sums: Any) -> Any:
+    return simd.fma(simd.load(lines, at, _COLUMNS), simd.load_one(taps, tap), sums)
+
+
+@helper
 def _block(taps: Floats, lines: Floats, part: int, top: int, left: int, size: int) -> Any:
-    """A block of one of the three correlations. Its taps have `_BLANK_ROWS` of zeros above and below."""
-    stride, pitch = taps.shape[2], lines.shape[2]
+    """A block of one of the three correlations. Row i of it meets row r of the taps in line r + i."""
+    height, stride, pitch = taps.shape[1], taps.shape[2], lines.shape[2]
+    corner, own_taps = (part * lines.shape[1] + top) * pitch + left, part * height * stride
     first = second = third = fourth = simd.splat(f32(0), _COLUMNS)
-    for row in range(taps.shape[1] - _BLANK_ROWS):
-        start, row_taps = (
-            (part * lines.shape[1] + top + row) * pitch + left,
-            (part * taps.shape[1] + row) * stride,
-        )
+    # The first and last lines serve only some rows of the block, so those are taken together.
+    for row in range(min(_ROWS - 1, height)):
+        a, b, c, d = row, (row - 1) % height, (row - 2) % height, (row - 3) % height
+        for column in range(size):
+            at, tap = corner + column, own_taps + column
+            first = _add_product(lines, at + a * pitch, taps, tap + a * stride, first)
+            second = _add_product(lines, at + (b + 1) * pitch, taps, tap + b * stride, second)
+            third = _add_product(lines, at + (c + 2) * pitch, taps, tap + c * stride, third)
+            fourth = _add_product(lines, at + (d + 3) * pitch, taps, tap + d * stride, fourth)
+    for row in range(_ROWS - 1, height):
+        start, row_taps = corner + row * pitch, own_taps + (row - 3) * stride
         for column in range(size):
             pixels, tap = simd.load(lines, start + column, _COLUMNS), row_taps + column
             first = simd.fma(pixels, simd.load_one(taps, tap + 3 * stride), first)
@@ -223,7 +234,7 @@ def search_subsets(
     template = np.zeros((size + 1, stencils.shape[2]), np.float32)
     weights = np.zeros(template.shape, np.float32)
     window = np.zeros((rows + size, columns + -(-size // _COLUMNS) * _COLUMNS), np.float32)
-    taps = np.zeros((3, len(template) // 2 + 2 * _BLANK_ROWS, template.shape[1]), np.float32)
+    taps = np.zeros((3, len(template) // 2, template.shape[1]), np.float32)
     lines = np.zeros((3, len(window) // 2, window.shape[1]), np.float32)
     column_sums = np.zeros((2 * rows, window.shape[1]), np.float32)
     products = np.zeros((rows, columns), np.float32)
