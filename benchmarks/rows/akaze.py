@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 
 import tiepoint as tp
+from benchmarks.extraction import extraction, frame
 from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, SkippedError, data_path
 from benchmarks.oxford import SCENES, from_opencv, match_quality
-from tiepoint.devices.call import to_host
 
 # It gives about 6,500 points on the frame, here and in OpenCV.
 THRESHOLD = 0.0003
-
-
-def frame() -> np.ndarray:
-    return tp.read_image(data_path("frames/a_1080p.png"))
 
 
 def opencv(**options: Any) -> Any:
@@ -27,15 +23,7 @@ def opencv(**options: Any) -> Any:
 
 
 def on_gpu(device: str, place: Place) -> Case:
-    akaze, image = tp.AKAZE(threshold=THRESHOLD), place(frame())
-    expected = akaze.extract(frame(), device="cpu")
-
-    def check(features: tp.Features) -> None:
-        assert 6400 < len(features) < 6600
-        assert np.array_equal(to_host(features.xy), expected.xy)
-        assert np.array_equal(to_host(features.descriptors), expected.descriptors)
-
-    return Case(lambda: akaze.extract(image, device=device), check)
+    return extraction(tp.AKAZE(threshold=THRESHOLD), range(6401, 6600), device, place)
 
 
 def on_cpu() -> Case:

@@ -6,27 +6,15 @@ from functools import partial
 import numpy as np
 
 import tiepoint as tp
+from benchmarks.extraction import extraction, frame
 from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, data_path
 from benchmarks.oxford import from_opencv, match_quality
-from tiepoint.devices.call import to_host
 
 COUNT = 8192
 
 
-def frame() -> np.ndarray:
-    return tp.read_image(data_path("frames/a_1080p.png"))
-
-
 def on_gpu(device: str, place: Place) -> Case:
-    orb, image = tp.ORB(), place(frame())
-    expected = orb.extract(frame(), device="cpu")
-
-    def check(features: tp.Features) -> None:
-        assert len(features) == COUNT
-        assert np.array_equal(to_host(features.xy), expected.xy)
-        assert np.array_equal(to_host(features.descriptors), expected.descriptors)
-
-    return Case(lambda: orb.extract(image, device=device), check)
+    return extraction(tp.ORB(), [COUNT], device, place)
 
 
 def on_cpu() -> Case:

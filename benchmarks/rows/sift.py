@@ -7,28 +7,16 @@ from functools import partial
 import numpy as np
 
 import tiepoint as tp
+from benchmarks.extraction import extraction, frame
 from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, data_path
 from benchmarks.oxford import from_opencv, match_quality
-from tiepoint.devices.call import to_host
 from tiepoint.devices.plans import cached_bytes
 
 COUNT = 8192
 
 
-def frame() -> np.ndarray:
-    return tp.read_image(data_path("frames/a_1080p.png"))
-
-
 def on_gpu(upsample: bool, device: str, place: Place) -> Case:
-    sift, image = tp.SIFT(upsample=upsample), place(frame())
-    expected = sift.extract(frame(), device="cpu")
-
-    def check(features: tp.Features) -> None:
-        assert len(features) == COUNT
-        assert np.array_equal(to_host(features.xy), expected.xy)
-        assert np.array_equal(to_host(features.descriptors), expected.descriptors)
-
-    return Case(lambda: sift.extract(image, device=device), check)
+    return extraction(tp.SIFT(upsample=upsample), [COUNT], device, place)
 
 
 def on_cpu() -> Case:
