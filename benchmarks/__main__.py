@@ -6,14 +6,20 @@ import os
 import pkgutil
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
+
+import numpy as np
 
 import tiepoint as tp
 from benchmarks import rows
-from benchmarks.harness import Case, CpuRow, GpuRow, Row, SkippedError, checked_ms
+from benchmarks.harness import CpuRow, GpuRow, Peer, Row, SkippedError, checked_ms, median_ms
+from benchmarks.timeline import split
 from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import thread_count
+
+GPU_TIMING = {"seconds": 0.2, "turns": 3}
+# OpenCL may take this many times as long as CUDA.
+OPENCL_RATIO = 3
 
 
 def all_rows() -> list[Row]:
@@ -33,33 +39,38 @@ def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
-def kernel_times(case: Case, runs: int = 10) -> Iterator[str]:
-    """Where a call's time on the GPU goes, from CUPTI by way of torch's profiler."""
-    from torch import profiler
-
-    with profiler.profile(activities=[profiler.ProfilerActivity.CUDA]) as profile:
-        for _ in range(runs):
-            case.run()
-    times = defaultdict(list)
-    for event in profile.events():
-        if event.device_type.name == "CUDA":
-            times[event.name[:40]].append(event.device_time)
-    for name, each in times.items():
-        yield f"    {name:40} {len(each) / runs:6.1f} launches {sum(each) / runs:9.1f} µs"
+def peer_line(peer: Peer, ours: float) -> str:
+    ms, source = peer.quoted_ms, " (quoted, not measured here)"
+    if peer.prepare:
+        try:
+            (ms,), source = median_ms(peer.prepare(), **GPU_TIMING), ""
+        except (SkippedError, ModuleNotFoundError) as reason:
+            if ms is None:
+                return f"{peer.name} skipped: {reason}"
+    assert ms is not None
+    return f"{peer.name} {ms:.3f} ms{source}: {ms / ours:.1f}x"
 
 
-def gpu_lines(row: GpuRow, device: str, profile: bool) -> Iterator[str]:
-    from_host, peer_ms = checked_ms(row.prepare(device, lambda array: array))
-    line = f"NumPy in and out {from_host:.3f} ms"
-    if device.startswith("cuda"):
+def gpu_lines(
+    row: GpuRow, kind: str, device: str, profile: bool, from_host: dict[str, float]
+) -> Iterator[str]:
+    """`from_host` collects the row's time with NumPy arrays, by kind of device."""
+    ms = from_host[kind] = checked_ms(row.prepare(device, np.asarray), **GPU_TIMING)[0]
+    line = f"NumPy in and out {ms:.3f} ms"
+    if kind == "cuda":
         import cupy
 
         case = row.prepare(device, cupy.asarray)
-        resident, peer_ms = checked_ms(case)
-        line = f"{resident:.3f} ms, target {row.target_ms} {verdict(resident <= row.target_ms)}; {line}"
-    yield line + ("" if peer_ms is None else f"; {row.peer} {peer_ms:.3f} ms")
-    if profile and device.startswith("cuda"):
-        yield from kernel_times(case)
+        ms = checked_ms(case, **GPU_TIMING)[0]
+        line = f"{ms:.3f} ms, target {row.target_ms} {verdict(ms <= row.target_ms)}; {line}"
+    elif "cuda" in from_host:
+        ratio = ms / from_host["cuda"]
+        target = f"target {OPENCL_RATIO}x {verdict(ratio <= OPENCL_RATIO)}"
+        line += f": {ratio:.1f}x our CUDA's, {'which has tensor cores' if row.tensor_cores else target}"
+    yield line
+    yield from (peer_line(peer, ms) for peer in row.peers if peer.kind == kind)
+    if profile and kind == "cuda":
+        yield from split(case, ms)
 
 
 def cpu_lines(row: CpuRow) -> Iterator[str]:
@@ -85,29 +96,34 @@ def main() -> None:
     everything = all_rows()
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "rows", nargs="*", help=f"default: all of {', '.join(row.name for row in everything)}"
+        "rows", nargs="*", help=f"G, C or any of {', '.join(row.name for row in everything)}; default: all"
     )
     parser.add_argument("--device", action="append", help="may be repeated; default: the first of each kind")
     parser.add_argument(
-        "--profile", action="store_true", help="list the time of each CUDA kernel (needs torch)"
+        "--profile", action="store_true", help="split each CUDA time into its parts (needs torch)"
     )
     options = parser.parse_args()
-    if unknown := set(options.rows) - {row.name for row in everything}:
+    names = {row.name: {row.name, row.name.rstrip("0123456789")} for row in everything}
+    if unknown := set(options.rows).difference(*names.values()):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
     devices = options.device or list(dict.fromkeys(device.kind for device in tp.available_devices()))
+    devices.sort(key=lambda device: choose_device(device).kind)  # OpenCL is compared with CUDA
     for device in devices:
         print(f"{device}: {choose_device(device).name}")
 
     for row in everything:
-        if options.rows and row.name not in options.rows:
+        if options.rows and names[row.name].isdisjoint(options.rows):
             continue
-        quoted = f" (quoted, not measured here: {row.quoted})" if isinstance(row, GpuRow) else ""
-        print(f"\n{row.name}  {row.work}{quoted}", flush=True)
+        print(f"\n{row.name}  {row.work}", flush=True)
+        from_host: dict[str, float] = {}
         for device in devices:
+            kind = choose_device(device).kind
             if isinstance(row, GpuRow):
-                lines = gpu_lines(row, device, options.profile) if device != "cpu" else iter(())
+                lines = (
+                    gpu_lines(row, kind, device, options.profile, from_host) if kind != "cpu" else iter(())
+                )
             elif isinstance(row, CpuRow):
-                lines = cpu_lines(row) if device == "cpu" else iter(())
+                lines = cpu_lines(row) if kind == "cpu" else iter(())
             else:
                 lines = row.lines(device)
             try:

@@ -1,6 +1,7 @@
 """What the extractors' rows share."""
 
 from collections.abc import Container
+from functools import cache
 
 import numpy as np
 
@@ -15,10 +16,15 @@ def frame() -> np.ndarray:
     return tp.read_image(data_path("frames/a_1080p.png"))
 
 
+@cache
+def on_cpu(extractor: Extractor) -> tp.Features:
+    """The photo's features, which every device must give."""
+    return extractor.extract(frame(), device="cpu")
+
+
 def extraction(extractor: Extractor, counts: Container[int], device: str, place: Place) -> Case:
     """Extraction from the photo, which must give one of `counts` features, equal to the CPU's."""
-    pixels = frame()
-    image, expected = place(pixels), extractor.extract(pixels, device="cpu")
+    image, expected = place(frame()), on_cpu(extractor)
 
     def check(features: tp.Features) -> None:
         assert len(features) in counts

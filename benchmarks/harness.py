@@ -3,7 +3,7 @@
 import os
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ class Case:
     Attributes:
         run: The call that is timed.
         check: Raises AssertionError unless the call's result is right.
-        peer: The same work done by the row's peer, if that runs here.
+        peer: The same work done by a CPU row's peer.
         units: How many of the row's units of work (pairs, say) one call does; times are for one.
     """
 
@@ -43,15 +43,32 @@ class Case:
 
 
 @dataclass(frozen=True)
+class Peer:
+    """Another library's way to do a GPU row's work.
+
+    Attributes:
+        quoted_ms: Its time in an earlier run, on an H100 unless `name` says otherwise. It is shown only if
+            the peer cannot be measured in this run.
+        prepare: Makes the call to time.
+        kind: The kind of device on which we are compared with it.
+    """
+
+    name: str
+    quoted_ms: float | None = None
+    prepare: Callable[[], Callable[[], Any]] | None = None
+    kind: str = "cuda"
+
+
+@dataclass(frozen=True)
 class GpuRow:
-    """A time in ms to meet on an H100. `quoted` holds peers' times there that this run does not measure."""
+    """A time in ms for CUDA to meet on an H100. OpenCL has a target too, unless CUDA uses `tensor_cores`."""
 
     name: str
     work: str
     target_ms: float
-    quoted: str
+    peers: Sequence[Peer]
     prepare: Callable[[str, Place], Case]
-    peer: str = ""
+    tensor_cores: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,14 +94,14 @@ class Report:
 Row = GpuRow | CpuRow | Report
 
 
-def median_ms(*calls: Callable[[], Any], seconds: float = 0.5) -> list[float]:
+def median_ms(*calls: Callable[[], Any], seconds: float = 0.5, turns: int = 5) -> list[float]:
     """Warm median wall times. The calls take turns, so that a change in the machine's load hits all."""
     times: list[list[float]] = [[] for _ in calls]
     for call in calls * 2:  # the first run compiles, the second records a graph
         call()
-    for _ in range(5):
+    for _ in range(turns):
         for call, record in zip(calls, times, strict=True):
-            turn_ends = time.perf_counter() + seconds / 5
+            turn_ends = time.perf_counter() + seconds / turns
             while True:
                 start = time.perf_counter()
                 call()
@@ -94,9 +111,9 @@ def median_ms(*calls: Callable[[], Any], seconds: float = 0.5) -> list[float]:
     return [1e3 * statistics.median(record) for record in times]
 
 
-def checked_ms(case: Case) -> tuple[float, float | None]:
+def checked_ms(case: Case, **timing: Any) -> tuple[float, float | None]:
     """Our time and the peer's, counted only if our result is right both cold and warm."""
     case.check(case.run())
-    ours, *peer = (ms / case.units for ms in median_ms(*filter(None, (case.run, case.peer))))
+    ours, *peer = (ms / case.units for ms in median_ms(*filter(None, (case.run, case.peer)), **timing))
     case.check(case.run())
     return ours, peer[0] if peer else None

@@ -7,7 +7,7 @@ import numpy as np
 
 import tiepoint as tp
 from benchmarks.extraction import extraction, frame
-from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, SkippedError, data_path
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, SkippedError, data_path
 from benchmarks.oxford import SCENES, from_opencv, match_quality
 
 # It gives about 6,500 points on the frame, here and in OpenCV.
@@ -73,7 +73,9 @@ def agreement(device: str) -> Iterator[str]:
 
 
 ROWS = [
-    GpuRow("G4", "AKAZE, about 6,500 features", 2.0, "OpenCV 4.10 OpenCL 361", on_gpu),
+    GpuRow(
+        "G4", "AKAZE, about 6,500 features", 2.0, [Peer("OpenCV 4.10 OpenCL", 361, kind="opencl")], on_gpu
+    ),
     CpuRow("C3", "AKAZE, about 6,500", 3, "OpenCV", on_cpu),
     Report("akaze-quality", "matches within 3 px on the 20 Oxford pairs, 4,096 features", quality),
     Report("akaze-opencv", "M-LDB at OpenCV's keypoints on the 24 Oxford images", agreement),

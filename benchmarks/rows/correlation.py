@@ -14,7 +14,7 @@ import numpy as np
 from numpy._core._multiarray_umath import __cpu_features__ as CPU
 
 import tiepoint as tp
-from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report
 from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
 from tiepoint.devices.call import to_host
 
@@ -103,12 +103,18 @@ def _series(device: str) -> Iterator[str]:
 _WORK = "128 × 128 points on a 1400² speckle, subset 31"
 _PEER = "a matchTemplate loop at search 15"
 ROWS = [
-    GpuRow("G11", f"{_WORK}, search 15, peak", 2.0, "torch batched FFT 16.3", partial(_tracking, "peak", 15)),
+    GpuRow(
+        "G11",
+        f"{_WORK}, search 15, peak",
+        2.0,
+        [Peer("torch, batched FFT,", 16.3)],
+        partial(_tracking, "peak", 15),
+    ),
     GpuRow(
         "G12",
         f"{_WORK}, search 15, affine",
         4.0,
-        "OpenCorr 106, on another card",
+        [Peer("OpenCorr, on another card,", 106)],
         partial(_tracking, "affine", 15),
     ),
     CpuRow(

@@ -3,14 +3,15 @@
 import numpy as np
 
 import tiepoint as tp
-from benchmarks.harness import Case, CpuRow, GpuRow, Place, data_path
+from benchmarks import extraction, gpu_peers
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place
 from tiepoint.devices.call import to_host
 
 
 def prepare(device: str = "cpu", place: Place = np.asarray) -> Case:
     import cv2
 
-    frame = tp.read_image(data_path("frames/a_1080p.png"))
+    frame = extraction.frame()
     fast, image, peer = tp.FAST(), place(frame), cv2.FastFeatureDetector_create(20)
     expected = sorted([*point.pt, point.response] for point in peer.detect(frame))
 
@@ -24,7 +25,8 @@ def prepare(device: str = "cpu", place: Place = np.asarray) -> Case:
     )
 
 
+OPENCV = Peer("OpenCV OpenCL", 0.61, lambda: gpu_peers.opencv_fast(extraction.frame(), 20), "opencl")
 ROWS = [
-    GpuRow("G5", "FAST-9, threshold 20, suppressed", 0.10, "OpenCV OpenCL 0.61", prepare),
+    GpuRow("G5", "FAST-9, threshold 20, suppressed", 0.10, [OPENCV], prepare),
     CpuRow("C4", "FAST-9, threshold 20, suppressed", 4, "OpenCV", prepare),
 ]

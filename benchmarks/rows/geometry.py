@@ -8,7 +8,7 @@ import numpy as np
 
 import tiepoint as tp
 from benchmarks import fountain
-from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, data_path, median_ms
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path, median_ms
 from tiepoint.devices.call import to_host
 
 TRUTH = np.array([[0.9, 0.12, 40], [-0.08, 1.05, 25], [6e-5, -4e-5, 1]])
@@ -123,7 +123,7 @@ ROWS = [
         "G10",
         "homography, 2,000 matches, 25% inliers, 10,000 hypotheses, refined",
         0.35,
-        "CudaSift 1.23, unrefined",
+        [Peer("CudaSift, unrefined,", 1.23)],
         every_sample,
     ),
     CpuRow("C7", "homography as G10, early stop allowed", 1.5, "OpenCV USAC_MAGSAC", early_stop),

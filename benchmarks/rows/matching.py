@@ -12,7 +12,8 @@ import numpy as np
 from numpy._core._multiarray_umath import __cpu_features__ as CPU
 
 import tiepoint as tp
-from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, data_path, median_ms
+from benchmarks import gpu_peers
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path, median_ms
 from tiepoint.devices.call import to_host
 from tiepoint.devices.registry import choose_device
 
@@ -90,6 +91,15 @@ def _collection(device: str) -> list[tp.Features]:
     return [frames[image % 2][random.permutation(8192)] for image in range(_IMAGES)]
 
 
+@cache
+def _true_matches(a: tp.Features, b: tp.Features) -> Any:
+    squares = _squares(a.descriptors, b.descriptors)
+    best, second = np.sqrt(np.partition(squares, 1)[:, :2].T.astype(np.float32))
+    nearest = squares.argmin(1)
+    keep = (best / second < 0.8) & (squares.argmin(0)[nearest] == np.arange(len(best)))
+    return np.c_[np.flatnonzero(keep), nearest[keep]]
+
+
 def _many(device: str, place: Place) -> Case:
     images = _collection(device)
     placed = [
@@ -104,12 +114,7 @@ def _many(device: str, place: Place) -> Case:
 
     def check(first_and_last: list[tp.Matches]) -> None:
         for (i, j), matches in zip((pairs[0], pairs[-1]), first_and_last, strict=True):
-            rows, partners = to_host(matches.pairs).T
-            squares = _squares(images[i].descriptors, images[j].descriptors)
-            best, second = np.sqrt(np.partition(squares, 1)[:, :2].T.astype(np.float32))
-            nearest = squares.argmin(1)
-            keep = (best / second < 0.8) & (squares.argmin(0)[nearest] == np.arange(len(best)))
-            np.testing.assert_array_equal([rows, partners], [np.flatnonzero(keep), nearest[keep]])
+            np.testing.assert_array_equal(to_host(matches.pairs), _true_matches(images[i], images[j]))
 
     return Case(run, check, units=len(pairs))
 
@@ -154,41 +159,50 @@ def _scaling(device: str) -> Iterator[str]:
         yield f"{name}: {', '.join(parts)}: {times[1] / times[0]:.1f} times as long"
 
 
+def _top_two_row(
+    name: str, work: str, target_ms: float, sets: tuple[Maker, str, int], **quoted: float
+) -> GpuRow:
+    make, metric, count = sets
+
+    def on_sets(peer: Callable[..., gpu_peers.Call], *others: str) -> Callable[[], gpu_peers.Call]:
+        return lambda: peer(make(count, 0), make(count, 1), *others)
+
+    peers = [
+        Peer("OpenCV with UMat", quoted.get("opencv"), on_sets(gpu_peers.opencv_top_two, metric), "opencl")
+    ]
+    if metric == "l2":
+        way, peer = (
+            ("cdist", gpu_peers.torch_cdist) if make is _floats else ("fp16 matmul", gpu_peers.torch_matmul)
+        )
+        peers += (
+            Peer(f"torch {way} + topk", quoted["torch"], on_sets(peer)),
+            Peer("CudaSift", quoted["cudasift"]),
+        )
+    return GpuRow(name, work, target_ms, peers, partial(_top_two, *sets), tensor_cores=True)
+
+
 ROWS = [
-    GpuRow(
-        "G6",
-        "top-2 L2, uint8, 8,192² × 128",
-        0.10,
-        "torch fp16 matmul + topk 0.70; CudaSift 1.20",
-        partial(_top_two, _bytes, "l2", 8192),
+    _top_two_row(
+        "G6", "top-2 L2, uint8, 8,192² × 128", 0.10, (_bytes, "l2", 8192), torch=0.70, cudasift=1.20
     ),
-    GpuRow(
-        "G7",
-        "top-2 L2, uint8, 65,536² × 128",
-        2.0,
-        "torch 39; CudaSift 55",
-        partial(_top_two, _bytes, "l2", 65536),
-    ),
-    GpuRow(
+    _top_two_row("G7", "top-2 L2, uint8, 65,536² × 128", 2.0, (_bytes, "l2", 65536), torch=39, cudasift=55),
+    _top_two_row(
         "G8",
         "top-2 L2, float32, 8,192² × 128",
         0.40,
-        "torch cdist + topk 2.0; CudaSift 1.20",
-        partial(_top_two, _floats, "l2", 8192),
+        (_floats, "l2", 8192),
+        torch=2.0,
+        cudasift=1.20,
+        opencv=7.1,
     ),
-    GpuRow(
-        "G9",
-        "top-2 Hamming, 8,192² × 256 bits",
-        0.15,
-        "OpenCV OpenCL 67",
-        partial(_top_two, _bits, "hamming", 8192),
-    ),
+    _top_two_row("G9", "top-2 Hamming, 8,192² × 256 bits", 0.15, (_bits, "hamming", 8192), opencv=67),
     GpuRow(
         "G15",
         f"match_many, 8,192 SIFT, each pair of {_IMAGES} images (from NumPy: the first {_PAIRS_FROM_HOST:,})",
         0.08,
-        "CudaSift 1.20, one direction",
+        [Peer("CudaSift, one direction,", 1.20)],
         _many,
+        tensor_cores=True,
     ),
     CpuRow(
         "C5",

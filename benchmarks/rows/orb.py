@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 import tiepoint as tp
+from benchmarks import gpu_peers
 from benchmarks.extraction import extraction, frame
-from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, data_path
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path
 from benchmarks.oxford import from_opencv, match_quality
 
 COUNT = 8192
@@ -58,8 +59,9 @@ def agreement(device: str) -> Iterator[str]:
         yield f"wta_k={wta_k}: mean {np.mean(bits):.4f}, at most {max(bits)}, over {len(bits):,} points"
 
 
+OPENCV = Peer("OpenCV OpenCL", 27, lambda: gpu_peers.opencv_orb(frame(), COUNT), "opencl")
 ROWS = [
-    GpuRow("G3", "ORB, 8,192 features", 0.30, "OpenCV OpenCL 27", on_gpu),
+    GpuRow("G3", "ORB, 8,192 features", 0.30, [OPENCV], on_gpu),
     CpuRow("C2", "ORB, 8,192 features", 2.5, "OpenCV", on_cpu),
     Report("orb-quality", "matches within 3 px on the 20 Oxford pairs, 4,096 features", quality),
     Report("orb-agreement", "bits of 256 that differ from OpenCV's, given its keypoints", agreement),

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 import tiepoint as tp
-from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, median_ms
+from benchmarks import gpu_peers
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, median_ms
 from tiepoint.devices.call import to_host
 from tiepoint.devices.threads import thread_count
 
@@ -44,6 +45,10 @@ def _on_gpu(count: int, device: str, place: Place) -> Case:
     poses, queries = _poses(_MILLION, 0), _poses(count, 1)
     index = tp.PoseIndex(place(poses), device=device)
     return Case(partial(index.knn, place(queries), _K), partial(_check, poses, queries))
+
+
+def _torch(count: int) -> gpu_peers.Call:
+    return gpu_peers.torch_poses(_poses(_MILLION, 0), _poses(count, 1), _K)
 
 
 def _against_scipy() -> Case:
@@ -99,8 +104,16 @@ def _scaling(device: str) -> Iterator[str]:
 
 _WORK = "10 nearest of 1,000,000 poses"
 ROWS = [
-    GpuRow("G13", f"{_WORK}, 1,024 queries", 2.0, "torch 40", partial(_on_gpu, _BATCH)),
-    GpuRow("G14", f"{_WORK}, one query", 0.12, "torch 0.43", partial(_on_gpu, 1)),
+    GpuRow(
+        "G13",
+        f"{_WORK}, 1,024 queries",
+        2.0,
+        [Peer("torch", 40, partial(_torch, _BATCH))],
+        partial(_on_gpu, _BATCH),
+    ),
+    GpuRow(
+        "G14", f"{_WORK}, one query", 0.12, [Peer("torch", 0.43, partial(_torch, 1))], partial(_on_gpu, 1)
+    ),
     CpuRow("C10", f"{_WORK}, 1,024 queries", 1.5, "SciPy cKDTree (inexact)", _against_scipy),
     Report("pose-loop", "100,000 steps of one add and one knn", _planner_loop),
     Report("pose-scale", "building a pose index from NumPy, and finding the 10 nearest", _scaling),

@@ -8,7 +8,7 @@ import numpy as np
 
 import tiepoint as tp
 from benchmarks.extraction import extraction, frame
-from benchmarks.harness import Case, CpuRow, GpuRow, Place, Report, data_path
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path
 from benchmarks.oxford import from_opencv, match_quality
 from tiepoint.devices.plans import cached_bytes
 
@@ -76,8 +76,12 @@ def memory(device: str) -> Iterator[str]:
 
 
 ROWS = [
-    GpuRow("G1", "SIFT, 8,192 features", 0.35, "CudaSift 0.44 for 6,493 points", partial(on_gpu, False)),
-    GpuRow("G2", "SIFT, 8,192, upsampled", 0.65, "CudaSift 0.83 for 9,263 points", partial(on_gpu, True)),
+    GpuRow(
+        "G1", "SIFT, 8,192 features", 0.35, [Peer("CudaSift, 6,493 points,", 0.44)], partial(on_gpu, False)
+    ),
+    GpuRow(
+        "G2", "SIFT, 8,192, upsampled", 0.65, [Peer("CudaSift, 9,263 points,", 0.83)], partial(on_gpu, True)
+    ),
     CpuRow("C1", "SIFT, upsampled, 8,192", 3, "OpenCV", on_cpu),
     Report("sift-quality", "matches within 3 px on the 20 Oxford pairs, 4,096 features", quality),
     Report("sift-memory", "SIFT's working memory", memory),
