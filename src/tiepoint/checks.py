@@ -1,6 +1,8 @@
 """Checks of options. Each returns the value as a plain Python type or raises InputError."""
 
 import math
+import reprlib
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -32,15 +34,26 @@ def number(
     name: str, value: Any, low: float | None = None, high: float | None = None, *, above: bool = False
 ) -> float:
     """A finite number in low..high; `above` leaves out `low` itself."""
-    real = isinstance(value, _REAL) and not isinstance(value, bool)
+    # As a Python number, since the bounds may not fit a NumPy scalar's type.
+    plain = math.nan
+    if isinstance(value, _REAL) and not isinstance(value, bool):
+        plain = int(value) if isinstance(value, _WHOLE) else float(value)
     if (
-        not real
-        or not -math.inf < value < math.inf
-        or (low is not None and (value <= low if above else value < low))
-        or (high is not None and value > high)
+        not abs(plain) <= sys.float_info.max
+        or (low is not None and (plain <= low if above else plain < low))
+        or (high is not None and plain > high)
     ):
         raise InputError(f"{name} must be a finite number{_span(low, high, above)}, not {value!r}")
-    return float(value)
+    return float(plain)
+
+
+def shape(name: str, value: Any, longest: int) -> tuple[int, int]:
+    """An image's (height, width). A third entry, its channels, is dropped."""
+    sides = value.tolist() if isinstance(value, np.ndarray) and value.size <= 3 else value
+    if not isinstance(sides, tuple | list) or len(sides) not in (2, 3):
+        raise InputError(f"{name} must be an image's (height, width), not {reprlib.repr(value)}")
+    height, width = (integer(f"each side of {name}", side, 0, longest) for side in sides[:2])
+    return height, width
 
 
 def flag(name: str, value: Any) -> bool:

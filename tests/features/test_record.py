@@ -59,7 +59,7 @@ def test_points_from_elsewhere_are_copied_and_completed():
         ({"level": [0, 0, 1.5]}, "level .* row 2"),
         ({"descriptors": np.zeros((2, 4))}, "a row for each"),
         ({"metric": "euclid"}, "'l2'"),
-        ({"image_shape": (4, 4, 3)}, "height, width"),
+        ({"image_shape": (4,)}, "height, width"),
     ],
 )
 def test_bad_fields(features, change, reason):

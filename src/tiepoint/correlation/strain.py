@@ -29,6 +29,8 @@ MEASURES: dict[str, Callable[[Doubles], Any]] = {
 _COLLINEAR = 1e-4
 _OFF_GRID = 1e-3
 _SPARSEST_GRID = 0.05
+MAX_LINKS = 1 << 28
+_SAMPLED_POINTS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,15 +82,12 @@ class Gauge:
 
     def __init__(self, xy: Doubles, window: int, radius: float | None, measure: str) -> None:
         from scipy.sparse import coo_array
-        from scipy.spatial import KDTree
 
         self._measure = MEASURES[checks.choice("measure", measure, MEASURES)]
         if radius is not None:
-            pairs = KDTree(xy).query_pairs(
-                checks.number("radius", radius, 0, above=True), output_type="ndarray"
-            )
-        elif checks.integer("window", window, 3) % 2:
-            pairs = KDTree(grid_cells(xy)).query_pairs(window // 2, np.inf, output_type="ndarray")
+            pairs = _pairs_within(xy, checks.number("radius", radius, 0, above=True), 2)
+        elif checks.integer("window", window, 3, MAX_LINKS) % 2:
+            pairs = _pairs_within(grid_cells(xy), window // 2, np.inf)
         else:
             raise InputError(f"window must be odd, so that it has a centre: {window - 1} or {window + 1}")
         own = np.arange(len(xy))
@@ -119,6 +118,20 @@ class Gauge:
         determinant[~solved | (sums[0] < 3) | (determinant <= _COLLINEAR * (xx + yy) ** 2)] = np.nan
         slopes = [yy * xu - xy * yu, xx * yu - xy * xu, yy * xv - xy * yv, xx * yv - xy * xv]
         return [slope / determinant for slope in slopes]
+
+
+def _pairs_within(points: Doubles, reach: float, norm: float) -> Any:
+    """The (M, 2) pairs of neighbours, unless a sample shows that they would fill the memory."""
+    from scipy.spatial import KDTree
+
+    tree, stride = KDTree(points), len(points) // _SAMPLED_POINTS + 1
+    links = stride * int(tree.query_ball_point(points[::stride], reach, norm, return_length=True).sum())
+    if links > MAX_LINKS:
+        raise InputError(
+            f"the neighbourhoods would hold about {links:,} points in all, and the limit is {MAX_LINKS:,}; "
+            "use a smaller window or radius, or fewer points"
+        )
+    return tree.query_pairs(reach, norm, output_type="ndarray")
 
 
 def grid_steps(xy: Doubles) -> Doubles | None:

@@ -10,10 +10,12 @@ from tiepoint import checks
 from tiepoint.correlation.picture import Flags, count_in_boxes, take_mask
 from tiepoint.correlation.record import Status
 from tiepoint.correlation.settings import checked_subset
-from tiepoint.devices.call import as_array, to_host
+from tiepoint.devices.call import as_array, contiguous, to_host
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
+from tiepoint.images.frame import MAX_PIXELS
 
+MAX_GRID = 1 << 26
 # A point in a corner of the mask keeps a little under a quarter of its subset.
 _LEAST_SHARE = 0.2
 # Pixels this near an image's border are smoothed with mirrored ones, which the other image does not show.
@@ -38,12 +40,14 @@ def grid(
         >>> grid((40, 60), 20, subset=21).tolist()
         [[10.0, 10.0], [30.0, 10.0]]
     """
-    if np.shape(shape) not in ((2,), (3,)):
-        raise InputError(f"shape must be an image's (height, width), not an array of {np.shape(shape)}")
-    height, width = (checks.integer("shape", side, 0) for side in shape[:2])
-    step, half = checks.integer("step", step, 1), checked_subset(subset) // 2
-    columns, rows = (np.arange(half, side - half, step) for side in (width, height))
-    centres = np.reshape(np.meshgrid(columns, rows), (2, -1))
+    height, width = checks.shape("shape", shape, MAX_PIXELS)
+    step, half = checks.integer("step", step, 1, MAX_PIXELS), checked_subset(subset) // 2
+    columns, rows = (range(half, side - half, step) for side in (width, height))
+    if (count := len(columns) * len(rows)) > MAX_GRID:
+        raise InputError(f"the grid would have {count:,} points, and the limit is {MAX_GRID:,}; raise step")
+    if not count:
+        columns = rows = range(0)
+    centres = np.array(np.meshgrid(columns, rows), np.int64).reshape(2, -1)
     if (flags := take_mask(mask, (height, width))) is not None:
         centres = centres[:, count_in_boxes(~flags, centres - half, centres + half) == 0]
     return centres.T.astype(np.float64, order="C")
@@ -51,7 +55,7 @@ def grid(
 
 def take_points(name: str, points: Any) -> NDArray[np.float64]:
     """A copy on the host of a caller's (N, 2) points."""
-    xy = to_host(as_array(name, points)).astype(np.float64, order="C")
+    xy: NDArray[np.float64] = contiguous(to_host(as_array(name, points)), np.float64).copy()
     xy = xy.reshape(0, 2) if xy.shape == (0,) else xy
     if xy.ndim != 2 or xy.shape[1] != 2:
         raise InputError(f"{name} must have the shape (N, 2), as x and y, not {xy.shape}")

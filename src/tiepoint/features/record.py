@@ -1,8 +1,9 @@
 """`Features`: keypoints with their descriptors, and their file format."""
 
+import math
 import operator
+import os
 from dataclasses import KW_ONLY, dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,8 @@ from tiepoint import checks
 from tiepoint.devices.call import Call, array_module, as_array, contiguous, to_host
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
-from tiepoint.files import FilePath, written_atomically
+from tiepoint.files import FilePath, as_path, written_atomically
+from tiepoint.images.frame import MAX_PIXELS
 
 METRICS = ("l2", "l1", "cosine", "hamming", "hamming2")
 
@@ -20,6 +22,8 @@ _VERSION = 1
 _COLUMNS = {"size": np.float32, "angle": np.float32, "response": np.float32, "level": np.int32}
 _ARRAYS = ("xy", *_COLUMNS, "descriptors")
 _LABELS = ("kind", "metric", "image_shape")
+# `save` does not compress, and a user who does gains far less than this factor.
+_MOST_EXPANSION = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,9 +94,7 @@ class Features:
         if self.metric is not None:
             checks.choice("metric", self.metric, METRICS)
         if self.image_shape is not None:
-            if np.shape(self.image_shape) != (2,):
-                raise InputError(f"image_shape must be (height, width), not {self.image_shape!r}")
-            vars(self)["image_shape"] = tuple(checks.integer("image_shape", n, 0) for n in self.image_shape)
+            vars(self)["image_shape"] = checks.shape("image_shape", self.image_shape, MAX_PIXELS)
 
     def __len__(self) -> int:
         return len(self.xy)
@@ -126,8 +128,11 @@ class Features:
     @classmethod
     def load(cls, path: FilePath) -> Self:
         """Read a file that `save` wrote, as NumPy arrays. Nothing in it is unpickled."""
+        path = as_path("path", path)
         try:
-            with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                if (claimed := _claimed_bytes(archive)) > _MOST_EXPANSION * os.fstat(file.fileno()).st_size:
+                    raise ValueError(f"it is damaged: too short to hold the {claimed:,} bytes that it claims")
                 if "format" not in archive or str(archive["format"]) != _FORMAT:
                     raise ValueError("it was not written by Features.save")
                 if (version := operator.index(archive["version"])) > _VERSION:
@@ -140,6 +145,18 @@ class Features:
         except Exception as error:  # zipfile and NumPy raise a dozen kinds for a damaged file
             reason = getattr(error, "strerror", None) or error
             raise InputError(f"cannot read features from {path}: {reason}") from error
+
+
+def _claimed_bytes(archive: Any) -> int:
+    """The size of an archive's arrays by their headers, which NumPy would allocate on trust."""
+    total = 0
+    for name in archive.zip.namelist():
+        with archive.zip.open(name) as member:
+            np.lib.format.read_magic(member)
+            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        # Even rows without columns take memory as a list.
+        total += math.prod(max(abs(side), 1) for side in shape) * max(dtype.itemsize, 1)
+    return total
 
 
 class RowError(InputError, IndexError):

@@ -63,7 +63,7 @@ def guided(gate: Gate, guide: Any, xy_a: Array | None, xy_b: Array | None) -> Ga
         raise InputError(f"guide must be a Fit, such as find_homography returns, not {type(guide).__name__}")
     model = checks.choice("guide.model", guide.model, _MODELS)
     threshold = checks.number("guide.threshold", guide.threshold, 0)
-    matrix = to_host(as_array("guide.matrix", guide.matrix)).astype(float)
+    matrix = contiguous(to_host(as_array("guide.matrix", guide.matrix)), np.float64)
     if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or not matrix.any():
         raise InputError(f"guide.matrix must be 3 × 3, finite and not all zero, not {matrix.tolist()}")
     if xy_a is None or xy_b is None:

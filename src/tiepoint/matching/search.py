@@ -25,6 +25,7 @@ from tiepoint.matching.record import (
     checked_filters,
     no_columns,
 )
+from tiepoint.primitives.lists import check_result_size
 
 MAX_K = 1024
 
@@ -43,7 +44,7 @@ def knn(
     Args:
         query: Features, or (N, D) uint8 or float descriptors with D up to 4,096.
         train: The same, with M rows.
-        k: 1 to 1,024.
+        k: 1 to 1,024, with N × k up to 100,000,000.
         metric: "l2" (not squared), "l1", "cosine" (1 − cos), or for bits packed in uint8 "hamming" and
             "hamming2" (pairs of bits that differ). Features bring theirs; arrays need it named.
         allowed: (N, M) mask: only pairs where it is non-zero are considered.
@@ -60,6 +61,7 @@ def knn(
     k = checks.integer("k", k, 1, MAX_K)
     call, measure, queries, trains = take_pair(device, metric, query=query, train=train)
     counts = len(queries.rows), len(trains.rows)
+    check_result_size(counts[0] * k, "use a smaller k, or fewer queries in a call")
     gate = masked(call, allowed, counts)
     if not all(counts):
         indices, distances = (

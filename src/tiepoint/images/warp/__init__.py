@@ -68,17 +68,16 @@ def warp(
 
 
 def _checked_shape(name: str, shape: Any) -> tuple[int, int]:
-    if not isinstance(shape, tuple | list | np.ndarray) or np.shape(shape) not in ((2,), (3,)):
-        raise InputError(f"{name} must be (height, width), not {shape!r}")
-    height, width = (checks.integer(f"each side of {name}", side, 0, _MAX_SIDE) for side in shape[:2])
+    height, width = checks.shape(name, shape, _MAX_SIDE)
     if height * width > MAX_PIXELS:
         raise InputError(f"{name} has {height * width:,} pixels, and the limit is {MAX_PIXELS:,}; use tiles")
     return height, width
 
 
+@np.errstate(all="ignore")
 def _inverse(matrix: Array) -> NDArray[np.float32]:
     """The nine entries of the inverse, scaled so that float32 holds them."""
-    forward = to_host(as_array("matrix", matrix)).astype(np.float64)
+    forward = contiguous(to_host(as_array("matrix", matrix)), np.float64)
     if forward.shape != (3, 3):
         raise InputError(f"matrix must have the shape (3, 3), not {forward.shape}")
     if not np.isfinite(forward).all():
