@@ -6,6 +6,7 @@ from the title and the header above them.
 
 import csv
 import re
+import reprlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,18 +17,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.errors import InputError
-from tiepoint.files import FilePath
+from tiepoint.files import FilePath, as_path
 
 _SAMPLED_ROWS = 200  # these decide the separator and the number of columns
 _LONGEST_SYMBOL = 2  # a line of words no longer than "qx" names columns
-_NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+−]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_NUMBER = re.compile(r"(?ai)[-+−]?((\d++[.,]?\d*+|[.,]\d++)(e[-+−]?\d{1,4})?|nan|inf(inity)?)")
 _NUMBER_START = re.compile(r"[-+−]?[.,]?\d")
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 # But "#,x,y" is a header, and "#VALUE!" or "#N/A" is a spreadsheet's failed cell.
 _COMMENT_MARK = re.compile(r'^("?)(?!#N/A|#[A-Z/0]+[!?])(#++|%+|//)(?![,;\t])\s*')
-_TRAILING_COMMENT = re.compile(r'\s#\s[^"]*$')
+_TRAILING_COMMENT = re.compile(r"\s#\s.*")
+_SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|median|sd|std|stdev|min|max):?")
 _QUOTED = re.compile(r'"[^"]*"')
-_WORD = re.compile(r'"([^"]*)"|(\S+(?: [\[(][^\W\d][^\])]*[\])])?)')  # "x [px]" is one word
+_WORD = re.compile(r'"([^"]*)"|(\S+(?: [\[(][^\W\d][^\])]{0,40}[\])])?)')  # "x [px]" is one word
 
 
 class Row(NamedTuple):
@@ -58,7 +60,8 @@ class Table:
     Attributes:
         path: The file.
         header: The columns' names in lower case, or None. A comment just above the first row counts if it
-            has a word for each column, so names that mean nothing to the caller may be prose.
+            has a word for each column, so names that mean nothing to the caller may be prose. A row of
+            units is joined to them, as in "x [mm]".
         rows: The text of each row's cells.
         lines: Each row's line number.
     """
@@ -67,6 +70,11 @@ class Table:
     header: list[str] | None
     rows: list[list[str]]
     lines: list[int]
+
+    def unclear(self, remedy: str) -> InputError:
+        """The error for columns whose meaning is unknown."""
+        found = f"they are named {self.header}" if self.header else f"there are {len(self.rows[0])}, unnamed"
+        return InputError(f"cannot tell the columns of {self.path}: {found}; {remedy}")
 
     def error(self, row: int, problem: str) -> InputError:
         """The error for a problem in a row."""
@@ -79,7 +87,7 @@ class Table:
 
         def error(at: int, problem: str) -> InputError:
             row, column = divmod(at, len(columns))
-            return self.error(row, f"{cells[at]!r} in column {columns[column] + 1} {problem}")
+            return self.error(row, f"{reprlib.repr(cells[at])} in column {columns[column] + 1} {problem}")
 
         for at, cell in enumerate(cells):
             if not _NUMBER.fullmatch(cell):
@@ -102,19 +110,27 @@ class Table:
         return values
 
 
-def split_rows(path: FilePath) -> list[Row]:
-    """The lines of a UTF-8 file that hold anything, cut at tabs, semicolons, bars, commas or else spaces."""
+def split_rows(path: FilePath, names: Iterable[str] = ()) -> list[Row]:
+    """The lines of a UTF-8 file that hold anything, cut at tabs, semicolons, bars, commas or else spaces.
+
+    A line that starts with one of `names`, such as "#1.jpg", is no comment.
+    """
+    marked = tuple(filter(_COMMENT_MARK.match, names))
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        text = as_path("path", path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as text or CSV in UTF-8") from error
     lines = []
     for number, line in enumerate(text.split("\n"), 1):
-        line, marks = _COMMENT_MARK.subn(r"\1", line.strip(" "))
+        line, marks = line.strip(" "), 0
+        if not (marked and line.removeprefix('"').startswith(marked)):
+            line, marks = _COMMENT_MARK.subn(r"\1", line)
+        if "#" in line and (remark := _TRAILING_COMMENT.search(line, line.rfind('"') + 1)):
+            line = line[: remark.start()]
         if line.strip():
-            lines.append((number, _TRAILING_COMMENT.sub("", line) if "#" in line else line, bool(marks)))
+            lines.append((number, line, bool(marks)))
     separator = _separator([line for _, line, comment in lines if not comment][:_SAMPLED_ROWS])
     try:
         rows = [Row(number, _cells(line, separator), comment) for number, line, comment in lines]
@@ -152,33 +168,49 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def read_table(path: FilePath) -> Table:
-    """Read a table that has numbers in at least one column, and at least one row."""
-    everything = split_rows(path)
+def read_table(path: FilePath, names: Iterable[str] = ()) -> Table:
+    """Read a table that has numbers in at least one column, and at least one row. See `split_rows`."""
+    everything = split_rows(path, names)
     rows = [row for row in everything if not row.comment]
     shapes = Counter((row.width, row.numeric) for row in reversed(rows[:_SAMPLED_ROWS]) if row.numeric)
     if not shapes:
-        raise InputError(f"{path} has no rows of numbers; separate columns by commas, semicolons or spaces")
+        found = f"its last has the cells {reprlib.repr(rows[-1].cells)}" if rows else "it is empty"
+        raise InputError(
+            f"{path} has no rows of numbers: {found}; write bare numbers between commas, semicolons or spaces"
+        )
     width, numeric = max(shapes, key=shapes.__getitem__)
     # Above the first sound row lie titles, the header, and perhaps damaged rows, which must be reported.
     sound = next(at for at, row in enumerate(rows) if row.numeric >= numeric)
     above = [row for row in everything if row.line < rows[sound].line and not _is_units(row)]
     # The last columns may be named and yet empty in most rows.
     header = _header(above, range(width, max(width, len(rows[sound].cells)) + 1))
+    headings = None
     if header:
-        rows = [row for row in rows if row.line > header.line]
-        rows = rows[1:] if _is_units(rows[0]) else rows
+        rows, width = [row for row in rows if row.line > header.line], header.width
+        headings = [cell.lower() for cell in header.cells[:width]]
+        if len(rows) > 1 and _is_units(rows[0]):
+            for at, unit in enumerate(rows.pop(0).cells[:width]):
+                headings[at] += f" [{unit.strip('[]()').lower()}]" if unit.strip("-") else ""
     else:
         rows = rows[next(at for at, row in enumerate(rows) if at == sound or not _is_title(row, width)) :]
-    width = header.width if header else width
+    _check_rows(path, rows, width)
+    return Table(Path(path), headings, [row.cells[:width] for row in rows], [row.line for row in rows])
+
+
+def _check_rows(path: FilePath, rows: Sequence[Row], width: int) -> None:
+    remedy = "or start it with # if it is a remark"
     for row in rows:
         if not row.width <= width <= len(row.cells):
             raise InputError(
                 f"{path}, line {row.line}: expected {width} columns but found {row.width}; "
-                "correct the row, or start it with # if it is a remark"
+                f"correct the row, {remedy}"
             )
-    names = [cell.lower() for cell in header.cells[:width]] if header else None
-    return Table(Path(path), names, [row.cells[:width] for row in rows], [row.line for row in rows])
+    # Spreadsheets and ImageJ put statistics below the rows, labelled in one of the first two columns.
+    for label in filter(_SUMMARY.fullmatch, rows[-1].cells[:2]):
+        raise InputError(
+            f"{path}, line {rows[-1].line}: {label!r} seems to sum up the rows above; remove every such row, "
+            f"{remedy}"
+        )
 
 
 def _header(above: Sequence[Row], widths: range) -> Row | None:
@@ -198,7 +230,7 @@ def _is_names(row: Row) -> bool:
 def _is_units(row: Row) -> bool:
     """Whether it is like "s, m, m" or "[px], [px]", which some tables have below their header."""
     cells = [cell for cell in row.cells if cell]
-    return all(re.fullmatch(r"[\[(].*[\])]|px|pixels?|[mnµu]?[ms]|rad|deg|-", cell) for cell in cells)
+    return all(re.fullmatch(r"(?i)[\[(].*[\])]|px|pixels?|[cmnµu]?[ms]|rad|deg|-", cell) for cell in cells)
 
 
 def _is_title(row: Row, width: int) -> bool:

@@ -12,6 +12,9 @@ EUROC = "1403715524907143168,1.5,-2,3,0.5,0.1,0.7,-0.5\n1403715524932142849,4,5,
 EUROC_HEADER = (
     "#timestamp, p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z []\n"
 )
+ROS_FIELDS = [f"position.{axis}" for axis in "xyz"] + [f"orientation.{axis}" for axis in "wxyz"]
+ROS_HEADER = "%time" + "".join(f",field.pose.{field}" for field in ROS_FIELDS) + "\n"
+IN_MILLISECONDS = TUM.replace("524.907", "524907.").replace("524.932", "524932.")
 MATRICES = np.dstack([Rotation.from_quat(POSES[:, 3:]).as_matrix(), POSES[:, :3]])
 KITTI = "".join(" ".join(f"{value:e}" for value in matrix.flat) + "\n" for matrix in MATRICES)
 
@@ -37,6 +40,10 @@ def read(tmp_path):
         ("Time [ns],X,Y,Z,QW,QX,QY,QZ\n" + EUROC, None, TIMES),
         (EUROC.replace("\n", ",0" * 9 + "\n"), None, TIMES),
         ("id,#timestamp,x,y,z,qw,qx,qy,qz\n" + EUROC.replace("14037", "0,14037"), None, TIMES),
+        (ROS_HEADER + EUROC, None, TIMES),
+        ("time,x,y,z,rw,rx,ry,rz\n" + EUROC, None, TIMES),
+        ("time_ms x_m y_m z_m qx qy qz qw\n" + IN_MILLISECONDS, None, TIMES),
+        ("time x y z qx qy qz qw\nms m m m - - - -\n" + IN_MILLISECONDS, None, TIMES),
         (KITTI, None, None),
         (KITTI, "kitti", None),
         ("qw qx qy qz x y z\n0.5 0.1 0.7 -0.5 1.5 -2 3\n0.8 0 0.6 0 4 5 6.25\n", None, None),
@@ -59,6 +66,10 @@ def test_every_format_gives_the_same_poses(read, text, format, times):
         (TUM.replace("524.", "524000."), "tum", "line 1: the time is too large"),
         ("1 2 3 0 0 0 1\n", None, "7 columns fit no format"),
         ("t east north up qw qx qy qz\n" + TUM, None, "header has qw in column 5"),
+        ("t x y z q0 q1 q2 q3\n" + TUM, None, "header has qw in column 5"),
+        ("time [min] x y z qx qy qz qw\n" + TUM, None, "give the time in s"),
+        ("0e99999999999999999999 1 2 3 0 0 0 1\n" + TUM, None, "line 1: .* not a number"),
+        ("1 1 2 3 1e308 1.7e308 1.7e308 1\n", None, "line 1: .* quaternion of length"),
         ("x tx y z qx qy qz qw\n" + TUM, None, "both named"),
         (TUM, "kitti", "but there are 8"),
         (TUM, "g2o", "format must be one of"),

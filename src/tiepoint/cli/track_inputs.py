@@ -96,8 +96,6 @@ def on_pattern(image: NDArray[Any], points: NDArray[np.float64], subset: int) ->
 def read_points(path: Path) -> NDArray[np.float64]:
     """The columns named x and y of a table, or its only two."""
     table = read_table(path)
-    if not table.rows:
-        raise InputError(f"{path} has no points; give a row with x and y for each")
     named = [
         [at for at, name in enumerate(table.header or ()) if re.fullmatch(_COORDINATE.format(axis), name)]
         for axis in "xy"
@@ -107,6 +105,4 @@ def read_points(path: Path) -> NDArray[np.float64]:
     # Other names, such as "row" and "col" or "x_mm", say that the columns may be something else.
     if table.header is None and len(table.rows[0]) == 2:
         return table.numbers([0, 1])
-    raise InputError(
-        f"cannot tell which columns of {path} are the pixels' x and y; name them x and y in a header"
-    )
+    raise table.unclear("give the points in pixels, and name them x and y in a header")

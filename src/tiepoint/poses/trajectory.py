@@ -11,6 +11,7 @@ from tiepoint import checks
 from tiepoint.errors import InputError
 from tiepoint.files import FilePath
 from tiepoint.poses.forms import BadPoseError, matrix_rows, unit_rows
+from tiepoint.poses.metric import LARGEST
 from tiepoint.tables import Table, read_table
 
 _POSE = ("tx", "ty", "tz", "qx", "qy", "qz", "qw")
@@ -22,14 +23,18 @@ _COLUMNS = {
 FORMATS = tuple(_COLUMNS)
 _EUROC_WITH_VELOCITIES = 17
 
-# How headers spell the columns, once a unit in brackets has been taken off.
+_QUATERNION = r"(q|r|quat|quaternion|rot|rotation|(.*\.)?orientation|q_rs)[ _.]?"
+# How headers spell the columns, once a unit has been taken off.
 _SPELLINGS = {
     "time": r"[#%]? ?(t|ts|time|(time[ _]?)?stamps?)",
-    **{f"t{axis}": rf"(t|p|pos|position|p_rs_r)?[ _.]?{axis}" for axis in "xyz"},
-    **{f"q{axis}": rf"(q|quat|orientation|q_rs)[ _.]?{axis}" for axis in "xyzw"},
+    **{f"t{axis}": rf"(t|p|pos|(.*\.)?position|p_rs_r)?[ _.]?{axis}" for axis in "xyz"},
+    **{f"q{axis}": rf"{_QUATERNION}{axis}" for axis in "xyz"},
+    "qw": rf"({_QUATERNION})?w|q_?0",
 }
-_UNIT = re.compile(r"\s*[\[(](.*)[\])]$")
-_NANOSECONDS = {"s": 10**9, "sec": 10**9, "ms": 10**6, "us": 10**3, "µs": 10**3, "ns": 1}
+_UNIT = re.compile(r" ?[\[(]([^\[(]*)[\])]$|[ _]([mnµu]?s|sec|m)$")
+_NANOSECONDS = {"ms": 10**6, "us": 10**3, "µs": 10**3, "ns": 1} | dict.fromkeys(
+    ("s", "sec", "seconds"), 10**9
+)
 _LATEST = 9.2e18  # what an int64 holds
 _DATE_IN_NANOSECONDS = 1e17  # 1973; in any other unit it is too late for an int64
 _LONGEST_RUN_SECONDS = 1e7
@@ -80,11 +85,23 @@ def read_poses(path: FilePath, *, format: str | None = None) -> Trajectory:
     if not columns.keys() >= set(_POSE):
         format = format or _format_by_width(table)
         columns = _standard_columns(table, format, columns)
+    wanted = range(12) if format == "kitti" else [columns[name] for name in _POSE]
+    poses = table_poses(table, table.numbers(wanted))
+    return Trajectory(poses, _timestamps(table, columns["time"], format) if "time" in columns else None)
+
+
+def table_poses(table: Table, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(N, 7) unit rows for a table's (N, 7) rows or (N, 12) matrices. A bad one is reported by its line."""
     try:
-        poses = unit_rows(_matrices(table) if format == "kitti" else _quaternions(table, columns))
+        if values.shape[1] == 12:
+            return np.asarray(unit_rows(matrix_rows(values.reshape(-1, 3, 4))))
+        norms = np.hypot.reduce(values[:, 3:].clip(-LARGEST, LARGEST), axis=1)
+        for row in np.flatnonzero(abs(norms - 1) > _NORM_TOLERANCE)[:1]:
+            problem = f"has a quaternion of length {norms[row]:.3g}, not 1; name its columns in a header"
+            raise BadPoseError(row, problem)
+        return np.asarray(unit_rows(values))
     except BadPoseError as error:
         raise table.error(error.row, f"the pose {error.problem}") from None
-    return Trajectory(poses, _timestamps(table, columns["time"], format) if "time" in columns else None)
 
 
 def _named_columns(table: Table) -> dict[str, int]:
@@ -137,25 +154,14 @@ def _standard_columns(table: Table, format: str, named: dict[str, int]) -> dict[
     return columns
 
 
-def _matrices(table: Table) -> NDArray[np.float64]:
-    rows: NDArray[np.float64] = matrix_rows(table.numbers(range(12)).reshape(-1, 3, 4))
-    return rows
-
-
-def _quaternions(table: Table, columns: dict[str, int]) -> NDArray[np.float64]:
-    rows = table.numbers(columns[name] for name in _POSE)
-    norms = np.hypot.reduce(rows[:, 3:], axis=1)
-    for row in np.flatnonzero(abs(norms - 1) > _NORM_TOLERANCE)[:1]:
-        raise BadPoseError(row, f"has a quaternion of length {norms[row]:.3g}, not 1; check its columns")
-    return rows
-
-
 def _timestamps(table: Table, column: int, format: str | None) -> NDArray[np.int64]:
     """Exact nanoseconds. The unit is the header's, or else the format's."""
     times, header = abs(table.numbers([column])[:, 0]), table.header or [""] * (column + 1)
-    unit = _UNIT.search(header[column])
-    if unit and unit[1] in _NANOSECONDS:
-        scale = _NANOSECONDS[unit[1]]
+    found = _UNIT.search(header[column])
+    if unit := found and (found[1] or found[2]):
+        if unit not in _NANOSECONDS:
+            raise table.unclear("give the time in s, ms, us or ns")
+        scale = _NANOSECONDS[unit]
     elif format == "euroc" or "p_rs_r_x" in " ".join(header) or times.min() > _DATE_IN_NANOSECONDS:
         scale = _NANOSECONDS["ns"]
     else:

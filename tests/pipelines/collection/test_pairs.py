@@ -12,7 +12,7 @@ from support import texture
 from tiepoint.pipelines.collection import retrieval
 from tiepoint.pipelines.collection.lists import read_pairs, read_priors
 
-NAMES = ["a.jpg", "sub/é 1.jpg", "2.jpg"]
+NAMES = ["a.jpg", "sub/é 1.jpg", "2.jpg", "#3.jpg", "b.png", "B.png"]
 
 
 def numbered(collection):
@@ -73,11 +73,18 @@ def test_retrieval_keeps_shuffled_scenes_apart_and_connected(tmp_path, collect, 
     [
         'a.jpg "sub/é 1.jpg"\n2.jpg a.jpg\n',
         "My pairs\n\nfirst;second;score\r\na.jpg;sub\\é 1.jpg;0,5\r\n# a.jpg;a.jpg\r\n2.jpg;./a.jpg;1\r\n",
+        'A.JPG "SUB/É 1.jpg"\n2.JPG a.jpg\n',
         unicodedata.normalize("NFD", ",a,b\n0,a.jpg,sub/é 1.jpg\n1,2.jpg,a.jpg"),
     ],
 )
 def test_forms_of_a_pairs_file(tmp_path, text):
     assert read_pairs(written(tmp_path, text), NAMES) == [("a.jpg", "sub/é 1.jpg"), ("2.jpg", "a.jpg")]
+
+
+def test_a_name_that_starts_like_a_remark_is_read(tmp_path):
+    text = '#3.jpg a.jpg\n"#3.jpg" B.png\n#a.jpg 2.jpg\n'
+    assert read_pairs(written(tmp_path, text), NAMES) == [("#3.jpg", "a.jpg"), ("#3.jpg", "B.png")]
+    assert list(read_priors(written(tmp_path, "#3.jpg 1 2 3\na.jpg 4 5 6\n"), NAMES)) == ["#3.jpg", "a.jpg"]
 
 
 @pytest.mark.parametrize(
@@ -86,6 +93,9 @@ def test_forms_of_a_pairs_file(tmp_path, text):
         ("a.jpg 1 2 3\ngone.jpg 0 0 0\n", [1, 2, 3, 0, 0, 0, 1]),
         ("a.jpg 1 2 3 0 1 0 0\n", [1, 2, 3, 0, 1, 0, 0]),
         ("QW;QX;QY;QZ;Z [m];Y [m];X [m];File\n0;1;0;0;3;2;1,5;a.jpg\n", [1.5, 2, 3, 1, 0, 0, 0]),
+        ("A.JPG 1 2 3\n", [1, 2, 3, 0, 0, 0, 1]),
+        ("name,lon_deg,lat_deg,alt_m\na.jpg,90,0,100\n", [0, 6_371_100, 0, 0, 0, 0, 1]),
+        ("#Label,X/Longitude,Y/Latitude,Z/Altitude\na.jpg,90,0,100\n", [0, 6_371_100, 0, 0, 0, 0, 1]),
         ("SourceFile,GPSLongitude,GPSLatitude,GPSAltitude\na.jpg,90,0,100\n", [0, 6_371_100, 0, 0, 0, 0, 1]),
     ],
 )
@@ -101,7 +111,11 @@ def test_forms_of_priors(tmp_path, text, expected):
         (read_pairs, "a 2\n", "names no pair"),
         (read_priors, "a 1 2 3\n", "names none of the photos"),
         (read_priors, "a.jpg 1 2 3\na.jpg 1 2 4\n", "line 2: a.jpg has a pose already"),
-        (read_priors, "a.jpg 1 2 3 0 0 0 0\n", "line 1: the quaternion is zero"),
+        (read_priors, "a.jpg 1 2 3 0 0 0 0\n", "line 1: .* quaternion of length 0"),
+        (read_priors, "a.jpg 1 0 0 0 5 6 7\n", "line 1: .* name its columns"),
+        (read_priors, "a.jpg 1e20 2 3\n", "line 1: .* beyond"),
+        (read_priors, "name yaw pitch roll\na.jpg 1 2 3\n", "cannot tell the columns .*'yaw'"),
+        (read_pairs, "a.jpg b.PNG\n", "there is no photo 'b.PNG'"),
         (read_priors, "a.jpg 1 2 3 4\n", "cannot tell the columns"),
         (read_priors, "name x y z qx qy qz\na.jpg 1 2 3 0 0 1\n", "cannot tell the columns"),
         (read_priors, "name lat lon alt\na.jpg 120 40 3\n", "line 2: the latitude"),
