@@ -115,7 +115,7 @@ def test_what_is_no_image_is_named(tmp_path):
     for path, reason in [("notes.png", "not an image"), ("absent.png", "No such file"), ("", "directory")]:
         with pytest.raises(tp.InputError, match=f"{tmp_path / path}: .*{reason}"):
             tp.read_image(tmp_path / path)
-    with pytest.raises(tp.InputError, match="name of an image file"):
+    with pytest.raises(tp.InputError, match="name of a file"):
         tp.read_image(GREY)
 
 
@@ -129,6 +129,18 @@ def test_a_small_file_that_claims_a_huge_size(tmp_path, side, reason):
     for name in ("huge.png", "huge.jpg"):
         with pytest.raises(tp.InputError, match=f"{name}.*{reason}"):
             tp.read_image(tmp_path / name)
+
+
+def test_pixels_that_a_tiff_or_a_jpeg_2000_only_claims_are_not_invented(tmp_path):
+    claims = {
+        "tall.tif": [struct.pack("<HHII", 257, 4, 1, height) for height in (40, 80)],
+        "huge.jp2": [struct.pack(">II", *size) for size in ((40, 56), (16_000, 16_000))],
+    }
+    for name, (true, claimed) in claims.items():
+        Image.fromarray(GREY).save(path := tmp_path / name)
+        path.write_bytes(path.read_bytes().replace(true, claimed))
+        with pytest.raises(tp.InputError, match=f"{name}.*too short"):
+            tp.read_image(path)
 
 
 @pytest.mark.filterwarnings("error")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tiepoint import checks
 from tiepoint.errors import InputError
-from tiepoint.files import FilePath
+from tiepoint.files import FilePath, as_path
 from tiepoint.images.frame import MAX_PIXELS
 
 # Pillow's name for each format that we read, and its usual suffixes.
@@ -28,6 +28,8 @@ FORMATS = {
 # These decoders invent the pixels that a file lacks. At best, Huffman coding spends a bit on 8 × 8 pixels,
 # and deflate a byte on 1,032 bytes of one-bit pixels.
 _MOST_PIXELS_PER_BYTE = {"JPEG": 8 * 64, "PNG": 8 * 1032}
+# JPEG 2000 has no such bound, and takes seconds to invent them. A file as sparse as this must be blank.
+_SPARSEST_JPEG_2000, _QUICK_PIXELS = 8 * 1032, 1 << 24
 _ORIENTATION_TAG = 274
 _SAMPLE_FORMAT_TAG = 339
 _CAMERA_TAGS = 34665
@@ -66,9 +68,8 @@ def read_image(path: FilePath, *, upright: bool = True) -> NDArray[Any]:
         (600, 512)
     """
     upright = checks.flag("upright", upright)
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be the name of an image file, not {type(path).__name__}")
-    with _blamed_on(path), Path(path).open("rb") as file, _open(file) as image:
+    path = as_path("path", path)
+    with _blamed_on(path), path.open("rb") as file, _open(file) as image:
         return _decode(image, upright)
 
 
@@ -151,6 +152,8 @@ def _open(file: BinaryIO) -> Any:
         if pixels > MAX_PIXELS:
             raise ValueError(f"it has {size}, and the limit is {MAX_PIXELS:,}; crop or shrink it")
         density = _MOST_PIXELS_PER_BYTE.get(image.format)
+        if image.format == "JPEG2000" and pixels > _QUICK_PIXELS:
+            density = _SPARSEST_JPEG_2000
         if density and Path(file.name).is_file() and pixels > density * os.fstat(file.fileno()).st_size:
             raise ValueError(f"it is damaged or truncated: too short to hold the {size} that it claims")
         if image.format == "TIFF":
@@ -160,6 +163,10 @@ def _open(file: BinaryIO) -> Any:
 
 def _decode(image: Any, upright: bool) -> NDArray[Any]:
     if image.format == "TIFF":
+        # Pillow leaves black what no strip covers.
+        covered = sum((x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in (tile.extents for tile in image.tile))
+        if covered < image.width * image.height:
+            raise ValueError("it is damaged: its strips are too short to hold the pixels that it claims")
         # Pillow turns a TIFF as it decodes it, asked or not. Only the quarter turns do not undo themselves.
         orientation = _orientation(image)
         grey = _grey(image)
