@@ -1,0 +1,113 @@
+"""The methods that OpenCV has beside RANSAC: least squares, least median of squares and seven points.
+
+Points are (5, N) rows of xa, ya, xb, yb and ones, as in `tiepoint.geometry`.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tiepoint.errors import NoFitError
+from tiepoint.geometry.model import Doubles, Frame, Model
+from tiepoint.geometry.models.fundamental import FUNDAMENTAL
+from tiepoint.geometry.models.homography import HOMOGRAPHY
+
+_MAX_STEPS = 10
+# A descent ends when a step leaves more than this share of the squared error, or of the median.
+_SETTLED_SQUARES, _SETTLED_MEDIAN = 0.9999, 0.8
+# Points lie on a line if their variance across it is this share of that along it.
+_COLLINEAR = 1e-12
+# Inliers of the least median lie within 2.5 deviations, each 1.4826 medians (Rousseeuw and Leroy, 1987).
+_INLIER_MEDIANS = 2.5 * 1.4826
+# Any first threshold leads to the least median. One that suits pixels leads there soonest.
+_FIRST_THRESHOLD, _LEAST_THRESHOLD = 3.0, 0.001
+
+
+def least_squares(model: Model, points: Doubles) -> Doubles:
+    """The matrix with the least squared transfer error, or that of Hartley's eight-point algorithm."""
+    normal, a, b = _normalised(model, points)
+    if model is FUNDAMENTAL:
+        return model.restore(_epipolar_basis(normal)[-1], a, b)
+    matrix = model.polish(np.eye(3), normal)
+    if model is HOMOGRAPHY and points.shape[1] > model.sample_size:
+        matrix = _refined_homography(matrix, normal)
+    return model.restore(matrix, a, b)
+
+
+def seven_point(points: Doubles) -> list[Doubles]:
+    """The one or three fundamental matrices through seven matches."""
+    normal, a, b = _normalised(FUNDAMENTAL, points)
+    first, second = _epipolar_basis(normal)[-2:]
+    # The determinant of first + t · second is a cubic in t, which four values fix.
+    knots = np.arange(-1.5, 2)
+    roots = np.roots(np.polyfit(knots, np.linalg.det(first + knots[:, None, None] * second), 3))
+    if not len(roots := roots.real[roots.imag == 0]):
+        raise NoFitError("the seven matches are degenerate")
+    return [FUNDAMENTAL.restore(first + root * second, a, b) for root in roots]
+
+
+def least_median(
+    model: Model,
+    points: Doubles,
+    errors: Callable[[Doubles, Doubles], Doubles],
+    search: Callable[[float], Doubles],
+) -> tuple[Doubles, float]:
+    """A matrix whose median error is least, and the threshold for its inliers that this implies.
+
+    A matrix with more than half of the matches within another's median has a lower one. So `search` runs
+    again with the best median so far as its threshold, until that stops falling.
+    """
+    best = search(_FIRST_THRESHOLD)
+    median, before = float(np.median(errors(best, points))), math.inf
+    while _LEAST_THRESHOLD < median < _SETTLED_MEDIAN * before:
+        before = median
+        try:
+            matrix = search(median)
+        except NoFitError:  # half of a few matches is less than a sample
+            break
+        if (found := float(np.median(errors(matrix, points)))) < median:
+            best, median = matrix, found
+    few = 1 + 5 / (points.shape[1] - model.sample_size)
+    return best, max(_INLIER_MEDIANS * few * median, _LEAST_THRESHOLD)
+
+
+def _normalised(model: Model, points: Doubles) -> tuple[Doubles, Frame, Frame]:
+    """The points about their centroids, at a mean distance of √2, and the two frames."""
+    normal, frames = np.ones_like(points), []
+    for rows in (slice(0, 2), slice(2, 4)):
+        centre = points[rows].mean(axis=1)
+        offsets = points[rows] - centre[:, None]
+        (xx, xy), (_, yy) = (offsets @ offsets.T).tolist()
+        spread = xx + yy if model.fixed_by_line else xx * yy - xy * xy - _COLLINEAR * (xx + yy) * (xx + yy)
+        if not 0 < spread < math.inf:
+            raise NoFitError(f"the points are not spread enough to fix the {model.noun}")
+        size = float(np.hypot(*offsets).mean()) / math.sqrt(2)
+        normal[rows] = offsets / size
+        frames.append(Frame(centre[0], centre[1], size))
+    return normal, frames[0], frames[1]
+
+
+def _epipolar_basis(points: Doubles) -> Doubles:
+    """Nine orthogonal matrices F, from the worst fit of bᵀ F a = 0 to the best."""
+    equations = (points[2:, None] * points[[0, 1, 4]]).reshape(9, -1).T
+    return np.asarray(np.linalg.svd(np.linalg.qr(equations, mode="r"))[2].reshape(9, 3, 3))
+
+
+def _refined_homography(matrix: Doubles, points: Doubles) -> Doubles:
+    """Gauss-Newton steps on the transfer error, for as long as they lower it."""
+    best, least = matrix, math.inf
+    for _ in range(_MAX_STEPS):
+        scaled: Any = points[[0, 1, 4]] / (matrix[2] @ points[[0, 1, 4]])
+        mapped = matrix[:2] @ scaled
+        residuals = (mapped - points[2:4]).ravel()
+        if not (error := residuals @ residuals) < _SETTLED_SQUARES * least:
+            return matrix if error < least else best
+        best, least = matrix, error
+        slopes = np.zeros((3, 3, *mapped.shape))
+        slopes[0, :, 0], slopes[1, :, 1], slopes[2] = scaled, scaled, -scaled[:, None] * mapped
+        slopes = slopes.reshape(9, -1)
+        # The matrix's scale is free, which lstsq allows for.
+        matrix = matrix - np.linalg.lstsq(slopes @ slopes.T, slopes @ residuals, rcond=1e-12)[0].reshape(3, 3)
+    return best

@@ -1,0 +1,43 @@
+import cv2 as real
+import numpy as np
+import pytest
+
+from support import texture
+from tiepoint.compat import cv2
+
+pytestmark = pytest.mark.usefixtures("on_device")
+
+GREY = texture(60, 80)
+COLOUR = np.dstack([GREY, texture(60, 80, 1) // 4, np.full_like(GREY, 200)])
+
+
+@pytest.mark.parametrize("image", [GREY, np.float32(GREY) / 255, COLOUR], ids=["grey", "float", "colour"])
+def test_scores_are_opencvs_in_either_order(image):
+    template = image[20:32, 30:45]
+    expected = real.matchTemplate(image, template, real.TM_CCOEFF_NORMED)
+    for pair in ((image, template), (template, image)):
+        np.testing.assert_allclose(
+            cv2.matchTemplate(*pair, cv2.TM_CCOEFF_NORMED), expected, atol=1e-3, strict=True
+        )
+
+
+@pytest.mark.parametrize("image", [GREY, COLOUR], ids=["grey", "colour"])
+def test_a_flat_template_or_window_scores_zero(image):
+    flat, output = np.full_like(image, 7), np.ones((52, 72), np.float32)
+    assert not cv2.matchTemplate(image, flat[:9, :9], cv2.TM_CCOEFF_NORMED).any()
+    cv2.matchTemplate(image=flat, templ=image[:9, :9], method=cv2.TM_CCOEFF_NORMED, result=output)
+    assert not output.any()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((GREY, GREY, cv2.TM_SQDIFF), "TM_CCOEFF_NORMED"),
+        ((GREY, GREY, cv2.TM_CCOEFF_NORMED, None, GREY), "mask"),
+        ((COLOUR, GREY, cv2.TM_CCOEFF_NORMED), "channels"),
+        ((GREY, None, cv2.TM_CCOEFF_NORMED), "templ is empty"),
+    ],
+)
+def test_bad_input(arguments, cause):
+    with pytest.raises(cv2.error, match=cause):
+        cv2.matchTemplate(*arguments)
