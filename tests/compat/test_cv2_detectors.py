@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from support import texture
 from tiepoint.compat import cv2
 
-pytestmark = pytest.mark.usefixtures("on_device")
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 IMAGE = texture(240, 320)
 DESCRIBERS = ["SIFT", "ORB", "AKAZE"]
@@ -76,7 +76,7 @@ def test_both_libraries_describe_the_keypoints_of_either_alike(name, finder):
 
 
 @pytest.mark.parametrize("name", DESCRIBERS)
-def test_detect_then_compute_is_detect_and_compute(name):
+def test_detect_then_compute_is_detect_and_compute(name, on_device):
     detector = ours(name)
     keypoints, rows = detector.compute(image=IMAGE, keypoints=detector.detect(image=IMAGE, mask=None))
     expected, expected_rows = detector.detectAndCompute(image=IMAGE, mask=None)
@@ -96,7 +96,7 @@ def test_orb_describes_other_keypoints_at_their_octave_and_drops_those_at_the_bo
 
 @pytest.mark.parametrize("options", [(), (25, False), (5, 1, cv2.FAST_FEATURE_DETECTOR_TYPE_9_16)])
 @pytest.mark.parametrize("channels", [1, 3, 4])
-def test_fast_is_exactly_opencvs_in_grey_bgr_and_bgra(options, channels):
+def test_fast_is_exactly_opencvs_in_grey_bgr_and_bgra(options, channels, on_device):
     image = np.dstack([texture(240, 320, seed) for seed in range(channels)])
     mask = (texture(240, 320, 9) > 128).astype(np.uint8)
     found, expected = (make("FastFeatureDetector", *options).detect(image, mask) for make in (ours, theirs))

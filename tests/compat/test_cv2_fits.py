@@ -5,7 +5,7 @@ from geometry.scenes import MAPS, distance_from_truth, errors, mapped, matches
 
 from tiepoint.compat import cv2
 
-pytestmark = pytest.mark.usefixtures("on_device")
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 FUNCTIONS = {
     "homography": "findHomography",

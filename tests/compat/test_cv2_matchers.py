@@ -5,7 +5,7 @@ import pytest
 import tiepoint as tp
 from tiepoint.compat import cv2
 
-pytestmark = pytest.mark.usefixtures("on_device")
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 RANDOM = np.random.default_rng(0)
 QUERY, TRAIN, MORE = (RANDOM.integers(0, 256, (count, 32), np.uint8) for count in (30, 40, 25))
@@ -91,7 +91,7 @@ def test_masks_and_too_few_rows(call):
         lambda m: m.clone(True).match(QUERY),
     ],
 )
-def test_several_train_sets(call):
+def test_several_train_sets(call, on_device):
     def with_sets(cv):
         matcher = cv.BFMatcher()
         matcher.add([TRAIN])

@@ -5,14 +5,14 @@ import pytest
 from support import texture
 from tiepoint.compat import cv2
 
-pytestmark = pytest.mark.usefixtures("on_device")
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 GREY = texture(60, 80)
 COLOUR = np.dstack([GREY, texture(60, 80, 1) // 4, np.full_like(GREY, 200)])
 
 
 @pytest.mark.parametrize("image", [GREY, np.float32(GREY) / 255, COLOUR], ids=["grey", "float", "colour"])
-def test_scores_are_opencvs_in_either_order(image):
+def test_scores_are_opencvs_in_either_order(image, on_device):
     template = image[20:32, 30:45]
     expected = real.matchTemplate(image, template, real.TM_CCOEFF_NORMED)
     for pair in ((image, template), (template, image)):

@@ -5,6 +5,7 @@ Points are (5, N) rows of xa, ya, xb, yb and ones, as in `tiepoint.geometry`.
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -48,36 +49,37 @@ def seven_point(points: Doubles) -> list[Doubles]:
     return [FUNDAMENTAL.restore(first + root * second, a, b) for root in roots]
 
 
-def least_median(
+def least_median_threshold(
     model: Model,
     points: Doubles,
     errors: Callable[[Doubles, Doubles], Doubles],
     search: Callable[[float], Doubles],
-) -> tuple[Doubles, float]:
-    """A matrix whose median error is least, and the threshold for its inliers that this implies.
+) -> float:
+    """The threshold for inliers that the least median error of any matrix implies.
 
     A matrix with more than half of the matches within another's median has a lower one. So `search` runs
     again with the best median so far as its threshold, until that stops falling.
     """
-    best = search(_FIRST_THRESHOLD)
-    median, before = float(np.median(errors(best, points))), math.inf
-    while _LEAST_THRESHOLD < median < _SETTLED_MEDIAN * before:
-        before = median
-        try:
-            matrix = search(median)
-        except NoFitError:  # half of a few matches is less than a sample
-            break
-        if (found := float(np.median(errors(matrix, points)))) < median:
-            best, median = matrix, found
-    few = 1 + 5 / (points.shape[1] - model.sample_size)
-    return best, max(_INLIER_MEDIANS * few * median, _LEAST_THRESHOLD)
+
+    def median_at(threshold: float) -> float:
+        return float(np.median(errors(search(threshold), points)))
+
+    median, before = median_at(_FIRST_THRESHOLD), math.inf
+    with suppress(NoFitError):  # half of a few matches is less than a sample
+        while _LEAST_THRESHOLD < median < _SETTLED_MEDIAN * before:
+            median, before = min(median, median_at(median)), median
+    threshold = _INLIER_MEDIANS * (1 + 5 / (points.shape[1] - model.sample_size)) * median
+    if not math.isfinite(threshold):
+        raise NoFitError("most matches have no finite error")
+    return max(threshold, _LEAST_THRESHOLD)
 
 
 def _normalised(model: Model, points: Doubles) -> tuple[Doubles, Frame, Frame]:
     """The points about their centroids, at a mean distance of √2, and the two frames."""
     normal, frames = np.ones_like(points), []
     for rows in (slice(0, 2), slice(2, 4)):
-        centre = points[rows].mean(axis=1)
+        first = points[rows, 0]
+        centre = first + (points[rows] - first[:, None]).mean(axis=1)  # exact if the points are all equal
         offsets = points[rows] - centre[:, None]
         (xx, xy), (_, yy) = (offsets @ offsets.T).tolist()
         spread = xx + yy if model.fixed_by_line else xx * yy - xy * xy - _COLLINEAR * (xx + yy) * (xx + yy)

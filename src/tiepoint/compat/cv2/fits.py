@@ -17,7 +17,7 @@ from tiepoint import checks
 from tiepoint.compat.cv2 import constants as cv
 from tiepoint.compat.cv2.arguments import offered, optional_array, written_to
 from tiepoint.compat.cv2.errors import raising_cv2_error
-from tiepoint.compat.cv2.estimators import least_median, least_squares, seven_point
+from tiepoint.compat.cv2.estimators import least_median_threshold, least_squares, seven_point
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.geometry.find import FINDERS
 from tiepoint.geometry.model import Doubles, Model
@@ -147,21 +147,11 @@ class _Job:
     @np.errstate(all="ignore")
     def solve(self) -> tuple[Doubles | None, float]:
         """The matrix or None, and the largest error of its inliers."""
-        model, points = self.model, self._usable
-        spare = points.shape[1] - model.sample_size
         try:
-            if spare < 0:
-                return None, 0
-            if spare == 0 and model is FUNDAMENTAL:
-                return np.vstack(seven_point(points)), math.inf
-            if spare == 0 or self.kind == "squares":
-                return least_squares(model, points), math.inf
-            if self.kind == "median":
-                threshold = least_median(model, points, self._errors, self._search)[1]
-                return self._search(threshold), threshold
-            return self._search(self.threshold), self.threshold
+            matrix, threshold = self._estimate()
         except NoFitError:
             return None, 0
+        return matrix if np.isfinite(matrix).all() else None, threshold
 
     @np.errstate(all="ignore")
     def mask(self, matrix: Doubles | None, threshold: float, output: Any) -> NDArray[np.uint8]:
@@ -173,6 +163,19 @@ class _Job:
         else:
             inliers = self._errors(matrix, self.points) <= threshold
         return written_to(output, inliers.astype(np.uint8)[:, None])
+
+    def _estimate(self) -> tuple[Doubles, float]:
+        model, points = self.model, self._usable
+        if (spare := points.shape[1] - model.sample_size) < 0:
+            raise NoFitError("too few matches")
+        if spare == 0 and model is FUNDAMENTAL:
+            return np.vstack(seven_point(points)), math.inf
+        if spare == 0 or self.kind == "squares":
+            return least_squares(model, points), math.inf
+        threshold = self.threshold
+        if self.kind == "median":
+            threshold = least_median_threshold(model, points, self._errors, self._search)
+        return self._search(threshold), threshold
 
     def _search(self, threshold: float) -> Doubles:
         points = self._usable

@@ -1,7 +1,7 @@
 """`KeyPoint` and `DMatch`: OpenCV's where it is installed, and how to make and read many of them.
 
-Making them can take longer than finding them. ``starmap`` over ``zip`` is the cheapest way to call a
-constructor, since one tuple of arguments serves every call.
+Making them can take longer than finding them. ``starmap`` over a ``zip`` of memory views is the cheapest way
+to call a constructor: no list is built, and one tuple of arguments serves every call.
 """
 
 from collections.abc import Sequence
@@ -63,7 +63,7 @@ DMatches = tuple[Any, ...]
 
 
 def _rows(columns: Sequence[NDArray[Any]]) -> "zip[tuple[Any, ...]]":
-    return zip(*(column.tolist() for column in columns), strict=True)
+    return zip(*(column.data for column in columns), strict=True)
 
 
 def make_keypoints(xy: NDArray[Any], *columns: NDArray[Any]) -> KeyPoints:
@@ -77,7 +77,7 @@ def make_dmatches(
     """From the columns queryIdx, trainIdx, imgIdx and distance."""
     # OpenCV reaches its constructor of four arguments only by failing at the others, at six times the cost.
     matches = tuple(starmap(DMatch, _rows([queries, trains, distances])))
-    for match, image in zip(matches, images.tolist(), strict=True):
+    for match, image in zip(matches, images.data, strict=True):
         match.imgIdx = image
     return matches
 
