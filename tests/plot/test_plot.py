@@ -115,3 +115,10 @@ def test_the_saved_picture_has_its_dots_in_place(tmp_path, matches, zoom):
         assert picture.height == 2400
         assert picture.getpixel((20 // zoom, 30 // zoom)) == ImageColor.getrgb(scene.OUTLIER_COLOUR)
         assert picture.getpixel((70 // zoom, 50 // zoom)) == ImageColor.getrgb(scene.INLIER_COLOUR)
+
+
+def test_matches_need_positions_on_both_sides():
+    rows = np.eye(2, dtype=np.uint8)
+    found = tp.match(tp.Features([[1, 2], [3, 4]], descriptors=rows), rows, metric="l2", device="cpu")
+    with pytest.raises(tp.InputError, match="two Features"):
+        plot.matches(np.eye(9), np.eye(9), found)

@@ -22,7 +22,7 @@ _CIRCLE_SIDES = 32
 
 
 def keypoints(
-    image: Array, features: Features, *, colour: str = scene.INLIER_COLOUR, ax: "Axes | None" = None
+    image: Array, features: Features, *, color: str = scene.INLIER_COLOUR, ax: "Axes | None" = None
 ) -> "Axes":
     """Draw each keypoint on its image as a circle of its size, with a radius at its angle.
 
@@ -30,16 +30,19 @@ def keypoints(
         >>> ax = keypoints(np.zeros((48, 64)), Features([[20, 30]], size=12, angle=45))
     """
     from matplotlib.collections import LineCollection
+    from matplotlib.colors import is_color_like
 
+    if not isinstance(color, str | tuple) or not is_color_like(color):
+        raise InputError(f"color must be one of Matplotlib's, such as 'red' or '#ff0000', not {color!r}")
     if not isinstance(features, Features):
         raise InputError(f"features must be Features, not {type(features).__name__}")
     centres = to_host(features.xy)[:, None]
     radii = np.maximum(to_host(features.size) / 2, _SMALLEST_RADIUS)[:, None, None]
     angles = np.radians(to_host(features.angle))[:, None] + np.linspace(0, 2 * np.pi, _CIRCLE_SIDES + 1)
     circles = centres + radii * np.stack([np.cos(angles), np.sin(angles)], axis=-1)
-    ax = _show(scene.shown_grey(image), ax)
+    ax = show(scene.shown_grey(image), ax)
     strokes = list(np.concatenate([centres, circles], axis=1))
-    ax.add_collection(LineCollection(strokes, colors=colour, linewidths=0.7), autolim=False)
+    ax.add_collection(LineCollection(strokes, colors=color, linewidths=0.7), autolim=False)
     return ax
 
 
@@ -102,7 +105,7 @@ def overlay(
     Example:
         >>> ax = overlay(np.eye(48), np.eye(48), [[1, 0, 2], [0, 1, 0], [0, 0, 1]])
     """
-    return _show(scene.blend(image_a, image_b, matrix, device), ax)
+    return show(scene.blend(image_a, image_b, matrix, device), ax)
 
 
 def _show_links(
@@ -110,7 +113,7 @@ def _show_links(
 ) -> "Axes":
     from matplotlib.collections import LineCollection
 
-    ax = _show(canvas, ax)
+    ax = show(canvas, ax)
     for colour, ends, lines in groups:
         ax.add_collection(LineCollection(list(lines), colors=colour, linewidths=0.6 * weight), autolim=False)
         size = 2.5 * weight**2
@@ -118,12 +121,23 @@ def _show_links(
     return ax
 
 
-def _show(pixels: NDArray[np.uint8], ax: "Axes | None") -> "Axes":
+def given_or_new(ax: "Axes | None", width: float, height: float) -> "Axes":
+    """The caller's axes, or those of a new figure of so many inches."""
+    from matplotlib.axes import Axes
+
     if ax is None:
         from matplotlib import pyplot
 
-        height, width = np.maximum(_FIGURE_INCHES * np.divide(pixels.shape[:2], max(pixels.shape[:2])), 1)
-        _, ax = pyplot.subplots(figsize=(width, height), layout="constrained")
+        return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    if not isinstance(ax, Axes):
+        raise InputError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}")
+    return ax
+
+
+def show(pixels: NDArray[np.uint8], ax: "Axes | None") -> "Axes":
+    """Draw an image as the backdrop."""
+    height, width = np.maximum(_FIGURE_INCHES * np.divide(pixels.shape[:2], max(pixels.shape[:2])), 1)
+    ax = given_or_new(ax, width, height)
     ax.imshow(pixels, cmap="gray", vmin=0, vmax=255, origin="upper")
     ax.set_axis_off()
     return ax

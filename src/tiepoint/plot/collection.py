@@ -8,6 +8,7 @@ from tiepoint.errors import InputError
 from tiepoint.pipelines.collection.summary import Collection
 from tiepoint.pipelines.registration import MIN_INLIERS
 from tiepoint.plot import scene
+from tiepoint.plot.axes import given_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,10 +37,7 @@ def connections(collection: Collection, *, ax: "Axes | None" = None) -> "Axes":
 
     if not isinstance(collection, Collection):
         raise InputError(f"collection must be the result of collect, not {type(collection).__name__}")
-    if ax is None:
-        from matplotlib import pyplot
-
-        _, ax = pyplot.subplots(figsize=(9, 8), layout="constrained")
+    ax = given_or_new(ax, 9, 8)
     count, order = len(collection.names), collection.groups.argsort(kind="stable")
     cells = np.zeros((min(count, _MOST_CELLS),) * 2)
     rows, columns = (order.argsort()[collection.pairs] * len(cells) // count).T

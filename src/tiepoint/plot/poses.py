@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from tiepoint.devices.call import as_array, to_host
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
+from tiepoint.plot.axes import given_or_new
 from tiepoint.poses.forms import as_matrices, pose_rows
+from tiepoint.poses.metric import LARGEST
 from tiepoint.poses.trajectory import Trajectory
 
 if TYPE_CHECKING:
@@ -45,10 +47,7 @@ def trajectory(
     shown = np.delete(np.arange(3), 2 - spans[::-1].argmin())
     path, second = path[:, shown], second[:, shown]
 
-    if ax is None:
-        from matplotlib import pyplot
-
-        _, ax = pyplot.subplots(figsize=(8, 8), layout="constrained")
+    ax = given_or_new(ax, 8, 8)
     if other is not None:
         ax.plot(*second.T, color=_OTHER_COLOUR, linewidth=1, label="other trajectory", zorder=3)
     ax.plot(*path.T, color=_PATH_COLOUR, linewidth=1, label="trajectory", zorder=3)
@@ -67,6 +66,6 @@ def trajectory(
 def _positions(name: str, poses: Any) -> NDArray[np.float64]:
     array = as_array(name, poses.poses if isinstance(poses, Trajectory) else as_matrices(poses))
     positions = to_host(pose_rows(name, array, scalar_first=False)[0][:, :3]).astype(np.float64)
-    if not len(positions) or not np.isfinite(positions).all():
-        raise InputError(f"{name} must have at least one pose, and finite positions")
+    if not len(positions) or not (abs(positions) <= LARGEST).all():
+        raise InputError(f"{name} must have at least one pose, and positions within ±{LARGEST:g}")
     return positions

@@ -26,6 +26,8 @@ EPIPOLAR_LINES, EPIPOLAR_WEIGHT = 12, 2
 _EPIPOLAR_COLOURS = (INLIER_COLOUR, OUTLIER_COLOUR, "#38b6ff", "#ffe135", "#ff5fd2")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SHOWN_PERCENTILES = (0.1, 99.9)
+# Beyond this lie only the marks that files have for missing values.
+LARGEST = np.float32(1e36)
 
 
 class Links(NamedTuple):
@@ -43,13 +45,14 @@ def shown_grey(image: Array) -> NDArray[np.uint8]:
         raise InputError(f"image must be (H, W) or (H, W, 3|4), and not empty; its shape is {pixels.shape}")
     grey: NDArray[Any] = pixels
     if pixels.ndim == 3:
-        grey = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3] @ _LUMA
+        with np.errstate(invalid="ignore", over="ignore"):
+            grey = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3] @ _LUMA
     if pixels.dtype != np.uint8:
-        finite = np.isfinite(grey)
+        finite = abs(grey) < LARGEST
         values = grey[finite].astype(np.float64) if finite.any() else np.zeros(1)
         low, high = np.percentile(values, _SHOWN_PERCENTILES)
         low, high = (low, high) if low < high else (values.min(), values.max())
-        grey = (np.where(finite, grey, low).clip(low, high) - low) * (255 / ((high - low) or 1))
+        grey = (np.where(finite, grey, low).clip(low, high) - low) / ((high - low) or 1) * 255
     return grey if grey.dtype == np.uint8 else grey.round().astype(np.uint8)
 
 
@@ -65,11 +68,11 @@ def side_by_side(grey_a: NDArray[np.uint8], grey_b: NDArray[np.uint8]) -> tuple[
 
 def links(matches: Matches, inliers: Array | None, start_b: int, max_lines: int) -> list[Links]:
     """The outliers and then the inliers, as they lie side by side. Lines go to an even sample of each."""
-    if not isinstance(matches, Matches) or matches.xy_a is None:
+    if not isinstance(matches, Matches) or matches.xy_a is None or matches.xy_b is None:
         raise InputError("matches must come from matching two Features, so that they have positions")
     ends = np.stack([to_host(matches.xy_a), to_host(matches.xy_b)], axis=1).astype(np.float64)
     ends[:, 1, 0] += start_b
-    good = np.ones(len(ends), bool) if inliers is None else to_host(inliers)
+    good = np.ones(len(ends), bool) if inliers is None else to_host(as_array("inliers", inliers))
     if good.dtype != bool or good.shape != (len(ends),):
         raise InputError(f"inliers must be True or False for each of the {len(ends)} matches, as in a Fit")
     lined = np.zeros(len(ends), bool)
@@ -92,7 +95,8 @@ def epipolar_links(
     in_a, in_b = ends[:, 1] @ matrix[:2] + matrix[2], ends[:, 0] @ matrix.T[:2] + matrix.T[2]
     # The lines are chosen at even steps of their distance from the middle of b.
     offsets = in_b @ (shapes[1][1] / 2, shapes[1][0] / 2, 1) / np.hypot(*in_b.T[:2])
-    wanted = np.linspace(offsets.min(), offsets.max(), max_lines + 2)[1:-1]
+    count = min(int(max_lines), len(offsets))
+    wanted = np.linspace(offsets.min(), offsets.max(), count + 2)[1:-1] if count else ()
     rows = dict.fromkeys(np.abs(offsets - offset).argmin() for offset in wanted)
     shifts = np.array([[0, 0], [start_b, 0]])
     groups = []
