@@ -125,6 +125,13 @@ def test_bad_input_is_one_line(run, film, arguments, message):
     assert result.status == 2 and len(result.errors) == 1 and message in result.errors[0]
 
 
+def test_no_file_name_reaches_a_table(run, film):
+    """A spreadsheet would take this one for a formula."""
+    Path("film/f2.png").rename("=1+1.png")
+    assert run("track", "film/f1.png", "=1+1.png", *QUICK).status == 0
+    assert "=" not in Path("out/frame_0001.csv").read_text()
+
+
 def test_it_fails_if_no_point_is_solved(run):
     result = run("track", "a.png", "other.png", "--step", 60, *QUICK)
     assert result.status == 1 and "no point was solved" in result.errors[0]

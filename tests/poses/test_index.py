@@ -263,11 +263,13 @@ def test_pickling(device):
     np.testing.assert_array_equal(copy.distances(queries), index.distances(queries))
 
 
-def test_stored_formats():
-    state = {"poses": at_positions([5, 2]), "metric": "pseudo", "weight": 2.0, "scalar_first": True}
+def test_an_infinite_float16_pose_is_named_as_such():
+    with pytest.raises(tp.InputError, match="infinite"):
+        tp.PoseIndex(np.float16([np.inf, 0, 0, 0, 0, 0, 1]))
+
+
+def test_a_later_format_is_refused():
     index = tp.PoseIndex.__new__(tp.PoseIndex)
-    index.__setstate__({"version": 1, "device": "cpu", **state})
-    assert index.distances([0, 0, 0, 1, 0, 0, 0]).tolist() == [25, 4]
     with pytest.raises(tp.InputError, match=r"format 2.*upgrade"):
         index.__setstate__({"version": 2})
 

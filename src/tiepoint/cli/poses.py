@@ -20,6 +20,7 @@ from tiepoint.poses.trajectory import Trajectory, read_poses
 
 _TABLE, _PICTURE = _OUTPUTS = ("links.csv", "trajectory.png")
 _SECOND = 10**9
+_MOST_SECONDS = 10**10  # three centuries
 _DEFAULT_SECONDS, _DEFAULT_FRAMES = 10.0, 100
 # The default radius is the distance of this share of the trajectory's extent, together with this turn.
 _NEAR_SHARE, _NEAR_ANGLE = 0.01, math.radians(10)
@@ -83,7 +84,7 @@ def _clock(path: Trajectory, seconds: float | None, frames: int | None) -> tuple
         raise InputError("give --min-seconds or --min-frames, not both")
     if frames is None and path.timestamps is not None:
         seconds = checks.number(
-            "--min-seconds", _DEFAULT_SECONDS if seconds is None else seconds, 0, above=True
+            "--min-seconds", _DEFAULT_SECONDS if seconds is None else seconds, 0, _MOST_SECONDS, above=True
         )
         return path.timestamps, max(1, round(seconds * _SECOND)), f"{seconds:g} s"
     if seconds is not None:

@@ -16,9 +16,12 @@ def image_files(paths: Iterable[Path], *, subfolders: bool = False) -> list[Path
     """The given files and the images in the given folders, each once, in natural order."""
     found: list[Path] = []
     for path in paths:
-        if not path.exists():
-            raise InputError(f"there is no file or folder {path}")
-        images = list(_images_in(path, subfolders)) if path.is_dir() else [path]
+        try:
+            if not path.exists():
+                raise InputError(f"there is no file or folder {path}")
+            images = list(_images_in(path, subfolders)) if path.is_dir() else [path]
+        except OSError as error:
+            raise InputError(f"cannot list {error.filename}: {error.strerror}") from error
         if not images:
             where = "in" if subfolders else "directly in"
             raise InputError(f"there is no image {where} {path}; name the files, or the folder that has them")

@@ -1,7 +1,9 @@
 """`match_many`: the matches of many pairs among a collection of sets."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
+
+import numpy as np
 
 from tiepoint import checks
 from tiepoint.devices.device import Array, DeviceLike
@@ -42,11 +44,10 @@ def match_many(
         [[[0, 1], [1, 0]], [[0, 0]]]
     """
     filters = checked_filters(ratio, max_distance, mutual)
-    if isinstance(features, Features | Mapping) or not all(
-        hasattr(features, m) for m in ("__len__", "__getitem__")
-    ):
+    listed = isinstance(features, Sized) and hasattr(features, "__getitem__") and np.iterable(features)
+    if not listed or isinstance(features, Features | Mapping):
         raise InputError(f"features must be a list of sets of descriptors, not {type(features).__name__}")
-    if not isinstance(pairs, Iterable):
+    if not np.iterable(pairs):
         raise InputError(f"pairs must be an iterable of (i, j), not {type(pairs).__name__}")
     numbers = _checked_pairs(pairs, len(features))
     if not len(features):

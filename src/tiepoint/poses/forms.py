@@ -27,7 +27,7 @@ class BadPoseError(InputError):
 
 def bad_pose(rows: Array, row: int) -> BadPoseError:
     """The error for a row that a device has refused."""
-    pose = to_host(rows[row])
+    pose = contiguous(to_host(rows[row]), np.float64)
     if (np.abs(pose) <= LARGEST).all():
         return BadPoseError(row, "has a zero quaternion; for no rotation give qx = qy = qz = 0 and qw = 1")
     return BadPoseError(row, f"has a value that is NaN, infinite or beyond ±{LARGEST:g}; remove the pose")

@@ -54,7 +54,7 @@ class PoseIndex:
         self._metric = Metric(pseudo, checks.number("weight", weight, 0, LARGEST))
         self._scalar_first = checks.flag("scalar_first", scalar_first)
         array = as_array("poses", as_matrices(poses))
-        call = Call("cpu" if device == "auto" and isinstance(array, np.ndarray) else device, array)
+        call = Call("cpu" if str(device) == "auto" and isinstance(array, np.ndarray) else device, array)
         self._device = call.device
         self._lock = threading.Lock()
         self._store: Tree | Scan

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.poses.index import PoseIndex
+from tiepoint.primitives.lists import check_result_size
 
 
 class Links(NamedTuple):
@@ -29,6 +30,7 @@ def loop_links(
     for a sensor at rest is every pair.
     """
     order, k = np.argsort(times, kind="stable"), min(k, len(poses))
+    check_result_size(len(poses) * k, "ask for fewer neighbours")
     indices, distances = np.full((len(poses), k), -1), np.full((len(poses), k), np.inf)
     ordered, old_enough = times[order].tolist(), 0
     for row, time in zip(order, ordered, strict=True):

@@ -40,9 +40,9 @@ class Choice:
         priors: FilePath | None,
         rotation_weight: float,
     ) -> None:
-        if not methods:
-            methods = () if pairs_file or priors else "exhaustive"
         listed: Sequence[Any] = methods if isinstance(methods, list | tuple) else [methods]
+        if methods is None or not listed:
+            listed = () if pairs_file or priors else ("exhaustive",)
         self.methods = {checks.choice("pairs", method, METHODS) for method in listed}
         self.overlap = checks.integer("overlap", overlap, 1)
         self.neighbours = checks.integer("neighbours", neighbours, 1, 1000)

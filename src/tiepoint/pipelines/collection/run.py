@@ -11,7 +11,7 @@ from tiepoint.devices.device import DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.features.extractor import Extractor
 from tiepoint.features.sift.options import SIFT
-from tiepoint.files import FilePath
+from tiepoint.files import FilePath, as_path
 from tiepoint.images.folders import natural
 from tiepoint.pipelines.collection import hloc as hloc_files
 from tiepoint.pipelines.collection.cluster import Cluster
@@ -102,17 +102,23 @@ def collect(
         colmap=database is not None,
     )
     overwrite, prune = checks.flag("overwrite", overwrite), checks.flag("prune", prune)
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function of (stage, done, total), not {progress!r}")
+    paths = {"database": database, "hloc": hloc, "pairs_file": pairs_file, "priors": priors}
+    database, hloc, pairs_file, priors = (
+        None if path is None else as_path(name, path) for name, path in paths.items()
+    )
     folder, files = named_files(images)
     choice = Choice(files, pairs, overlap, neighbours, pairs_file, priors, rotation_weight)
     workers = Threads(settings, device) if client is None else Cluster(client, settings, device, folder)
     if hloc is not None:
-        hloc_files.prepare(Path(hloc), files)
-        database = Path(hloc, hloc_files.STORE) if database is None else database
+        hloc_files.prepare(hloc, files)
+        database = hloc / hloc_files.STORE if database is None else database
     if database is None:
         raise InputError("there is nowhere to write; give --database, --hloc or both")
     stage = partial(_stage, progress)
 
-    with opened_store(Path(database), settings, overwrite) as store:
+    with opened_store(database, settings, overwrite) as store:
         missing = sorted(store.images.keys() - files.keys(), key=natural)
         _drop_stale(store, files, missing if prune else [], stage)
         fresh = {name: path for name, path in files.items() if name not in store.images}
@@ -133,7 +139,7 @@ def collect(
         )
         if hloc is not None:
             advance = stage("Exporting", len(collection.names) + len(collection.pairs))
-            hloc_files.export(store, Path(hloc), advance)
+            hloc_files.export(store, hloc, advance)
     return collection
 
 

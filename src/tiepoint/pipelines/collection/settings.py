@@ -40,6 +40,8 @@ class Settings:
         if self.colmap:
             models = require("pycolmap", "colmap").CameraModelId.__members__
             checks.choice("camera_model", self.camera_model, [name for name in models if name != "INVALID"])
+        elif not isinstance(self.camera_model, str):
+            raise InputError(f"camera_model must be the name of one of COLMAP's, not {self.camera_model!r}")
 
     def recorded(self) -> dict[str, str]:
         """Each setting as JSON, the extractor's options among them."""
