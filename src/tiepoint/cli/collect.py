@@ -25,8 +25,8 @@ _INTERRUPTED = 130
 _MOST_SIZES = 10
 
 
-def _option(panel: str, text: str, **more: Any) -> Any:
-    return typer.Option(help=text, rich_help_panel=panel, **more)
+def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **more)
 
 
 @with_extractor_options
@@ -35,8 +35,8 @@ def collect(
     extractor: Extractor = run.DEFAULT_FEATURES,
     database: Annotated[Path | None, _option("Results", "The COLMAP database to write or continue.")] = None,
     hloc: Annotated[Path | None, _option("Results", "A folder for hloc's features and matches.")] = None,
-    overwrite: Annotated[bool, _option("Results", "Delete the database first.")] = False,
-    prune: Annotated[bool, _option("Results", "Remove images whose files have gone.")] = False,
+    overwrite: Annotated[bool, _option("Results", "Delete the database first.", "--overwrite")] = False,
+    prune: Annotated[bool, _option("Results", "Remove images whose files have gone.", "--prune")] = False,
     cameras: Annotated[
         str, _option("Results", "Which photos share a camera: auto (by EXIF), shared, folder or each.")
     ] = _DEFAULT["cameras"],

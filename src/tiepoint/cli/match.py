@@ -28,6 +28,7 @@ from tiepoint.matching import search
 from tiepoint.matching.record import Matches
 from tiepoint.pipelines.registration import DEFAULT_RATIO, fit_matches
 
+_FORMAT, _VERSION = "tiepoint.match", 1
 _RESULT, _TABLE, _PICTURE = "result.json", "matches.csv", "matches.png"
 _OVERLAY, _EPIPOLAR = "overlay.png", "epipolar.png"
 _OUTPUTS = _RESULT, _TABLE, _PICTURE, _OVERLAY, _EPIPOLAR
@@ -97,7 +98,9 @@ def match(
             "features": [len(features) for features in found],
             "device": str(chosen),
             "settings": _settings(extractor, ratio=ratio, model=model, threshold=threshold, seed=seed),
-            "version": __version__,
+            "tiepoint": __version__,
+            "format": _FORMAT,
+            "version": _VERSION,
         }
         with written_atomically(output / _RESULT) as file:
             file.write(f"{json.dumps(result, indent=2)}\n".encode())
