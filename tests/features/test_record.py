@@ -1,5 +1,6 @@
 import dataclasses
 import pickle
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import tiepoint as tp
 
-STORED = Path(__file__).with_name("version_1.npz")
+STORED = Path(__file__).parents[1] / "stored/features_1.npz"
 COLUMNS = ("xy", "size", "angle", "response", "level", "descriptors")
 
 
@@ -95,10 +96,6 @@ def test_saving_and_pickling_keep_everything(features, tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_version_1_stays_readable(features):
-    assert_same(tp.Features.load(STORED), features)
-
-
 def test_a_failed_save_leaves_the_earlier_file(features, tmp_path, monkeypatch):
     def fill_the_disk(file, **arrays):
         file.write(b"half")
@@ -125,6 +122,21 @@ def test_archives_with_other_contents(tmp_path, change, reason):
     with np.load(STORED) as stored:
         np.savez(tmp_path / "bad.npz", **{**stored, **change})
     with pytest.raises(tp.InputError, match=f"bad.npz.*{reason}"):
+        tp.Features.load(tmp_path / "bad.npz")
+
+
+def test_a_small_file_that_claims_a_huge_size(tmp_path):
+    for shape in (b"(99999999999,2)}", b"(99999999999,0)}"):
+        with zipfile.ZipFile(STORED) as good, zipfile.ZipFile(tmp_path / "bad.npz", "w") as bad:
+            for name in good.namelist():
+                bad.writestr(name, good.read(name).replace(b"(3, 2), }".ljust(len(shape)), shape))
+        with pytest.raises(tp.InputError, match=r"bad\.npz.*too short to hold"):
+            tp.Features.load(tmp_path / "bad.npz")
+    with np.load(STORED) as stored:
+        np.savez_compressed(tmp_path / "packed.npz", **stored)
+        np.savez_compressed(tmp_path / "bad.npz", **stored, more=np.zeros(10**7, np.uint8))
+    assert len(tp.Features.load(tmp_path / "packed.npz")) == 3
+    with pytest.raises(tp.InputError, match="too short to hold"):
         tp.Features.load(tmp_path / "bad.npz")
 
 

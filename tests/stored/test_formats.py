@@ -1,0 +1,125 @@
+"""Users keep files like these, so every later version must read them. Never write one again: add another."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tiepoint as tp
+from album import contents, save
+from tiepoint.cli import main
+
+HERE = Path(__file__).parent
+FEATURES = tp.Features(
+    [[1.5, 2], [30, 40.25], [5, 6]],
+    size=[2, 4, 8],
+    angle=[0, 90, 359.5],
+    response=[3, 2, 1],
+    level=[0, 1, 2],
+    descriptors=np.arange(12, dtype=np.uint8).reshape(3, 4),
+    kind="sift",
+    metric="l2",
+    image_shape=(48, 64),
+)
+XY = FEATURES.xy[:2]
+MATCHES = tp.Matches(np.array([[0, 1], [1, 0]]), np.float32([3, 4]), np.float32([0.5, 0.25]), XY, XY[::-1])
+FIT = tp.Fit("affine", np.diag([2.0, 3, 1]), np.array([True, False]), 0.5, 512, 3.0)
+RECORDS = [
+    FEATURES,
+    MATCHES,
+    FIT,
+    tp.Registration(FEATURES, FEATURES[1:], MATCHES, FIT),
+    tp.Tracks(XY.astype(float), np.eye(2), np.ones((2, 2, 2), np.float32), XY[0] / 2, np.uint8([0, 4])),
+    tp.Strain(*np.arange(10.0).reshape(5, 2)),
+    tp.Trajectory(np.array([[1.0, 2, 3, 0, 0.6, 0, 0.8]]), np.array([1403715524907143168])),
+    tp.Collection(
+        *(Path("scene.db"), Path("photos"), ("a.jpg", "é.jpg"), np.array([30, 40]), np.array([[0, 1]])),
+        *(np.array([20]), np.array([True]), np.array([0, 0]), {"c.jpg": "damaged"}, ("d.jpg",), 2, 1, "cpu"),
+    ),
+    tp.Status.LOW_SCORE,
+]
+# The second photo shows what the first has 3 pixels further right and 2 further down.
+PHOTOS = [str(HERE / "photos" / name) for name in ("0.png", "1.png")]
+COMMANDS = {
+    "match": [*PHOTOS, "--max-features", "30"],
+    "track": [*PHOTOS, "--step", "40", "--region", "10", "10", "90", "75", "--window", "3", "--maps", "none"],
+}
+COLLECTING = {"features": tp.SIFT(max_features=40), "pairs": "retrieval", "device": "cpu"}
+
+
+def assert_same(found, expected):
+    assert type(found) is type(expected)
+    if hasattr(expected, "__dataclass_fields__"):
+        for name, value in vars(expected).items():
+            assert_same(getattr(found, name), value)
+    else:
+        assert_array_equal(found, expected, strict=True)
+
+
+def test_features():
+    assert_same(tp.Features.load(HERE / "features_1.npz"), FEATURES)
+
+
+def test_pickled_results():
+    for found, expected in zip(pickle.loads((HERE / "results_1.pickle").read_bytes()), RECORDS, strict=True):
+        assert_same(found, expected)
+
+
+def test_a_pickled_pose_index():
+    index = pickle.loads((HERE / "pose_index_1.pickle").read_bytes())
+    assert (index.metric, index.weight, str(index.device)) == ("pseudo", 2, "cpu")
+    index.add([1, 0, 0, 1, 0, 0, 0])  # it takes qw first
+    assert_allclose(index.distances(np.eye(4)), [25, 4 + 2, 1])
+
+
+def test_tracks_are_still_written_as_they_were(tmp_path):
+    assert main(["track", *COMMANDS["track"], "-o", str(tmp_path), "--device", "cpu"]) == 0
+    with np.load(HERE / "tracks_1.npz") as stored, np.load(tmp_path / "tracks.npz") as written:
+        assert_allclose(stored["displacement"], np.full((1, 4, 2), (-3, -2)), atol=0.01)
+        assert json.loads(str(stored["settings"])).keys() <= json.loads(str(written["settings"])).keys()
+        for name in stored.keys() - {"settings"}:
+            assert (written[name].dtype, written[name].shape) == (stored[name].dtype, stored[name].shape)
+            if stored[name].dtype.kind == "f":
+                assert_allclose(written[name], stored[name], atol=0.01)
+            else:
+                assert_array_equal(written[name], stored[name])
+
+
+def test_the_result_of_match_is_still_written_as_it_was(tmp_path):
+    assert main(["match", *COMMANDS["match"], "-o", str(tmp_path), "--device", "cpu"]) == 0
+    stored, written = (
+        json.loads(path.read_bytes()) for path in (HERE / "match_1.json", tmp_path / "result.json")
+    )
+    assert all(type(written[name]) is type(value) for name, value in stored.items())
+    assert (written["format"], written["version"]) == (stored["format"], stored["version"])
+    assert written["settings"].items() >= stored["settings"].items()
+
+
+@pytest.mark.parametrize("name", ["colmap_1.db", "hloc_1.db"])
+def test_a_collection_is_continued(tmp_path, name):
+    h5py, _ = pytest.importorskip("h5py"), pytest.importorskip("pycolmap")
+    photos, path = shutil.copytree(HERE / "photos", tmp_path / "photos"), tmp_path / "tiepoint.db"
+    before = contents(shutil.copy(HERE / name, path))
+    options = {"database": path if name.startswith("colmap") else None, "hloc": tmp_path, **COLLECTING}
+    same = tp.collect(photos, **options)
+    assert (same.names, same.extracted, same.matched) == (("0.png", "1.png"), 0, 0)
+    assert (same.features.tolist(), same.pairs.tolist(), same.planar.all()) == ([40, 40], [[0, 1]], True)
+    with (
+        h5py.File(tmp_path / "feats-tiepoint.h5") as features,
+        h5py.File(tmp_path / "matches-tiepoint.h5") as pairs,
+    ):
+        a, b = (features[photo]["keypoints"][:] for photo in same.names)
+        partners = pairs["0.png/1.png/matches0"][:]
+    assert (partners >= 0).sum() >= same.inliers[0] >= 15
+    assert_allclose(np.median((b[partners] - a)[partners >= 0], axis=0), [-3, -2], atol=0.1)
+
+    # A new photo is found through the stored vocabulary, and matches the stored descriptors.
+    save(photos / "2.png", tp.read_image(PHOTOS[0])[4:, 4:])
+    assert tp.collect(photos, **options).pairs.tolist() == [[0, 1], [0, 2], [1, 2]]
+    after = contents(path)
+    for table in before.keys() - {"tiepoint_images", "sqlite_sequence"}:  # these hold times and counters
+        assert set(before[table]) <= set(after[table]), table
