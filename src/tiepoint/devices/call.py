@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tiepoint.devices.arrays import memory_errors
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.devices.gpu import Queue
-from tiepoint.devices.registry import choose_device, open_gpu
-from tiepoint.errors import InputError
+from tiepoint.devices.registry import FORKED, choose_device, open_gpu
+from tiepoint.errors import DeviceError, InputError
 
 
 def _library(value: object) -> str:
@@ -23,24 +24,39 @@ def _library(value: object) -> str:
     return ""
 
 
+def _from_torch(tensor: Any) -> Array:
+    """A tensor's values, in place if they can be. DLPack makes CuPy's current stream wait for torch's."""
+    torch, tensor = sys.modules["torch"], tensor.detach()
+    if tensor.dtype is torch.bfloat16:  # the upper half of a float32, and unknown to NumPy
+        bits = _from_torch(tensor.view(torch.int16)).astype(np.int32)
+        bits <<= 16
+        return bits.view(np.float32)
+    if not tensor.is_cuda:
+        return tensor.numpy(force=True)
+    choose_device("cuda")  # says what to install if CuPy is missing
+    return sys.modules["cupy"].from_dlpack(tensor.resolve_neg())
+
+
+def _to_torch(array: Array) -> Any:
+    torch = sys.modules["torch"]
+    if isinstance(array, np.ndarray):
+        return torch.from_numpy(array)
+    tensor, index = torch.from_dlpack(array), array.data.device_id
+    stream = torch.cuda.current_stream(index)
+    if stream.cuda_stream != sys.modules["cupy"].cuda.get_current_stream(index).ptr:
+        # CuPy would reuse the memory of a dropped tensor while work on torch's stream still reads it.
+        tensor = tensor.clone()
+        stream.synchronize()
+    return tensor
+
+
 def as_array(name: str, value: Any) -> Array:
     """A real NumPy or CuPy array for any array-like, without moving or, if it can be helped, copying it."""
     library = _library(value)
-    if library == "torch":
-        value = value.detach()
-        value = value.float() if str(value.dtype) == "torch.bfloat16" else value
-        if value.is_cuda:
-            choose_device("cuda")  # says what to install if CuPy is missing
-            array = sys.modules["cupy"].from_dlpack(value)
-        else:
-            array = value.cpu().numpy()
-    elif library == "cupy":
-        array = value
-    else:
-        try:
-            array = np.asarray(value)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{name} must be an array of numbers: {error}") from error
+    try:
+        array = _from_torch(value) if library == "torch" else value if library else np.asarray(value)
+    except (ValueError, TypeError, RuntimeError, BufferError) as error:
+        raise InputError(f"{name} must be a dense array of numbers: {error}") from error
     if array.dtype.kind not in "buif":
         raise InputError(
             f"{name} must be an array of real numbers, not {type(value).__name__} of {array.dtype}"
@@ -64,7 +80,7 @@ def contiguous(array: Array, dtype: DTypeLike) -> Array:
     if array.dtype == dtype and array.flags.c_contiguous:
         return array
     if not isinstance(array, np.ndarray):
-        with array.device:
+        with array.device, memory_errors(f"cuda:{array.data.device_id}"):
             return array.astype(dtype, order="C")
     # Values too large for the dtype become infinite, which callers report with their place.
     with np.errstate(over="ignore"):
@@ -112,12 +128,14 @@ class Call:
     def queue(self) -> Queue:
         """A queue on the call's GPU, for a ``with`` block."""
         assert self.gpu is not None
+        if self.gpu.inherited:
+            raise DeviceError(f"{self.device} cannot be used: {FORKED}")
         return self.gpu.queue(self.resident)
 
     def give(self, array: Array) -> Array:
         """A NumPy array, or one from `Queue.export`, as the caller's kind of array."""
         if self._arrays_on is not None and isinstance(array, np.ndarray):
             cupy = sys.modules["cupy"]
-            with cupy.cuda.Device(self._arrays_on):
+            with cupy.cuda.Device(self._arrays_on), memory_errors(f"cuda:{self._arrays_on}"):
                 array = cupy.asarray(array, blocking=True)
-        return sys.modules["torch"].from_dlpack(array) if self._torch else array
+        return _to_torch(array) if self._torch else array

@@ -11,24 +11,30 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.device import Array, Device
 from tiepoint.devices.gpu import Argument, Buffer, Field, Gpu, Queue, size_class
+from tiepoint.devices.plans import take_memory
 from tiepoint.devices.program import CUDA_OPTIONS, Program
+from tiepoint.devices.registry import FORKED
+from tiepoint.devices.staging import stage
 from tiepoint.errors import DeviceError
 
-# Pinned memory is taken from the system for good, so larger transfers go without it.
+# Pinned memory is taken from the system for good, so a larger upload goes in parts, and a read without it.
 _LARGEST_STAGED = 64 << 20
-# The driver itself stages a small upload, in less time than we can.
-_SMALLEST_STAGED = 64 << 10
 # An upload goes in pieces, so that the host's copy of one overlaps the transfer of the last.
 _UPLOAD_PIECE = 1 << 20
 _OUT_OF_MEMORY = (cupy.cuda.memory.OutOfMemoryError, runtime.CUDARuntimeError)
+# What both the driver and the runtime answer in a forked child, whoever used CUDA in its parent.
+_NOT_INITIALISED = 3
 
 
 def find_devices() -> list[Device]:
     """The CUDA devices, or DeviceError with the reason why there are none."""
     try:
         count = runtime.getDeviceCount()
+        cupy.cuda.driver.ctxGetCurrent()  # the runtime may have answered from memory
         names = [runtime.getDeviceProperties(index)["name"].decode() for index in range(count)]
     except RuntimeError as error:
+        if getattr(error, "status", None) == _NOT_INITIALISED:
+            raise DeviceError(FORKED) from error
         raise DeviceError(
             f"CuPy finds no GPU ({error}); install an NVIDIA driver that is as new as CuPy's CUDA version"
         ) from error
@@ -44,6 +50,8 @@ def find_devices() -> list[Device]:
 class CudaGpu(Gpu):
     """An NVIDIA GPU."""
 
+    graphs = True
+
     def __init__(self, device: Device) -> None:
         properties = runtime.getDeviceProperties(device.index)
         self.device = device
@@ -56,12 +64,18 @@ class CudaGpu(Gpu):
     def queue(self, resident: bool = False) -> Queue:
         return CudaQueue(self, resident)
 
+    def side_queue(self) -> Queue:
+        with cupy.cuda.Device(self.device.index):
+            return _SideQueue(self)
+
     def reserve(self, nbytes: int) -> Buffer:
-        try:
-            with cupy.cuda.Device(self.device.index):
-                return cupy.cuda.MemoryPointer(cupy.cuda.Memory(max(nbytes, 1)), 0)
-        except _OUT_OF_MEMORY as error:
-            raise self.out_of_memory(nbytes) from error
+        with cupy.cuda.Device(self.device.index):
+            memory = take_memory(self, cupy.cuda.Memory, max(nbytes, 1), _OUT_OF_MEMORY)
+        return cupy.cuda.MemoryPointer(memory, 0)
+
+    def empty_pool(self) -> None:
+        with cupy.cuda.Device(self.device.index):
+            cupy.get_default_memory_pool().free_all_blocks()
 
     def load(self, program: Program, kernel: str) -> Any:
         """Compile a kernel, or take it from CuPy's cache on disk."""
@@ -75,6 +89,10 @@ class CudaQueue(Queue):
     """Work on the caller's current CuPy stream."""
 
     gpu: CudaGpu
+    # The driver itself stages a small upload, in less time than we can.
+    _smallest_staged = 64 << 10
+    # Beyond this, copying the whole on several threads gains more than pieces do.
+    _largest_in_pieces = 4 << 20
 
     def __init__(self, gpu: CudaGpu, resident: bool) -> None:
         self.gpu = gpu
@@ -92,16 +110,19 @@ class CudaQueue(Queue):
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         try:
-            self.wait()
+            self._leave()
         finally:
             if self._callers_device != self.gpu.device.index:
                 runtime.setDevice(self._callers_device)
 
+    def _leave(self) -> None:
+        self.wait()
+
     def allocate(self, nbytes: int) -> Buffer:
-        try:
-            return cupy.cuda.alloc(size_class(nbytes))
-        except _OUT_OF_MEMORY as error:
-            raise self.gpu.out_of_memory(nbytes) from error
+        return take_memory(self.gpu, self._from_pool, nbytes, _OUT_OF_MEMORY)
+
+    def _from_pool(self, nbytes: int) -> Buffer:
+        return cupy.cuda.alloc(size_class(nbytes))
 
     def _transfer(self, target: int, source: int, nbytes: int) -> None:
         runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, self._stream.ptr)
@@ -113,16 +134,25 @@ class CudaQueue(Queue):
             return
         if not isinstance(array, np.ndarray):
             self._transfer(target, array.data.ptr, nbytes)
-        elif not _SMALLEST_STAGED <= nbytes <= _LARGEST_STAGED:
+        elif nbytes < self._smallest_staged:
             self._transfer(target, array.ctypes.data, nbytes)
         else:
-            pinned = cupy.cuda.alloc_pinned_memory(nbytes)
-            self._in_flight.append(pinned)
-            staged, source = np.frombuffer(pinned, np.uint8, nbytes), array.reshape(-1).view(np.uint8)
-            for start in range(0, nbytes, _UPLOAD_PIECE):
-                stop = min(start + _UPLOAD_PIECE, nbytes)
-                staged[start:stop] = source[start:stop]
-                self._transfer(target + start, pinned.ptr + start, stop - start)
+            source = array.reshape(-1).view(np.uint8)
+            for start in range(0, nbytes, _LARGEST_STAGED):
+                if start:
+                    self.wait()  # frees the pinned memory for the next part
+                self._upload(target + start, source[start : start + _LARGEST_STAGED])
+
+    def _upload(self, target: int, source: NDArray[np.uint8]) -> None:
+        nbytes = len(source)
+        pinned = cupy.cuda.alloc_pinned_memory(nbytes)
+        self._in_flight.append(pinned)
+        staged = np.frombuffer(pinned, np.uint8, nbytes)
+        piece = _UPLOAD_PIECE if nbytes <= self._largest_in_pieces else nbytes
+        for start in range(0, nbytes, piece):
+            stop = min(start + piece, nbytes)
+            stage(staged[start:stop], source[start:stop])
+            self._transfer(target + start, pinned.ptr + start, stop - start)
 
     def borrow(self, array: Array) -> Buffer:
         if isinstance(array, np.ndarray) or array.data.ptr % 16:
@@ -169,6 +199,12 @@ class CudaQueue(Queue):
         staged = np.frombuffer(pinned, np.uint8, stop)
         return [field.view(staged).copy() for field in fields]
 
+    def download(self, buffer: Buffer, nbytes: int) -> NDArray[np.uint8]:
+        pinned = cupy.cuda.alloc_pinned_memory(nbytes)
+        self._in_flight.append(pinned)
+        self._transfer(pinned.ptr, buffer.ptr, nbytes)
+        return np.frombuffer(pinned, np.uint8, nbytes)
+
     def export(self, buffer: Buffer, *fields: Field) -> Sequence[Array]:
         if not self._resident:
             return self.read(buffer, *fields)
@@ -179,6 +215,25 @@ class CudaQueue(Queue):
             self._stream.synchronize()
             self._busy = False
             self._in_flight.clear()
+
+
+class _SideQueue(CudaQueue):
+    """Work with its own stream and pool. A block from CuPy's pool may be in use on the caller's stream."""
+
+    # If the caller's array is pinned already, the driver would read it later.
+    _smallest_staged = 0
+    # Its transfers overlap later work anyway.
+    _largest_in_pieces = 0
+
+    def __init__(self, gpu: CudaGpu) -> None:
+        super().__init__(gpu, resident=False)
+        self._stream, self._pool = cupy.cuda.Stream(non_blocking=True), cupy.cuda.MemoryPool()
+
+    def _leave(self) -> None:
+        pass
+
+    def _from_pool(self, nbytes: int) -> Buffer:
+        return self._pool.malloc(size_class(nbytes))
 
 
 class _Recorder(CudaQueue):

@@ -138,6 +138,10 @@ class Queue(ABC):
     def read(self, buffer: Buffer, *fields: Field) -> list[NDArray[Any]]:
         """Wait, and copy arrays to the host. One transfer spans them all, so keep them close together."""
 
+    @abstractmethod
+    def download(self, buffer: Buffer, nbytes: int) -> NDArray[np.uint8]:
+        """Queue a copy of the start of a buffer to pinned memory. It is there after `wait`."""
+
     def export(self, buffer: Buffer, *fields: Field) -> Sequence[Array]:
         """Results, from a buffer that came from `allocate` and is not used again.
 
@@ -158,20 +162,35 @@ class Gpu(ABC):
         compute_units: How many multiprocessors it has, for sizing grids.
         memory: Its memory in bytes.
         tensor_cores: Whether it runs ``mma.sync`` on int8 and float16 with ``cp.async`` (sm_80 and later).
+        graphs: Whether a recording is replayed in one call of the driver, with its branches side by side.
+        inherited: Whether it was opened before this process forked, and so must not be used.
     """
 
     device: Device
     compute_units: int
     memory: int
     tensor_cores: bool = False
+    graphs: bool = False
+    inherited: bool = False
 
     @abstractmethod
     def queue(self, resident: bool = False) -> Queue:
         """A queue for one call; `resident` says that the caller's arrays are on this device."""
 
     @abstractmethod
+    def side_queue(self) -> Queue:
+        """A queue for host arrays that runs beside all others, and that a plan may keep.
+
+        Leaving its ``with`` block does not wait, and an array may change as soon as `write` returns.
+        """
+
+    @abstractmethod
     def reserve(self, nbytes: int) -> Buffer:
         """Uninitialised memory for a plan. It goes back to the system, not to a pool, when dropped."""
+
+    @abstractmethod
+    def empty_pool(self) -> None:
+        """Give the memory that is idle in the pool back to the system."""
 
     def out_of_memory(self, nbytes: int) -> DeviceError:
         """The error for an allocation that failed."""

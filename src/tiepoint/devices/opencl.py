@@ -2,8 +2,11 @@
 
 import threading
 import warnings
+import weakref
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
+from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -13,10 +16,12 @@ from pyopencl import tools
 
 from tiepoint.devices.device import Array, Device
 from tiepoint.devices.gpu import Argument, Buffer, Field, Gpu, Queue, size_class
+from tiepoint.devices.plans import take_memory
 from tiepoint.devices.program import Program
+from tiepoint.devices.staging import stage
 from tiepoint.errors import DeviceError
 
-# The pool never shrinks, so larger buffers go without it.
+# The pools seldom shrink, so larger buffers go without them.
 _LARGEST_POOLED = 64 << 20
 _SCALAR_TYPES: dict[type, type] = {int: np.int32, bool: np.int32, float: np.float32}
 
@@ -57,7 +62,7 @@ def is_discrete(device: Device) -> bool:
 
 
 class OpenClGpu(Gpu):
-    """An OpenCL device, with one in-order command queue that all threads share."""
+    """An OpenCL device, with one in-order command queue that the calls of all threads share."""
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -73,16 +78,39 @@ class OpenClGpu(Gpu):
         self.lock = threading.RLock()
         self.kernels: dict[tuple[Program, str], Any] = {}
         self._programs: dict[Program, Any] = {}
+        self._idle_pinned: defaultdict[int, list[NDArray[np.uint8]]] = defaultdict(list)
 
     def queue(self, resident: bool = False) -> Queue:
         return OpenClQueue(self)
 
+    def side_queue(self) -> Queue:
+        with self.lock:
+            return _SideQueue(self)
+
     def reserve(self, nbytes: int) -> Buffer:
-        try:
-            with self.lock:
-                return self._allocator(max(nbytes, 1))
-        except cl.Error as error:
-            raise self.out_of_memory(nbytes) from error
+        with self.lock:
+            buffer = take_memory(self, self._allocator, max(nbytes, 1), (cl.Error,))
+            self.commands.finish()  # the allocator queues a command, which a side queue must not overtake
+        return buffer
+
+    def empty_pool(self) -> None:
+        with self.lock:
+            self.pool.free_held()
+
+    def pinned(self, nbytes: int) -> NDArray[np.uint8]:
+        """Host memory that the device reaches directly. It is reused once the array is dropped."""
+        size = size_class(nbytes)
+        with self.lock:
+            if idle := self._idle_pinned[size]:
+                block = idle.pop()
+            else:
+                buffer = cl.Buffer(self.context, cl.mem_flags.ALLOC_HOST_PTR, size)
+                access = cl.map_flags.READ | cl.map_flags.WRITE
+                block, _ = cl.enqueue_map_buffer(self.commands, buffer, access, 0, size, np.uint8)
+        # By way of a memoryview, so that views of the array keep the array alive and not just the block.
+        array = np.frombuffer(block.data, np.uint8, nbytes)
+        weakref.finalize(array, idle.append, block)
+        return array
 
     def load(self, program: Program, kernel: str, args: tuple[Argument, ...]) -> Any:
         """A new kernel object for arguments of these types, whose program is built on first use."""
@@ -109,28 +137,25 @@ class OpenClQueue(Queue):
     gpu: OpenClGpu
 
     def __init__(self, gpu: OpenClGpu) -> None:
-        self.gpu = gpu
+        self.gpu, self._commands, self._pool = gpu, gpu.commands, gpu.pool
         self._recorded: list[Callable[[], object]] | None = None
         self._in_flight: list[Any] = []
 
     def _run(self, command: Callable[..., object], *args: Any, **options: Any) -> object:
         with self.gpu.lock:
-            return command(self.gpu.commands, *args, **options)
+            return command(self._commands, *args, **options)
 
     def _submit(self, command: Callable[..., object], *args: Any, **options: Any) -> None:
         if self._recorded is None:
             self._run(command, *args, **options)
         else:
-            self._recorded.append(partial(command, self.gpu.commands, *args, **options))
+            self._recorded.append(partial(command, self._commands, *args, **options))
 
     def allocate(self, nbytes: int) -> Buffer:
         if nbytes > _LARGEST_POOLED:
             return self.gpu.reserve(nbytes)
-        try:
-            with self.gpu.lock:
-                return self.gpu.pool.allocate(size_class(nbytes))
-        except cl.Error as error:
-            raise self.gpu.out_of_memory(nbytes) from error
+        with self.gpu.lock:
+            return take_memory(self.gpu, self._pool.allocate, size_class(nbytes), (cl.Error,))
 
     def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
         if array.nbytes:
@@ -162,7 +187,7 @@ class OpenClQueue(Queue):
 
     def _record(self, enqueue: Callable[[Queue], None]) -> Any:
         recorder = OpenClQueue(self.gpu)
-        recorder._recorded = []
+        recorder._commands, recorder._recorded = self._commands, []
         enqueue(recorder)
         return recorder._recorded
 
@@ -179,7 +204,36 @@ class OpenClQueue(Queue):
         self.wait()
         return [field._replace(offset=field.offset - start).view(memory) for field in fields]
 
+    def download(self, buffer: Buffer, nbytes: int) -> NDArray[np.uint8]:
+        pinned = self.gpu.pinned(nbytes)
+        self._in_flight.append(self._run(cl.enqueue_copy, pinned, buffer, is_blocking=False))
+        return pinned
+
     def wait(self) -> None:
         with self.gpu.lock:
-            self.gpu.commands.finish()
+            self._commands.finish()
             self._in_flight.clear()
+
+
+class _SideQueue(OpenClQueue):
+    """Work with its own command queue, and its own pool, whose blocks are reused in that queue's order."""
+
+    def __init__(self, gpu: OpenClGpu) -> None:
+        super().__init__(gpu)
+        self._commands = cl.CommandQueue(gpu.context)
+        self._pool = tools.MemoryPool(tools.ImmediateAllocator(self._commands))
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        with self.gpu.lock:
+            self._commands.flush()
+
+    def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
+        if array.nbytes > _LARGEST_POOLED:
+            super().write(buffer, array, offset)
+            self.wait()
+        else:
+            staged = self.gpu.pinned(array.nbytes)
+            stage(staged, array)
+            super().write(buffer, staged, offset)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tiepoint.devices.gpu import Buffer, Gpu, Queue, out_of_memory
+from tiepoint.devices.registry import opened_gpus
 from tiepoint.errors import DeviceError
 
 # The plan that was used last is kept whatever its size: a run of large photos needs it most.
@@ -27,12 +28,8 @@ class Plan:
         """Uninitialised device memory that lives as long as the plan."""
         try:
             buffer = gpu.reserve(nbytes)
-        except DeviceError:
-            release_memory()
-            try:
-                buffer = gpu.reserve(nbytes)
-            except DeviceError as error:
-                raise gpu.out_of_memory(self.nbytes + nbytes) from error
+        except DeviceError as error:
+            raise gpu.out_of_memory(self.nbytes + nbytes) from error
         self.nbytes += nbytes
         return buffer
 
@@ -118,6 +115,22 @@ def release_memory() -> None:
     """Free the working memory that tiepoint keeps between calls, on every device. Results stay valid."""
     with _lock:
         _idle.clear()
+    for gpu in opened_gpus():
+        gpu.empty_pool()
+
+
+def take_memory(
+    gpu: Gpu, allocator: Callable[[int], Buffer], nbytes: int, refusals: tuple[type[Exception], ...]
+) -> Buffer:
+    """Memory from an allocator. If that refuses, it is asked again once all idle memory is freed."""
+    try:
+        return allocator(nbytes)
+    except refusals:
+        release_memory()
+    try:
+        return allocator(nbytes)
+    except refusals as error:
+        raise gpu.out_of_memory(nbytes) from error
 
 
 def _disown_plans() -> None:

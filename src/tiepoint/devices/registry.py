@@ -4,6 +4,7 @@ import importlib
 import os
 import platform
 import re
+import sys
 import threading
 from functools import cache
 
@@ -18,7 +19,7 @@ _INSTALL = {
     "version: in tiepoint's folder, pip install '.[cuda13]' or '.[cuda12]'",
     "opencl": "PyOpenCL cannot be imported ({}); in tiepoint's folder, pip install '.[opencl]'",
 }
-_FORKED = "its driver was started before this process forked; start workers with the 'spawn' method"
+FORKED = "its driver was started before this process forked; start workers with the 'spawn' method"
 
 # For each runtime that was probed, its devices or the reason why it has none.
 _found: dict[str, list[Device] | str] = {}
@@ -110,6 +111,11 @@ def open_gpu(device: Device) -> Gpu:
     return _opened[name]
 
 
+def opened_gpus() -> list[Gpu]:
+    """The runtimes that this process has started."""
+    return list(_opened.values())
+
+
 def _start(device: Device) -> Gpu:
     if device.kind == "cuda":
         from tiepoint.devices.cuda import CudaGpu
@@ -124,8 +130,14 @@ def _disown_drivers() -> None:
     """A driver's threads do not survive a fork: using it in the child, or closing it, would hang."""
     global _lock
     _lock = threading.Lock()
-    _found.update({kind: _FORKED for kind, found in _found.items() if not isinstance(found, str)})
-    _inherited.extend(_opened.values())
+    # NVIDIA's CUDA and OpenCL are one driver, and the program may have used PyOpenCL without us.
+    started = any(not isinstance(found, str) for found in _found.values())
+    for kind, lost in (("cuda", started), ("opencl", started or "pyopencl" in sys.modules)):
+        if lost and not isinstance(_found.get(kind), str):
+            _found[kind] = FORKED
+    for gpu in _opened.values():
+        gpu.inherited = True
+        _inherited.append(gpu)
     _opened.clear()
     _fastest.cache_clear()
     _named.cache_clear()

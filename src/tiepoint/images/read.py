@@ -44,6 +44,10 @@ _TURNS = {
     8: (True, -1, 1),
 }
 _guard_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit it from a thread that is decoding ahead
+    os.register_at_fork(
+        before=_guard_lock.acquire, after_in_parent=_guard_lock.release, after_in_child=_guard_lock.release
+    )
 
 
 def read_image(path: FilePath, *, upright: bool = True) -> NDArray[Any]:
