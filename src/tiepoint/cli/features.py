@@ -1,12 +1,12 @@
 """``tiepoint features``."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tiepoint.cli.inputs import features_of
 from tiepoint.cli.options import (
     DeviceOption,
     OutputOption,
@@ -17,8 +17,8 @@ from tiepoint.cli.options import (
 from tiepoint.cli.terminal import note, progress, say
 from tiepoint.errors import InputError
 from tiepoint.features.extractor import Extractor
+from tiepoint.features.many import outcomes
 from tiepoint.images.folders import absolute, image_files
-from tiepoint.images.read import read_image
 
 
 @with_extractor_options
@@ -34,15 +34,13 @@ def features(
     root = os.path.commonpath([absolute(path).parent for path in paths])
     make_folder(output)
     skipped = 0
-    with progress(len(paths)) as step:
+    with progress(len(paths)) as step, closing(outcomes(extractor, paths, device=chosen)) as results:
         for path in paths:
             step(path.name)
-            try:
-                found = features_of(path, read_image(path), extractor, chosen)
-            except InputError as error:
-                if len(paths) == 1:
-                    raise
-                note(f"Skipped: {error}")
+            if isinstance(found := next(results), Exception):
+                if len(paths) == 1 or not isinstance(found, InputError):
+                    raise found
+                note(f"Skipped: {found}")
                 skipped += 1
                 continue
             target = output / f"{absolute(path).relative_to(root)}.npz"

@@ -1,7 +1,7 @@
 """What every extractor does around its own algorithm: checks, devices, and arrays in and out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,11 @@ from tiepoint.devices.call import Call, contiguous
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.features.record import Features, trusted_features
+from tiepoint.files import FilePath
 from tiepoint.images.frame import Frame, ValueRange, take_frame
+
+Recipe = tuple[Any, Hashable]
+"""A subclass of `ExtractionPlan`, and the settings that it is made from."""
 
 
 class Points(NamedTuple):
@@ -38,6 +42,10 @@ class Extractor(ABC):
     @abstractmethod
     def descriptor_size(self) -> int:
         """The bytes in a descriptor, or 0 if it makes none."""
+
+    @abstractmethod
+    def _recipe(self, frame: Frame) -> Recipe:
+        """The plan that a GPU needs for a frame."""
 
     @abstractmethod
     def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
@@ -68,6 +76,36 @@ class Extractor(ABC):
         frame = take_frame(call, image, mask, value_range)
         columns = self._extract(call, frame) if frame.pixels.size else empty_columns(0, self.descriptor_size)
         return self._features(call, frame, columns)
+
+    def extract_many(
+        self,
+        images: Iterable[Array | FilePath],
+        mask: Array | None = None,
+        value_range: ValueRange | None = None,
+        *,
+        device: DeviceLike = "auto",
+    ) -> Iterator[Features]:
+        """What `extract` gives for each image in turn, but sooner: decoding, copies and kernels overlap.
+
+        Args:
+            images: Arrays, or files for `read_image`, of any shapes and from any iterable. At most 40 are
+                taken ahead of the results. An array may be overwritten once the next is asked for.
+            mask: As in `extract`; one for all images.
+            value_range: The same.
+            device: The same.
+
+        Raises:
+            InputError: An option is bad or, after the results before it, an image cannot be used.
+
+        Example:
+            >>> image = np.random.default_rng(0).integers(0, 256, (120, 160), np.uint8)
+            >>> frames = (np.roll(image, shift, axis=1) for shift in range(3))
+            >>> [len(features) for features in tp.ORB(max_features=50).extract_many(frames)]
+            [50, 50, 50]
+        """
+        from tiepoint.features.many import extract_many  # which builds on this module
+
+        return extract_many(self, images, mask, value_range, device)
 
     def describe(
         self,

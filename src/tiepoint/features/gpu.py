@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
@@ -49,6 +50,8 @@ class ExtractionPlan(Plan, ABC):
             is float32, or if `eight_bit` the frame's own uint8 pixels, which must be the same values.
         mask: A byte for each pixel, if `masked`.
         features: The buffer that `table` lays out. Its counters are cleared before `enqueue`.
+        capacity: How many candidates there is room for: none until `make_room`.
+        recording: The launches on the present buffers. It is replaced when they are.
     """
 
     descriptor_size: int
@@ -65,7 +68,7 @@ class ExtractionPlan(Plan, ABC):
         self.shape, self.masked, self.limit, self.eight_bit = shape, masked, limit, eight_bit
         self.intensity = self.reserve(queue.gpu, (1 if eight_bit else 4) * max(shape[0] * shape[1], pixels))
         self.mask = self.reserve(queue.gpu, shape[0] * shape[1]) if masked else self.intensity
-        self._capacity = 0
+        self.capacity = self._fixed_bytes = 0
 
     @abstractmethod
     def usual_candidates(self) -> int:
@@ -92,34 +95,44 @@ class ExtractionPlan(Plan, ABC):
         else:
             intensity(queue, frame, self.mask if self.masked else None, self.intensity)
 
-    def _make_room(self, queue: Queue, capacity: int) -> None:
-        if not self._capacity:
-            self._fixed_bytes = self.nbytes
-        self.nbytes, self._capacity, self._recording = self._fixed_bytes, capacity, Recording()
+    def make_room(self, queue: Queue, capacity: int) -> None:
+        """Replace the buffers that grow with the number of candidates. A failure leaves no room."""
+        self.nbytes = self._fixed_bytes = self._fixed_bytes or self.nbytes
+        self.capacity, self.recording = 0, Recording()
         self.table = FeatureTable(min(self.limit, capacity), self.descriptor_size)
         self.features = self.reserve(queue.gpu, self.table.nbytes)
         self.reserve_candidates(queue, capacity)
+        self.capacity = capacity
 
-    def _enqueue_all(self, queue: Queue) -> None:
+    def enqueue_all(self, queue: Queue) -> None:
+        """Queue the work for the loaded frame."""
         queue.zero(self.features, _COUNTERS.end)
         self.enqueue(queue)
 
     def run(self, queue: Queue) -> Sequence[Array]:
         """The columns of the loaded frame's features."""
-        if not self._capacity:
-            self._make_room(queue, self.usual_candidates())
-        while True:
-            queue.replay(self._recording, self._enqueue_all)
-            result = queue.allocate(self.table.nbytes)
-            queue.copy(result, self.features, self.table.nbytes)
-            candidates, count = queue.read(result, _COUNTERS)[0].tolist()
-            if (needed := max(candidates, count)) <= self._capacity:
-                break
-            self._make_room(queue, needed + needed // 2)
+        if not self.capacity:
+            self.make_room(queue, self.usual_candidates())
+        queue.replay(self.recording, self.enqueue_all)
+        return self.columns(queue)
+
+    def columns(self, queue: Queue) -> Sequence[Array]:
+        """The results of `enqueue_all`, which is run again if it lacked room."""
+        result = queue.allocate(self.table.nbytes)
+        queue.copy(result, self.features, self.table.nbytes)
+        candidates, count = queue.read(result, _COUNTERS)[0].tolist()
+        if (needed := max(candidates, count)) > self.capacity:
+            self.make_room(queue, needed + needed // 2)
+            return self.run(queue)
         columns = queue.export(result, *self.table.fields(count))
         # Views of a large table that is mostly empty would keep all of it alive.
         wasteful = 4 * count < self.table.rows and self.table.nbytes > _SMALL_TABLE_BYTES
         return [column.copy() for column in columns] if wasteful else columns
+
+    def count_in(self, downloaded: NDArray[np.uint8]) -> int | None:
+        """How many features a host copy of `features` holds, or None if there was too little room."""
+        candidates, count = _COUNTERS.view(downloaded).tolist()
+        return count if max(candidates, count) <= self.capacity else None
 
 
 def _plan(queue: Queue, kind: Any, settings: Hashable, frame: Frame) -> checkout[ExtractionPlan]:

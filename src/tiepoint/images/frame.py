@@ -56,13 +56,14 @@ def take_frame(call: Call, image: Any, mask: Any = None, value_range: ValueRange
             raise InputError(f"mask must have the image's shape {shape}, not {mask.shape}")
         mask = contiguous(mask, np.bool_)
     if value_range is not None:
-        value_range = _checked_range(value_range)
+        value_range = checked_range(value_range)
     elif pixels.itemsize == 1:
         value_range = (0.0, 255.0)
     return Frame(pixels, mask, value_range)
 
 
-def _checked_range(value_range: Any) -> ValueRange:
+def checked_range(value_range: Any) -> ValueRange:
+    """A caller's value range as two floats, or InputError."""
     try:
         low, high = value_range
     except (TypeError, ValueError):

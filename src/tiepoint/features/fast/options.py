@@ -8,7 +8,7 @@ from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
 from tiepoint.features import gpu
-from tiepoint.features.extractor import Extractor, Points
+from tiepoint.features.extractor import Extractor, Points, Recipe
 from tiepoint.features.fast.gpu import FastPlan
 from tiepoint.features.fast.settings import MAX_BORDER, RADIUS, Search, Settings
 from tiepoint.features.selection import Spread, checked_limit, checked_spread
@@ -74,13 +74,16 @@ class FAST(Extractor):
     def descriptor_size(self) -> int:
         return 0
 
-    def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
+    def _recipe(self, frame: Frame) -> Recipe:
         settings = vars(self)["_settings"]
+        return FastPlan, (settings, settings.search.in_eight_bits(frame))
+
+    def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
         if call.gpu is not None:
-            return gpu.extract(call, FastPlan, (settings, settings.search.in_eight_bits(frame)), frame)
+            return gpu.extract(call, *self._recipe(frame), frame)
         from tiepoint.features.fast import cpu
 
-        return cpu.extract(settings, frame)
+        return cpu.extract(vars(self)["_settings"], frame)
 
     def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
         raise InputError(

@@ -7,7 +7,7 @@ from tiepoint import checks
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
 from tiepoint.features import gpu
-from tiepoint.features.extractor import Extractor, Points
+from tiepoint.features.extractor import Extractor, Points, Recipe
 from tiepoint.features.fast.settings import MAX_BORDER, Search
 from tiepoint.features.orb.gpu import OrbPlan
 from tiepoint.features.orb.tables import DESCRIPTOR_SIZE, PATCH_RADIUS, Settings
@@ -76,20 +76,20 @@ class ORB(Extractor):
     def descriptor_size(self) -> int:
         return DESCRIPTOR_SIZE
 
-    def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
+    def _recipe(self, frame: Frame) -> Recipe:
         settings = vars(self)["_settings"]
+        return OrbPlan, (settings, settings.search.in_eight_bits(frame))
+
+    def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
         if call.gpu is not None:
-            return gpu.extract(call, OrbPlan, (settings, settings.search.in_eight_bits(frame)), frame)
+            return gpu.extract(call, *self._recipe(frame), frame)
         from tiepoint.features.orb import cpu
 
-        return cpu.extract(settings, frame)
+        return cpu.extract(vars(self)["_settings"], frame)
 
     def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
-        settings = vars(self)["_settings"]
         if call.gpu is not None:
-            return gpu.describe(
-                call, OrbPlan, (settings, settings.search.in_eight_bits(frame)), frame, points
-            )
+            return gpu.describe(call, *self._recipe(frame), frame, points)
         from tiepoint.features.orb import cpu
 
-        return cpu.describe(settings, frame, points)
+        return cpu.describe(vars(self)["_settings"], frame, points)

@@ -1,0 +1,152 @@
+"""`extract_many`: a stream of images is read ahead, and handed to the CPU's threads or to a GPU's batches.
+
+An error travels down the stream in the place of its image, so that it comes out in its turn.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing
+from itertools import groupby, starmap
+from typing import Any
+
+from tiepoint.devices.call import Call, as_array, contiguous
+from tiepoint.devices.device import Array, Device, DeviceLike
+from tiepoint.devices.registry import choose_device
+from tiepoint.devices.threads import thread_count
+from tiepoint.errors import InputError
+from tiepoint.features.batches import gains_by_batches, in_batches
+from tiepoint.features.extractor import Extractor, empty_columns
+from tiepoint.features.job import Done, Job, attempt
+from tiepoint.features.record import Features
+from tiepoint.images.frame import ValueRange, checked_range, take_frame
+from tiepoint.images.read import read_image
+
+# Each holds a whole image.
+_MOST_DECODERS = 16
+# What the CPU takes on side by side. Each image also spreads over the threads, so more would crowd them.
+_MOST_IMAGES, _MOST_PIXELS = 4, 1 << 24
+
+_Runner = Callable[[Extractor, Iterable[Any], Executor], Generator[Done, None, None]]
+
+
+def extract_many(
+    extractor: Extractor, images: Any, mask: Any, value_range: ValueRange | None, device: DeviceLike
+) -> Iterator[Features]:
+    """Check at once what can be, and start nothing until a result is asked for."""
+    shape = getattr(images, "shape", None)
+    one_image = shape is not None and (len(shape) in (0, 2) or shape[2:] in ((1,), (3,), (4,)))
+    if one_image or isinstance(images, str | bytes | os.PathLike) or not isinstance(images, Iterable):
+        raise InputError("images must be a list or iterator of arrays or files; for one image, use extract")
+    choose_device(device)
+    mask = None if mask is None else contiguous(as_array("mask", mask), bool).copy()
+    value_range = None if value_range is None else checked_range(value_range)
+
+    def results() -> Iterator[Features]:
+        with closing(outcomes(extractor, images, mask, value_range, device)) as stream:
+            for outcome in stream:
+                if isinstance(outcome, Exception):
+                    raise outcome
+                yield outcome
+
+    return results()
+
+
+def outcomes(
+    extractor: Extractor,
+    images: Iterable[Any],
+    mask: Array | None = None,
+    value_range: ValueRange | None = None,
+    device: DeviceLike = "auto",
+) -> Generator[Features | Exception, None, None]:
+    """For each image its features, or the error that it met. Only an error of `images` itself is the last."""
+
+    def take(name: str, image: Any) -> Job | Exception:
+        if isinstance(image, Exception):
+            return image
+        try:
+            call = Call(device, image)
+            return Job(name, call, take_frame(call, image, mask, value_range))
+        except Exception as error:
+            return _blamed(name, error)
+
+    def give(job: Job | Exception, columns: Sequence[Array] | Exception) -> Features | Exception:
+        if isinstance(job, Exception):
+            return job
+        if isinstance(columns, Exception):
+            return _blamed(job.name, columns)
+        return extractor._features(job.call, job.frame, columns)
+
+    decoders = min(thread_count(), _MOST_DECODERS)
+    pool = ThreadPoolExecutor(decoders + _MOST_IMAGES, "tiepoint-extract")
+    try:
+        for (runner, _), jobs in groupby(starmap(take, _decoded(images, pool, decoders)), _route):
+            with closing(runner(extractor, jobs, pool)) as results:
+                yield from starmap(give, results)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _decoded(images: Iterable[Any], pool: Executor, ahead: int) -> Iterator[tuple[str, Any]]:
+    """Each image's name, and its pixels or an error. Nothing is taken ahead of an array, which may change."""
+    waiting: deque[tuple[str, Future[Any]]] = deque()
+
+    def read(keep: int) -> Iterator[tuple[str, Any]]:
+        while len(waiting) > keep:
+            name, future = waiting.popleft()
+            yield name, future.exception() or future.result()
+
+    try:
+        for number, image in enumerate(images):
+            if isinstance(image, str | os.PathLike):
+                waiting.append((str(image), pool.submit(read_image, image)))
+                yield from read(ahead)
+            else:
+                yield from read(0)
+                yield f"image {number}", image
+    except Exception as error:
+        yield from read(0)
+        yield "images", error
+    yield from read(0)
+
+
+def _route(job: Job | Exception) -> tuple[_Runner, Device | None]:
+    """What runs a job, and where. Consecutive jobs with the same answer overlap."""
+    if isinstance(job, Exception) or not job.frame.pixels.size:
+        return _without_work, None
+    if job.call.gpu is None:
+        return _on_threads, job.call.device
+    return in_batches if gains_by_batches(job.call.gpu, job.frame) else _in_turn, job.call.device
+
+
+def _blamed(name: str, error: Exception) -> Exception:
+    return InputError(f"cannot use {name}: {error}") if isinstance(error, InputError) else error
+
+
+def _without_work(extractor: Extractor, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:
+    return ((job, empty_columns(0, extractor.descriptor_size)) for job in jobs)
+
+
+def _extracted(extractor: Extractor, job: Job) -> Done:
+    return job, attempt(extractor._extract, job.call, job.frame)
+
+
+def _in_turn(extractor: Extractor, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:
+    return (_extracted(extractor, job) for job in jobs)
+
+
+def _on_threads(extractor: Extractor, jobs: Iterable[Job], pool: Executor) -> Generator[Done, None, None]:
+    most = min(thread_count(), _MOST_IMAGES)
+    running: deque[Future[Done]] = deque()
+    sizes: deque[int] = deque()
+    for job in jobs:
+        frame, done = job.frame._replace(pixels=job.frame.pixels.copy()), []
+        sizes.append(frame.shape[0] * frame.shape[1])
+        while running and (len(running) == most or sum(sizes) > _MOST_PIXELS):
+            done.append(running.popleft().result())
+            sizes.popleft()
+        running.append(pool.submit(_extracted, extractor, job._replace(frame=frame)))
+        yield from done
+    while running:
+        yield running.popleft().result()
