@@ -19,9 +19,11 @@ from tiepoint.devices.simd.vector import (
     call_llvm,
     coerce,
     family,
+    is_constant,
     operation,
     shaped_like,
     shuffle,
+    sized_operation,
 )
 
 Emitter = Callable[..., Any]
@@ -183,6 +185,27 @@ def popcount(typing: Any, value: Any) -> Any:
 def trailing_zeros(typing: Any, bits: Any) -> Any:
     """The place of the lowest set bit of a scalar that is not zero."""
     return _lanewise(lambda builder, kind, a: builder.cttz(a, ir.IntType(1)(1)), bits)
+
+
+@sized_operation
+def logic(typing: Any, a: Any, b: Any, c: Any, table: Any) -> Any:
+    """Any function of three bits, on int64 vectors: bit 4a + 2b + c of `table`. Fast only with AVX-512."""
+    if not is_constant(table):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, truths = args[0].type, table.literal_value
+        if REGISTER_BYTES == 64 == 8 * kind.count:
+            return call_llvm(
+                builder, "llvm.x86.avx512.pternlog.q.512", kind, [*args[:3], INT32(truths)], False
+            )
+        terms = [kind([-(truths >> case & 1)] * kind.count) for case in range(8)]
+        for bit in reversed(args[:3]):
+            pairs = zip(terms[::2], terms[1::2], strict=True)
+            terms = [builder.xor(off, builder.and_(bit, builder.xor(off, on))) for off, on in pairs]
+        return terms[0]
+
+    return a(a, b, c, table), generate
 
 
 def _by_register(builder: Any, name: str, element_bits: int, sums: Any, a: Any, b: Any) -> Any:

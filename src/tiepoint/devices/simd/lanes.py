@@ -120,6 +120,20 @@ def mask_bits(typing: Any, mask: Any) -> Any:
     )
 
 
+@operation
+def set_bits(typing: Any, byte: Any) -> Any:
+    """Eight uint16 that start with the places of a byte's set bits, in order."""
+    result = VectorType(types.uint16, 8)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(result)
+        rows = [kind(sorted(range(8), key=lambda bit: ~value >> bit & 1)) for value in range(256)]
+        table = context.insert_unique_const(builder.module, "set_bits", ir.ArrayType(kind, 256)(rows))
+        return builder.load(builder.gep(table, [args[0].type(0), args[0]]))
+
+    return result(types.int64), generate
+
+
 def _folded(vector: Any, combine: Callable[..., Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = args[0]
