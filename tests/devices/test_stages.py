@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from tiepoint.devices.jit import kernel
-from tiepoint.devices.stages import count_up, first_part, in_stages, next_part
+from tiepoint.devices import atomics
+from tiepoint.devices.stages import first_part, in_stages, next_part
+from tiepoint.devices.team import parallel_kernel
 
 
-@kernel
+@parallel_kernel
 def reverse_and_count(schedule, rows, visits, fail_at):
     stage, first, stop = first_part(schedule)
     while stage >= 0:
@@ -13,7 +14,7 @@ def reverse_and_count(schedule, rows, visits, fail_at):
             if stage == fail_at and i == 0:
                 raise ValueError("planted")
             rows[stage + 1, i] = rows[stage, -1 - i] + 1
-            count_up(visits, 0)
+            atomics.add(visits, 0, 1)
         stage, first, stop = next_part(schedule)
 
 

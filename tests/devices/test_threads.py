@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tiepoint as tp
-from tiepoint.devices.threads import in_parallel, thread_count
+from tiepoint.devices.threads import in_threads, thread_count
 
 
 @pytest.fixture(autouse=True)
@@ -17,14 +17,14 @@ def three_threads(monkeypatch):
 def meet(threads):
     """Returns only if that many threads work at once."""
     barrier = threading.Barrier(threads, timeout=30)
-    in_parallel(lambda start, stop: barrier.wait(), threads)
+    in_threads(lambda start, stop: barrier.wait(), threads)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 @pytest.mark.parametrize(("count", "grain"), [(0, 1), (1, 8), (100, 1), (1001, 16)])
 def test_parts_cover_the_range_in_order(monkeypatch, threads, count, grain):
     monkeypatch.setenv("TIEPOINT_THREADS", str(threads))
-    parts = in_parallel(range, count, grain=grain)
+    parts = in_threads(range, count, grain=grain)
     assert [index for part in parts for index in part] == list(range(count))
     assert all(part.start % grain == 0 for part in parts)
 
@@ -33,7 +33,7 @@ def test_parts_cover_the_range_in_order(monkeypatch, threads, count, grain):
 def test_as_many_threads_work_as_were_asked_for(monkeypatch, threads):
     monkeypatch.setenv("TIEPOINT_THREADS", str(threads))
     meet(threads)
-    assert len(set(in_parallel(lambda *_: time.sleep(0.002) or threading.get_ident(), 100))) <= threads
+    assert len(set(in_threads(lambda *_: time.sleep(0.002) or threading.get_ident(), 100))) <= threads
 
 
 @pytest.mark.parametrize("setting", ["0", "-1", "2.5", "many", "100000"])
@@ -55,13 +55,13 @@ def test_an_error_arrives_after_every_thread_has_stopped(on_the_caller):
         finished.append(start)
 
     with pytest.raises(KeyError):
-        in_parallel(work, 3)
+        in_threads(work, 3)
     assert len(finished) == (2 if on_the_caller else 1)
 
 
 def test_calls_may_nest_and_come_from_many_threads():
     def total(count):
-        return sum(in_parallel(lambda start, stop: sum(map(len, in_parallel(range, stop - start))), count))
+        return sum(in_threads(lambda start, stop: sum(map(len, in_threads(range, stop - start))), count))
 
     with ThreadPoolExecutor(8) as callers:
         assert list(callers.map(total, range(60))) == list(range(60))

@@ -55,6 +55,16 @@ def test_every_width_around_a_vector_and_a_tile_gives_opencvs_points(device):
         assert_is_opencvs(np.ascontiguousarray(NOISE[:, :width]), 20, True, device)
 
 
+@pytest.mark.parametrize("threads", ["1", "3"])
+@pytest.mark.parametrize("shape", [(7, 40_000), (3000, 9), (300, 1344), (135, 2049)])
+def test_long_rows_and_many_bands_give_opencvs_points(device, monkeypatch, shape, threads):
+    monkeypatch.setenv("TIEPOINT_THREADS", threads)
+    random = np.random.default_rng(0)
+    noise = random.integers(0, 256, shape, np.uint8)
+    assert_is_opencvs(noise, 5, False, device)
+    assert_is_opencvs(noise * (random.random(shape) < 0.03), 20, True, device)
+
+
 @pytest.mark.parametrize("arc_length", range(9, 17))
 def test_every_arc_length_follows_the_definition(device, arc_length):
     for nonmax in (True, False):

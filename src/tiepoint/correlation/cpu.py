@@ -13,9 +13,9 @@ from tiepoint.correlation.subsets import Subsets
 from tiepoint.devices import simd
 from tiepoint.devices.call import Call
 from tiepoint.devices.gpu import round_up
-from tiepoint.devices.jit import f32, helper, kernel
+from tiepoint.devices.jit import f32, helper
 from tiepoint.devices.plans import Workspace
-from tiepoint.devices.threads import in_parallel
+from tiepoint.devices.team import in_parallel, parallel_kernel
 from tiepoint.primitives.blur import BlurJob, Taps
 from tiepoint.primitives.blur.cpu import Blurs, mirrored
 from tiepoint.primitives.plane import SLACK
@@ -37,7 +37,7 @@ def _despiked(pixels: NDArray[Any], at: int, across: Any, down: Any, spike: Any)
     return total * f32(0.125) if simd.maximum(own - high, low - own) > spike * (high - low) else own
 
 
-@kernel
+@parallel_kernel
 def fill_plane(
     first: int, stop: int, pixels: NDArray[Any], width: int, spike: Any, plane: Floats, pitch: int
 ) -> None:

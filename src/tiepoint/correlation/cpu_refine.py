@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from tiepoint.correlation.cpu_sampling import LANES, Floats, Layout, locate, pairs, ramp
 from tiepoint.correlation.settings import FLAT, MARGIN, MAX_STEPS, TOLERANCE
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i64, kernel
+from tiepoint.devices.jit import f32, helper, i64
 from tiepoint.devices.simd import Vector
+from tiepoint.devices.team import parallel_kernel
 
 # Four registers of sums hide the latency of the fused multiply-add.
 _DOT_LANES = 4 * LANES
@@ -176,7 +177,7 @@ def _compose(warp: Floats, step: Floats, half: int) -> Any:
     return length
 
 
-@kernel
+@parallel_kernel
 def refine_subsets(
     first: int,
     stop: int,

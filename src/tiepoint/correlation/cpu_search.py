@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from tiepoint.correlation.cpu_sampling import LANES, Floats, Layout, locate, pairs, ramp
 from tiepoint.correlation.settings import FLAT, MARGIN, ON_RIM, RIDGE, SUMMIT
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i64, kernel
+from tiepoint.devices.jit import f32, helper, i64
+from tiepoint.devices.team import parallel_kernel
 
 # A block of offsets is eight registers, enough to hide the latency of the fused multiply-add. Its rows
 # share each load from the window, and meet rows of the template that lie one above the other.
@@ -215,7 +216,7 @@ def _summit(scores: Floats, x: int, y: int) -> tuple[Any, Any, int]:
     return f32(0), f32(0), RIDGE
 
 
-@kernel
+@parallel_kernel
 def search_subsets(
     first: int,
     stop: int,

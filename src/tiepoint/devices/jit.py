@@ -69,10 +69,17 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             compiling.announce()
         return compiled
 
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        # Numba numbers its files, so of two processes saving at once, one could get the other's code.
+        key = repr(self._index_key(signature, compiled.codegen)).encode()
+        name = f"{self._impl.filename_base}.{hashlib.sha256(key).hexdigest()[:16]}"
+        self._cache_file._data_name_pattern = name + ".{number}.nbc"
+        super().save_overload(signature, compiled)
 
-def kernel(function: F) -> F:
+
+def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls: without the GIL, without contraction, cached on disk."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     with suppress(RuntimeError):  # no folder is writable: compile in every process
         dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.gpu import ceil_div
-from tiepoint.devices.threads import in_parallel
+from tiepoint.devices.threads import in_threads
 
 # A smaller part does not repay waking a thread, and more threads do not get more from the memory.
 _SMALLEST_PART, _MOST_PARTS = 3 << 20, 4
@@ -22,4 +22,4 @@ def stage(pinned: NDArray[np.uint8], array: NDArray[Any]) -> None:
     if nbytes <= _SMALLEST_PART:
         copy(0, nbytes)
     else:
-        in_parallel(copy, nbytes, grain=max(ceil_div(nbytes, _MOST_PARTS), _SMALLEST_PART))
+        in_threads(copy, nbytes, grain=max(ceil_div(nbytes, _MOST_PARTS), _SMALLEST_PART))

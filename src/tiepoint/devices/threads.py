@@ -1,8 +1,4 @@
-"""The CPU's thread pool. Kernels release the GIL, so plain Python threads run them side by side.
-
-Numba's own ``prange`` is not used: its threading layers either break forked children or abort when
-called from several threads.
-"""
+"""How many threads to use, and Python threads for work that is more than one kernel. See also `team`."""
 
 import itertools
 import os
@@ -37,16 +33,15 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_THREADS, "tiepoint")
 
 
-def in_parallel(kernel: Callable[..., T], count: int, *args: Any, grain: int = 1) -> list[T]:
-    """Run ``kernel(start, stop, *args)`` on parts of ``range(count)``; return its results in order.
+def in_threads(function: Callable[..., T], count: int, *args: Any, grain: int = 1) -> list[T]:
+    """Run ``function(start, stop, *args)`` on parts of ``range(count)``; return its results in order.
 
-    Parts start at multiples of `grain`, which should be some 50 µs of work or more. Where the parts end
-    depends on the thread count, so a kernel's output must not.
+    Parts start at multiples of `grain`. Where they end depends on the thread count, so the output must not.
     """
     grains = -(-count // grain)
     threads = min(thread_count(), grains)
     if threads <= 1:
-        return [kernel(0, count, *args)]
+        return [function(0, count, *args)]
     parts = threads * min(_PARTS_PER_THREAD, 1 + _MOST_EXTRA_PARTS // threads)
     size = -(-grains // parts) * grain
     results: list[Any] = [None] * -(-count // size)
@@ -54,7 +49,7 @@ def in_parallel(kernel: Callable[..., T], count: int, *args: Any, grain: int = 1
 
     def work() -> None:
         while (part := next(tickets)) < len(results):
-            results[part] = kernel(part * size, min(part * size + size, count), *args)
+            results[part] = function(part * size, min(part * size + size, count), *args)
 
     helpers = [_pool().submit(work) for _ in range(threads - 1)]
     try:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.devices.threads import in_parallel
+from tiepoint.devices.threads import in_threads
 from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES, LANES
 from tiepoint.geometry.model import Floats, Model, Round, Task
 
@@ -21,7 +21,7 @@ def try_rounds(rounds: Sequence[Round]) -> list[Floats]:
     if len(work) == 1:
         work[0].share()
     else:
-        in_parallel(_do_each, len(work), work)
+        in_threads(_do_each, len(work), work)
     return [one.candidates for one in work]
 
 
@@ -51,8 +51,8 @@ class _Work:
         if scoring >= len(self._samples) and refining >= CANDIDATES:
             self.do_alone()
         else:
-            in_parallel(lambda start, stop: self._run(start, stop, 0, 0), len(self._samples), grain=scoring)
-            in_parallel(lambda start, stop: self._run(0, 0, start, stop), CANDIDATES, grain=refining)
+            in_threads(lambda start, stop: self._run(start, stop, 0, 0), len(self._samples), grain=scoring)
+            in_threads(lambda start, stop: self._run(0, 0, start, stop), CANDIDATES, grain=refining)
 
     def _run(self, *parts: int) -> None:
         """Score the samples from `parts[0]` to `parts[1]`, then refine the hands of the other two."""

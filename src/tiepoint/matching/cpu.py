@@ -1,7 +1,7 @@
 """Matching on the CPU: the searches, then the filters. No set is empty.
 
-The two nearest uint8 rows under L2 have a kernel of their own, in `cpu_l2`. Every other search fills the
-lists of `cpu_lists` with scores from `cpu_bits` or `cpu_sums`.
+The two nearest under L2 on uint8 and under Hamming have kernels of their own. Every
+other search fills the lists of `cpu_lists` with scores from `cpu_bits` or `cpu_sums`.
 """
 
 from collections.abc import Callable
@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.gpu import round_up
-from tiepoint.devices.threads import in_parallel
-from tiepoint.matching import cpu_bits, cpu_sums
-from tiepoint.matching.cpu_l2 import PANEL, nearest_two
+from tiepoint.devices.team import in_parallel
+from tiepoint.matching import cpu_bits, cpu_l2, cpu_planes, cpu_sums
 from tiepoint.matching.cpu_lists import Keys, empty_lists, sort_lists
+from tiepoint.matching.cpu_two import PANEL
 from tiepoint.matching.descriptors import Descriptors
 from tiepoint.matching.gate import Gate
 from tiepoint.matching.measures import NO_LIMIT, Measure
@@ -24,15 +24,15 @@ from tiepoint.primitives.lists import list_offsets
 Rows = NDArray[Any]
 Neighbours = tuple[NDArray[np.int64], NDArray[np.float32]]
 
-_BYTES_PER_PART = 1 << 23  # of train rows, met by one query each
+_BYTES_PER_PART = 1 << 22  # of train rows, met by one query each
 _LISTS_PER_PART = 1 << 14
 
 
 def knn(query: Rows, train: Rows, measure: Measure, k: int, gate: Gate) -> Neighbours:
     """(N, k) indices and distances."""
-    if measure is Measure.BYTES and k <= 2 and gate.is_open:
-        indices, scores = (found[:k].T for found in nearest_two(query, train))
-        return _neighbours(measure, indices, scores)
+    if k <= 2 and gate.is_open and not measure.on_floats:
+        found = _nearest_two(query, train, measure)
+        return _neighbours(measure, *(np.stack(list(ranks[:k]), axis=1) for ranks in found))
     keys = _filler(query, train, measure, NO_LIMIT, gate)(np.arange(len(query) + 1) * k).reshape(-1, k)
     keys.sort()
     return _neighbours(measure, keys.astype(np.int32), (keys >> 32).astype(np.int32))
@@ -68,16 +68,26 @@ def match(a: Descriptors, b: Descriptors, measure: Measure, filters: Filters, ga
     return [np.stack([rows, partners], axis=1), best[rows], ratios[rows], *positions]
 
 
+def _nearest_two(query: Rows, train: Rows, measure: Measure) -> Any:
+    if measure is Measure.BYTES:
+        return cpu_l2.nearest_two(query, train)
+    if measure is Measure.BITS and cpu_planes.suits(*query.shape):
+        return cpu_planes.nearest_two(query, train)
+    return cpu_bits.nearest_two(query, train, measure is Measure.BIT_PAIRS)
+
+
 def _filler(query: Rows, train: Rows, measure: Measure, limit: int, gate: Gate) -> Callable[[Keys], Keys]:
     """A function from the lists' offsets to their keys."""
     if measure in (Measure.BITS, Measure.BIT_PAIRS):
-        scan = cpu_bits.scanner(query, train, measure is Measure.BIT_PAIRS)
+        scan, arguments = cpu_bits.scanner(query, train, measure is Measure.BIT_PAIRS)
     else:
-        scan = cpu_sums.scanner(query, train, measure)
+        scan, arguments = cpu_sums.scanner(query, train, measure)
 
     def fill(offsets: Keys) -> Keys:
         lists = empty_lists(offsets, limit, gate)
-        in_parallel(scan, len(query), lists, grain=round_up(1 + _BYTES_PER_PART // train.nbytes, PANEL))
+        in_parallel(
+            scan, len(query), lists, *arguments, grain=round_up(1 + _BYTES_PER_PART // train.nbytes, PANEL)
+        )
         return lists.keys
 
     return fill

@@ -5,7 +5,6 @@ distances to every value of every nibble, and a train row picks one entry for ea
 holds two queries in a byte, which halves the loads and keeps the table of 256-bit rows in a 32 KB cache.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,18 @@ from numpy.typing import NDArray
 
 from tiepoint.devices import simd
 from tiepoint.devices.gpu import round_up
-from tiepoint.devices.jit import helper, i32, i64, kernel, u8, u16
-from tiepoint.devices.plans import aligned_empty
+from tiepoint.devices.jit import helper, i32, i64, u8, u16
 from tiepoint.devices.simd import Vector
-from tiepoint.matching.cpu_l2 import PANEL
-from tiepoint.matching.cpu_lists import Lists, agreeing, as_panels, offer
+from tiepoint.devices.team import in_parallel, parallel_kernel
+from tiepoint.matching.cpu_lists import Lists, Scanner, agreeing, as_panels, offer
+from tiepoint.matching.cpu_two import PANEL, Ints, keep_two, none_yet, store_nearest, with_run
+from tiepoint.primitives.views import read_only
 
 Codes = NDArray[Any]
 
 ENTRY = PANEL // 2
 CHUNK = 33  # nibbles: three at a time fit half a byte, and this many fit a byte
+_BYTES_PER_PART = 1 << 22  # of train rows, met by one query each
 
 
 @helper
@@ -31,32 +32,39 @@ def count_differences(changed: Vector, in_pairs: bool) -> Vector:
 
 
 def _padded(rows: Codes, multiple: int) -> Codes:
+    if rows.shape[1] % multiple == 0 and rows.ctypes.data % 4 == 0:
+        return rows
     padded = np.zeros((len(rows), round_up(rows.shape[1], multiple)), np.uint8)
     padded[:, : rows.shape[1]] = rows
     return padded
 
 
 if simd.HAS_VECTOR_POPCOUNT:
-    _TABLE_BYTES = 0
+    SCORE, NONE, TABLE_BYTES, ROWS = i32, 2**31 - 1, 0, 4
 
     def _encode(rows: Codes) -> Codes:
-        return _padded(rows, 8).view(np.int32)
+        return _padded(rows, 4).view(np.int32)
 
     @helper
     def fill_table(table: Codes, panel: Codes, in_pairs: bool) -> None:
         pass
 
     @helper
-    def distances(table: Codes, panel: Codes, train: Codes, row: int, in_pairs: bool) -> Vector:
-        words = train.shape[1]
-        sums = simd.splat(i32(0), PANEL)
+    def distances(table: Codes, panel: Codes, train: Codes, row: int, in_pairs: bool) -> tuple[Vector, ...]:
+        """To ROWS rows. The last stands in for any beyond it."""
+        words, last = train.shape[1], len(train) - 1
+        sums0 = sums1 = sums2 = sums3 = simd.splat(i32(0), PANEL)
+        at1, at2, at3 = min(row + 1, last) * words, min(row + 2, last) * words, min(row + 3, last) * words
         for word in range(words):
-            changed = simd.load(panel, word * PANEL, PANEL) ^ simd.load_one(train, row * words + word)
-            sums += count_differences(changed, in_pairs)
-        return sums
+            queries = simd.load(panel, word * PANEL, PANEL)
+            sums0 += count_differences(queries ^ simd.load_one(train, row * words + word), in_pairs)
+            sums1 += count_differences(queries ^ simd.load_one(train, at1 + word), in_pairs)
+            sums2 += count_differences(queries ^ simd.load_one(train, at2 + word), in_pairs)
+            sums3 += count_differences(queries ^ simd.load_one(train, at3 + word), in_pairs)
+        return sums0, sums1, sums2, sums3
 
 else:
-    _TABLE_BYTES = 16 * ENTRY  # for each nibble
+    SCORE, NONE, TABLE_BYTES, ROWS = u16, 2**16 - 1, 16 * ENTRY, 1  # the table's bytes are for each nibble
 
     def _encode(rows: Codes) -> Codes:
         """Nibbles times four: an address can then scale one to its entry for free."""
@@ -76,7 +84,7 @@ else:
         return simd.load(table, 16 * ENTRY * nibble + code * (ENTRY // 4), ENTRY)
 
     @helper
-    def distances(table: Codes, panel: Codes, train: Codes, row: int, in_pairs: bool) -> Vector:
+    def distances(table: Codes, panel: Codes, train: Codes, row: int, in_pairs: bool) -> tuple[Vector, ...]:
         start = row * train.shape[1]
         sums = simd.splat(u16(0), PANEL)
         for chunk in range(0, train.shape[1], CHUNK):
@@ -85,31 +93,58 @@ else:
                 at = chunk + 3 * triple
                 both = look_up(table, train, start, at) + look_up(table, train, start, at + 1)
                 both += look_up(table, train, start, at + 2)
-                mixed, high = mixed + both, high + (both >> 4)
+                # x86 has no shift of bytes. What this one brings in from the next byte is taken out below.
+                mixed, high = mixed + both, high + simd.reinterpret(simd.reinterpret(both, u16) >> 4, u8)
             low = mixed - (high << 4)  # right in spite of the wrapping
+            high -= simd.reinterpret(simd.reinterpret(low, u16) >> 4 & 0xF0, u8)
             sums += simd.convert(simd.join(low, high), u16)
-        return simd.convert(sums, i32)
+        return (sums,)
 
 
-@kernel
-def scan(
-    start: int, stop: int, lists: Lists, panels: Codes, train: Codes, table: Codes, in_pairs: bool
-) -> None:
+@parallel_kernel
+def scan(start: int, stop: int, lists: Lists, panels: Codes, train: Codes, in_pairs: bool) -> None:
+    memory = np.empty(TABLE_BYTES * train.shape[1] + 64, u8)
+    table = memory[-i64(memory.ctypes.data) % 64 :]
     for first_query in range(start, stop, PANEL):
         panel = panels[first_query // PANEL]
         fill_table(table, panel, in_pairs)
-        for row in range(len(train)):
-            lanes = agreeing(lists, first_query, row)
-            if lanes:
-                offer(lists, first_query, row, lanes, distances(table, panel, train, row, in_pairs))
+        for first in range(0, len(train), ROWS):
+            if ROWS > 1 or agreeing(lists, first_query, first):
+                sums = distances(table, panel, train, first, in_pairs)
+                for row in range(first, min(first + ROWS, len(train))):
+                    scores = simd.convert(sums[row - first], i32)
+                    offer(lists, first_query, row, agreeing(lists, first_query, row), scores)
 
 
-def scanner(query: Codes, train: Codes, in_pairs: bool) -> Callable[[int, int, Lists], None]:
-    """A function that offers every train row to the lists of the queries from `start` to `stop`."""
-    panels, codes = as_panels(_encode(query)), _encode(train)
+@parallel_kernel
+def search(
+    start: int, stop: int, panels: Codes, train: Codes, in_pairs: bool, bits: int, found: Ints
+) -> None:
+    memory = np.empty(TABLE_BYTES * train.shape[1] + 64, u8)
+    table = memory[-i64(memory.ctypes.data) % 64 :]
+    for first_query in range(start, stop, PANEL):
+        panel, nearest = panels[first_query // PANEL], none_yet(NONE >> bits)
+        fill_table(table, panel, in_pairs)
+        for first in range(0, len(train), 1 << bits):
+            best = second = simd.splat(SCORE(NONE), PANEL)
+            for row in range(first, min(first + (1 << bits), len(train)), ROWS):
+                sums = distances(table, panel, train, row, in_pairs)
+                for i in range(ROWS):
+                    place = row + i - first if row + i < len(train) else NONE
+                    best, second = keep_two(best, second, sums[i] << bits | place)
+            nearest = with_run(nearest, (best, second), first, bits)
+        store_nearest(found, first_query, nearest)
 
-    def scan_part(start: int, stop: int, lists: Lists) -> None:
-        table = aligned_empty(_TABLE_BYTES * codes.shape[1], np.uint8)
-        scan(start, stop, lists, panels, codes, table, in_pairs)
 
-    return scan_part
+def scanner(query: Codes, train: Codes, in_pairs: bool) -> Scanner:
+    return scan, (as_panels(_encode(query)), read_only(_encode(train)), in_pairs)
+
+
+def nearest_two(query: Codes, train: Codes, in_pairs: bool) -> Ints:
+    """(2, N) indices, -1 where there is none, and (2, N) distances."""
+    panels, codes = as_panels(_encode(query)), read_only(_encode(train))
+    bits = NONE.bit_length() - (8 * query.shape[1]).bit_length()
+    found = np.empty((2, 2, len(panels) * PANEL), np.int32)
+    grain = round_up(1 + _BYTES_PER_PART // train.size, PANEL)
+    in_parallel(search, len(query), panels, codes, in_pairs, bits, found, grain=grain)
+    return found[..., : len(query)]

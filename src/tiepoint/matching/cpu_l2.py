@@ -18,19 +18,17 @@ from tiepoint.devices.gpu import round_up
 from tiepoint.devices.jit import helper, i32, kernel
 from tiepoint.devices.plans import Workspace, checkout
 from tiepoint.devices.simd import Vector
-from tiepoint.devices.threads import in_parallel
-
-Ints = NDArray[np.int32]
+from tiepoint.devices.team import in_parallel, parallel_kernel
+from tiepoint.matching.cpu_two import PANEL, TRAIN_ROWS, Ints, keep_two, none_yet, store_nearest, with_run
 
 CHUNK = 16  # rows are padded to a multiple of this many words
-_PRODUCTS_PER_PART = 1 << 24
+_PRODUCTS_PER_PART = 1 << 23
 NONE = np.int32(2**31 - 1)  # the key of no row
 SIGNS = np.int32(-0x7F7F7F80)  # 0x80 in each byte
 
 if simd.HAS_VNNI:
     ELEMENT: Any = np.uint8
     QUERY_FLIP = SIGNS
-    PANEL, TRAIN_ROWS = 64, 4  # their sums fill half of the registers
 
     @helper
     def products(panel: Ints, train: Ints, row: int) -> tuple[Vector, ...]:
@@ -54,7 +52,6 @@ if simd.HAS_VNNI:
 else:
     ELEMENT = np.int16
     QUERY_FLIP = np.int32(0)
-    PANEL, TRAIN_ROWS = 8 * simd.FLOAT_LANES, 1  # an addition reads the panel for free, but a broadcast costs
 
     @helper
     def add_pair(sums: Vector, panel: Ints, word: int, train: Ints, at: int) -> Vector:
@@ -91,13 +88,8 @@ def fill_terms(rows: Ints, as_train: bool, terms: Ints) -> None:
 
 
 @helper
-def keep_two(best: Vector, second: Vector, key: Vector) -> tuple[Vector, Vector]:
-    return simd.minimum(best, key), simd.minimum(second, simd.maximum(best, key))
-
-
-@helper
 def scan_run(panel: Ints, train: Ints, keys: Ints, first: int, stop: int, bits: int) -> tuple[Vector, Vector]:
-    """Each query's two least keys among some train rows: score << bits | place in the run."""
+    """Each query's two least keys in a run."""
     best = second = simd.splat(NONE, PANEL)
     for row in range(first, stop, TRAIN_ROWS):
         sums = products(panel, train, row)
@@ -106,31 +98,23 @@ def scan_run(panel: Ints, train: Ints, keys: Ints, first: int, stop: int, bits: 
     return best, second
 
 
-@kernel
+@parallel_kernel
 def search(
     start: int, stop: int, query: Ints, train: Ints, keys: Ints, bits: int, panels: Ints, found: Ints
 ) -> None:
-    """Write the best two's indices and scores, term(t) − 2·product, to `found` (2, 2, N)."""
-    queries, words = query.shape
-    trains, run = len(keys), 1 << bits
+    """The scores that this finds are term(t) − 2·product."""
+    words, trains, run = query.shape[1], len(keys), 1 << bits
     for first_query in range(start, stop, PANEL):
         panel = panels[first_query // PANEL]
         for lane in range(PANEL):
             for word in range(words):
                 value = simd.load_one(query, (first_query + lane) * words + word)
                 simd.store_one(panel, word * PANEL + lane, value ^ QUERY_FLIP)
-        score0 = score1 = simd.splat(i32(NONE >> bits), PANEL)
-        index0 = index1 = simd.splat(i32(-1), PANEL)
+        nearest = none_yet(NONE >> bits)
         for first in range(0, trains, run):
-            for key in scan_run(panel, train, keys, first, min(first + run, trains), bits):
-                score, index = key >> bits, (key & run - 1) + first
-                index1 = simd.select(score < score0, index0, simd.select(score < score1, index, index1))
-                index0 = simd.select(score < score0, index, index0)
-                score0, score1 = keep_two(score0, score1, score)
-        simd.store(found, first_query, index0)
-        simd.store(found, queries + first_query, index1)
-        simd.store(found, 2 * queries + first_query, score0)
-        simd.store(found, 3 * queries + first_query, score1)
+            least = scan_run(panel, train, keys, first, min(first + run, trains), bits)
+            nearest = with_run(nearest, least, first, bits)
+        store_nearest(found, first_query, nearest)
 
 
 def pack(space: Workspace, rows: NDArray[np.uint8], as_train: bool) -> tuple[Ints, Ints]:

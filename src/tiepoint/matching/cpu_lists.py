@@ -5,6 +5,7 @@ keys (score << 32 | train row), and a bound that a score must be under to enter 
 panel against its bounds, and few rows get further.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +13,17 @@ from numpy.typing import NDArray
 
 from tiepoint.devices import simd
 from tiepoint.devices.gpu import round_up
-from tiepoint.devices.jit import helper, i64, kernel
+from tiepoint.devices.jit import helper, i64
 from tiepoint.devices.plans import aligned_empty
 from tiepoint.devices.simd import Vector
-from tiepoint.matching.cpu_l2 import PANEL
+from tiepoint.devices.team import parallel_kernel
+from tiepoint.matching.cpu_two import PANEL
 from tiepoint.matching.gate import NEAR_POINT, UNGUIDED, Gate
 from tiepoint.primitives.views import read_only
 
 Keys = NDArray[np.int64]
+Scanner = tuple[Callable[..., None], tuple[Any, ...]]
+"""A kernel that offers every train row to the lists of some queries, and its arguments after the lists."""
 
 
 class Lists(NamedTuple):
@@ -108,7 +112,7 @@ def offer(lists: Lists, first_query: int, row: int, lanes: int, scores: Vector) 
             simd.store_one(lists.offsets, query + 1, stop + 1)
 
 
-@kernel
+@parallel_kernel
 def sort_lists(start: int, stop: int, keys: Keys, offsets: Keys) -> None:
     for query in range(start, stop):
         first = offsets[query]

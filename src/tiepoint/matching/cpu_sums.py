@@ -1,24 +1,25 @@
 """L2, L1 and cosine between a panel of queries and a train row, on the CPU."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i32, kernel
+from tiepoint.devices.jit import f32, helper, i32
 from tiepoint.devices.plans import Workspace
 from tiepoint.devices.simd import Vector
-from tiepoint.matching.cpu_l2 import PANEL, QUERY_FLIP, TRAIN_ROWS, Ints, pack, products
-from tiepoint.matching.cpu_lists import Lists, agreeing, as_panels, offer
+from tiepoint.devices.team import parallel_kernel
+from tiepoint.matching.cpu_l2 import QUERY_FLIP, pack, products
+from tiepoint.matching.cpu_lists import Lists, Scanner, agreeing, as_panels, offer
+from tiepoint.matching.cpu_two import PANEL, TRAIN_ROWS, Ints
 from tiepoint.matching.measures import Measure
 from tiepoint.primitives.views import read_only
 
 Floats = NDArray[np.float32]
 
 
-@kernel
+@parallel_kernel
 def scan_bytes(
     start: int, stop: int, lists: Lists, panels: Ints, query_terms: Ints, train: Ints, train_terms: Ints
 ) -> None:
@@ -43,7 +44,7 @@ def float_scores(panel: Floats, train: Floats, row: int, squared: bool) -> Vecto
     return simd.reinterpret(simd.select(sums >= 0, sums, f32(2)), i32)  # NaN: see `unit_rows`
 
 
-@kernel
+@parallel_kernel
 def scan_floats(start: int, stop: int, lists: Lists, panels: Floats, train: Floats, squared: bool) -> None:
     for first_query in range(start, stop, PANEL):
         panel = panels[first_query // PANEL]
@@ -62,14 +63,11 @@ def unit_rows(rows: Floats) -> Floats:
     return units
 
 
-def scanner(query: NDArray[Any], train: NDArray[Any], measure: Measure) -> Callable[[int, int, Lists], None]:
-    """A function that offers every train row to the lists of the queries from `start` to `stop`."""
+def scanner(query: NDArray[Any], train: NDArray[Any], measure: Measure) -> Scanner:
     if measure is Measure.BYTES:
         queries, query_terms = pack(Workspace(), query, as_train=False)
         trains, train_terms = pack(Workspace(), train, as_train=True)
-        words = as_panels(queries ^ QUERY_FLIP), query_terms, trains, train_terms[: len(train)]
-        return lambda start, stop, lists: scan_bytes(start, stop, lists, *words)
+        return scan_bytes, (as_panels(queries ^ QUERY_FLIP), query_terms, trains, train_terms[: len(train)])
     if measure is Measure.COSINE:
         query, train = unit_rows(query), unit_rows(train)
-    floats = as_panels(query), read_only(train), measure is not Measure.MAGNITUDES
-    return lambda start, stop, lists: scan_floats(start, stop, lists, *floats)
+    return scan_floats, (as_panels(query), read_only(train), measure is not Measure.MAGNITUDES)

@@ -15,7 +15,7 @@ from tiepoint.devices.call import Call, contiguous
 from tiepoint.devices.device import Array
 from tiepoint.devices.gpu import ceil_div
 from tiepoint.devices.plans import aligned_empty
-from tiepoint.devices.threads import in_parallel
+from tiepoint.devices.team import in_parallel
 from tiepoint.poses import cpu_build, cpu_search
 from tiepoint.poses.cpu_build import FAN_OUT, INDEX, ROW
 from tiepoint.poses.forms import bad_pose
@@ -104,10 +104,7 @@ class Tree:
         found = np.empty(count, np.int64), np.empty(total, np.int64), np.empty(total)
         tree = self._groups, self._boxes, self._starts, self.count, *self._metric
         arguments = *tree, queries, radius, offsets, *found
-        if count == 1:  # a planner's call, to which even counting the threads would add a tenth
-            cpu_search.search(0, count, *arguments)
-        else:
-            in_parallel(cpu_search.search, count, *arguments, grain=_QUERY_GRAIN)
+        in_parallel(cpu_search.search, count, *arguments, grain=_QUERY_GRAIN)
         return found
 
     def distances(self, call: Call, queries: Array, shape: tuple[int, ...]) -> Array:

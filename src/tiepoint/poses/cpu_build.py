@@ -12,6 +12,7 @@ import numpy as np
 
 from tiepoint.devices import simd
 from tiepoint.devices.jit import helper, kernel
+from tiepoint.devices.team import parallel_kernel
 from tiepoint.poses.metric import LARGEST, SMALLEST_NORM
 
 ROW = 8
@@ -108,7 +109,7 @@ def _split(rows: Any, start: int, middle: int, stop: int, axis: int) -> None:
             stop = end
 
 
-@kernel
+@parallel_kernel
 def arrange(first: int, last: int, rows: Any, size: int, finest: int, stretch: float) -> None:
     """Halve each of the parts first..last, of `size` rows, again and again until they have `finest`."""
     for part in range(first, last):

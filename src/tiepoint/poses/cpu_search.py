@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tiepoint.devices import simd
-from tiepoint.devices.jit import helper, kernel
+from tiepoint.devices.jit import helper
+from tiepoint.devices.team import parallel_kernel
 from tiepoint.poses.cpu_build import CORNERS, FAN_BITS, FAN_OUT, GROUP, INDEX, ROW
 
 _SHY = 1 - 1e-14  # keeps a bound below the distance in spite of rounding
@@ -80,7 +81,7 @@ def _sort_heap(indices: Any, distances: Any, heap: int, size: int) -> None:
         _replace_farthest(indices, distances, heap, last - heap, index, distance)
 
 
-@kernel
+@parallel_kernel
 def search(
     first: int,
     last: int,
@@ -152,7 +153,7 @@ def search(
         _sort_heap(indices, distances, heap, room)
 
 
-@kernel
+@parallel_kernel
 def measure_all(
     first: int, last: int, groups: Any, pseudo: bool, weight: float, queries: Any, distances: Any
 ) -> None:

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tiepoint.devices import simd
 from tiepoint.devices.gpu import ceil_div
-from tiepoint.devices.jit import kernel
 from tiepoint.devices.plans import Workspace, aligned_empty, checkout
 from tiepoint.devices.stages import Schedule, first_part, in_stages, next_part
+from tiepoint.devices.team import parallel_kernel
 from tiepoint.features.akaze import cpu_patches, evolution
 from tiepoint.features.akaze.cpu_diffusion import (
     LANES,
@@ -46,7 +46,7 @@ _HISTOGRAMS = 64
 _COMPARISONS = {upright: comparisons(upright).astype(np.int64) for upright in (False, True)}
 
 
-@kernel
+@parallel_kernel
 def evolve(
     schedule: Schedule,
     stages: NDArray[np.int64],

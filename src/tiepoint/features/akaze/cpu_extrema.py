@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i64, kernel
+from tiepoint.devices import atomics, simd
+from tiepoint.devices.jit import f32, helper, i64
 from tiepoint.devices.simd import Vector, interleave, load, load_one, maximum, store
-from tiepoint.devices.stages import Schedule, count_up, first_part, next_part
+from tiepoint.devices.stages import Schedule, first_part, next_part
+from tiepoint.devices.team import parallel_kernel
 from tiepoint.features.akaze.cpu_diffusion import LANES, gradient, row_at
 from tiepoint.features.akaze.evolution import MAX_LEVEL_SPACING, Level, Stage
 from tiepoint.features.akaze.tables import LAYERS, RESPONSE_GAIN
@@ -169,7 +170,7 @@ def fit_peak(field: Floats, levels: Levels, index: int, x: int, y: int) -> tuple
     )
 
 
-@kernel
+@parallel_kernel
 def find_extrema(
     schedule: Schedule,
     field: Floats,
@@ -196,5 +197,5 @@ def find_extrema(
                     if near and (
                         len(mask) == 0 or mask[i64(simd.rint(v)) * levels[0, 3] + i64(simd.rint(u))]
                     ):
-                        keys[count_up(count, 0)] = candidate_key(response_at(field, row + x), row + x)
+                        keys[atomics.add(count, 0, 1)] = candidate_key(response_at(field, row + x), row + x)
         index, first, stop = next_part(schedule)

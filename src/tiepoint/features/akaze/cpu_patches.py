@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u64
+from tiepoint.devices.jit import f32, helper, i32, i64, u64
 from tiepoint.devices.simd import Vector, fma, load, load_one, maximum, minimum, store
 from tiepoint.devices.stages import Schedule, first_part, next_part
+from tiepoint.devices.team import parallel_kernel
 from tiepoint.features.akaze.cpu_extrema import Levels, fit_peak, level_at, response_at
 from tiepoint.features.akaze.evolution import Level
 from tiepoint.features.akaze.tables import (
@@ -77,7 +78,7 @@ def main_direction(field: Floats, level: Level, place: int, votes: Floats, ballo
     return degrees if degrees < f32(360) else f32(0)
 
 
-@kernel
+@parallel_kernel
 def orient(
     schedule: Schedule,
     order: NDArray[np.int64],
@@ -161,7 +162,7 @@ def held(value: Any, low: Any, high: Any) -> Any:
     return minimum(maximum(value, low), high)
 
 
-@kernel
+@parallel_kernel
 def describe(
     schedule: Schedule,
     order: NDArray[np.int64],

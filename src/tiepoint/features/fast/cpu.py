@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
+from tiepoint.devices import atomics, simd
 from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u32
 from tiepoint.devices.plans import Workspace, checkout
 from tiepoint.devices.simd import maximum
-from tiepoint.devices.threads import in_parallel
-from tiepoint.features.fast.cpu_segments import LANES, SPAN, Pixels, clear_span, score_span
+from tiepoint.devices.team import in_parallel, parallel_kernel
+from tiepoint.features.fast.cpu_segments import PIECE, Pixels
+from tiepoint.features.fast.cpu_sieve import SPAN, WORD, Band, Places, append_if, score_band
 from tiepoint.features.fast.settings import DIAMETER, RADIUS, Search, Settings
 from tiepoint.features.selection import Budget
 from tiepoint.features.selection.cpu import candidate_key, response_of, select
@@ -22,7 +23,12 @@ from tiepoint.primitives.views import read_only
 
 Planes = NDArray[np.int64]
 
-_BYTES_PER_GRAIN = 1 << 21
+_BYTES_PER_GRAIN = 1 << 17
+# Rows that are scored before any is suppressed. The one above and the one below are scored too.
+BAND = 64
+_BATCH = 1024
+# Photos have fewer corners than this. If there are more, the search is repeated with room for all.
+_PIXELS_PER_CORNER = 12
 
 
 @helper
@@ -38,15 +44,26 @@ def in_image(index: int, length: int, image_length: int) -> Any:
 
 
 @helper
-def survivors(lines: Pixels, above: int, middle: int, below: int, nonmax: bool) -> Any:
-    """A bit for each of LANES pixels that is a corner and is not suppressed."""
+def survivors(strengths: Pixels, at: int, pitch: int, nonmax: bool) -> Any:
+    """A bit for each of PIECE pixels that is a corner and is not suppressed."""
     if not nonmax:
-        return simd.mask_bits(simd.load(lines, middle, LANES) > 0)
-    rival = maximum(simd.load(lines, middle - 1, LANES), simd.load(lines, middle + 1, LANES))
+        return simd.mask_bits(simd.load(strengths, at, PIECE) > 0)
+    rival = maximum(simd.load(strengths, at - 1, PIECE), simd.load(strengths, at + 1, PIECE))
     for side in range(-1, 2):
-        rival = maximum(rival, simd.load(lines, above + side, LANES))
-        rival = maximum(rival, simd.load(lines, below + side, LANES))
-    return simd.mask_bits(simd.load(lines, middle, LANES) > rival)
+        rival = maximum(rival, simd.load(strengths, at - pitch + side, PIECE))
+        rival = maximum(rival, simd.load(strengths, at + pitch + side, PIECE))
+    return simd.mask_bits(simd.load(strengths, at, PIECE) > rival)
+
+
+@helper
+def suppress(strengths: Pixels, pitch: int, nonmax: bool, found: Places, count: int, kept: Places) -> int:
+    """List the pieces that have survivors, as place << PIECE | a bit for each. Returns how many do."""
+    kept_count = i64(0)
+    for index in range(count):
+        at = simd.load_one(found, index)
+        lanes = survivors(strengths, at, pitch, nonmax)
+        kept_count = append_if(kept, kept_count, at << PIECE | lanes, lanes)
+    return int(kept_count)
 
 
 @helper
@@ -55,7 +72,15 @@ def is_allowed(mask: NDArray[np.uint8], planes: Planes, level: int, x: int, y: i
     return bool(mask[row * planes[0, 3] + i64(simd.rint(in_image(x, planes[level, 3], planes[0, 3])))])
 
 
-@kernel
+@helper
+def append_keys(keys: NDArray[np.uint64], batch: NDArray[np.uint64], count: int) -> None:
+    """The first of `keys` counts those after it, and those that find no room."""
+    start = 1 + atomics.add(keys, 0, count)
+    for index in range(min(count, len(keys) - start)):
+        simd.store_one(keys, start + index, simd.load_one(batch, index))
+
+
+@parallel_kernel
 def find_corners(
     first: int,
     stop: int,
@@ -63,68 +88,59 @@ def find_corners(
     planes: Planes,
     search: Search,
     mask: NDArray[np.uint8],
-) -> tuple[NDArray[np.uint64], int]:
-    """Search these rows of the first plane, and as much of each other. Returns keys, and their count."""
+    keys: NDArray[np.uint64],
+) -> None:
+    """Search these rows of the first plane, and as much of each other. See `append_keys`."""
     rows, border = planes[0, 2], search.border
-    # The strengths of the three latest rows, and for each a bit for every vector that holds a corner.
-    length, words = (planes[0, 3] // LANES + 3) * LANES, planes[0, 3] // SPAN + 1
-    lines, busy = np.empty(3 * length, pixels.dtype), np.empty((3, words), i64)
-    keys, count = np.empty(4 * length, np.uint64), 0
+    room = (min(BAND, stop - first + 1) + 4) * planes[0, 1] + 2 * WORD
+    strengths, batch, count = np.zeros(room, pixels.dtype), np.empty(_BATCH, np.uint64), i64(0)
+    bits, short = np.empty((2, room // WORD * 2 + 16), i64), np.empty((3, SPAN // PIECE + 16), i64)
+    long = np.empty((2, room // PIECE * 3 + 32), i64)
+    found, kept = long[0], long[1]
+    lists = bits[0], bits[1], short[0], short[1], short[2], found
     for level in range(len(planes)):
         offset, pitch, height, width = planes[level, 0], planes[level, 1], planes[level, 2], planes[level, 3]
-        top, bottom = max(first * height // rows, border), min(stop * height // rows, height - border)
-        if top >= bottom or width <= 2 * border:
-            continue
-        for index in range(len(lines)):
-            simd.store_one(lines, index, 0)
-        for index in range(3 * words):
-            simd.store_one(busy, index, 0)
-        for y in range(top - 2, bottom):
-            above, middle, below = (y + 2) % 3, y % 3, (y + 1) % 3
-            row, line = offset + (y + 1) * pitch, below * length + LANES
-            for word in range(words):
-                clear_span(lines, line, width, word * SPAN, busy[below, word])
-            for word in range(words):
-                busy[below, word] = 0
-                if RADIUS <= y + 1 < height - RADIUS:
-                    busy[below, word] = score_span(
-                        pixels, row, pitch, width, word * SPAN, search, lines, line
-                    )
-            if count + width > len(keys):
-                full, keys = keys, np.empty(2 * len(keys), np.uint64)
-                for index in range(count):
-                    keys[index] = full[index]
-            for word in range(words if y >= top else 0):
-                vectors = busy[middle, word]
-                while vectors:
-                    column = word * SPAN + simd.trailing_zeros(vectors) * LANES
-                    vectors &= vectors - 1
-                    at = LANES + column
-                    lanes = survivors(
-                        lines, above * length + at, middle * length + at, line + column, search.nonmax
-                    )
-                    while lanes:
-                        x = column + simd.trailing_zeros(lanes)
-                        lanes &= lanes - 1
-                        if border <= x < width - border and (
-                            not len(mask) or is_allowed(mask, planes, level, x, y)
-                        ):
-                            keys[count] = candidate_key(
-                                lines[middle * length + LANES + x], offset + y * pitch + x
-                            )
-                            count += 1
-    return keys, count
+        end = min(stop * height // rows, height - border) if width > 2 * border else 0
+        for top in range(max(first * height // rows, border), end, BAND):
+            bottom, origin = min(top + BAND, end), (top - 2) * pitch - WORD
+            start = max(top - 1, RADIUS) * pitch + RADIUS - origin
+            finish = min(bottom, height - RADIUS - 1) * pitch + width - RADIUS - origin
+            band = Band(offset + origin, pitch, width, start, finish)
+            found_count = score_band(pixels, band, search, strengths, lists)
+            for index in range(suppress(strengths, pitch, search.nonmax, found, found_count, kept)):
+                at, lanes = kept[index] >> PIECE, kept[index] & (1 << PIECE) - 1
+                while lanes:
+                    place = at + simd.trailing_zeros(lanes)
+                    lanes &= lanes - 1
+                    y = i64(u32(origin + place) // u32(pitch))
+                    x = origin + place - y * pitch
+                    wanted = strengths[place] > 0 and top <= y < bottom and border <= x < width - border
+                    if wanted and (not len(mask) or is_allowed(mask, planes, level, x, y)):
+                        batch[count] = candidate_key(strengths[place], band.origin + place)
+                        count, strengths[place] = count + 1, 0  # a piece can be listed twice
+                if count + PIECE > _BATCH:
+                    append_keys(keys, batch, count)
+                    count = 0
+            for index in range(found_count):
+                simd.store(strengths, found[index], simd.convert(simd.splat(f32(0), PIECE), pixels.dtype))
+    append_keys(keys, batch, count)
 
 
 def corners(pixels: Pixels, planes: Planes, search: Search, frame: Frame) -> NDArray[np.uint64]:
-    """The keys of all corners. A plane narrower than a vector and two radii needs slack after it."""
+    """The keys of all corners. A plane narrower than a piece and two radii needs slack after it."""
     rows = frame.shape[0]
     grain = 1 + _BYTES_PER_GRAIN * rows // pixels.nbytes
-    parts = in_parallel(
-        find_corners, rows, read_only(pixels.ravel()), planes, search, mask_of(frame), grain=grain
+    room, arguments = (
+        pixels.size // _PIXELS_PER_CORNER,
+        (read_only(pixels.ravel()), planes, search, mask_of(frame)),
     )
-    found = [keys[:count] for keys, count in parts]
-    return found[0] if len(found) == 1 else np.concatenate(found)
+    while True:
+        keys = np.empty(1 + room, np.uint64)
+        keys[0] = 0
+        in_parallel(find_corners, rows, *arguments, keys, grain=grain)
+        if (count := keys.item(0)) <= room:
+            return keys[1 : 1 + count]
+        room = count
 
 
 @kernel
@@ -151,7 +167,7 @@ def extract(settings: Settings, frame: Frame) -> Sequence[NDArray[Any]]:
     """The columns of a frame's corners."""
     search, (budget, planes), width = settings.search, _layout(settings, frame.shape), frame.shape[1]
     if search.in_eight_bits(frame):
-        pixels = frame.pixels if width >= LANES + 2 * RADIUS else np.pad(frame.pixels.ravel(), (0, LANES))
+        pixels = frame.pixels if width >= PIECE + 2 * RADIUS else np.pad(frame.pixels.ravel(), (0, PIECE))
         keys = corners(pixels, planes, search, frame)
     else:
         with checkout("fast", Workspace) as workspace:

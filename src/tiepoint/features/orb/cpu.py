@@ -1,4 +1,4 @@
-"""ORB on the CPU: the order of its stages, and the blur."""
+"""ORB on the CPU: the order of its stages."""
 
 from functools import lru_cache
 from typing import Any
@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, kernel
 from tiepoint.devices.plans import Workspace, checkout
-from tiepoint.devices.threads import in_parallel
+from tiepoint.devices.team import in_parallel
 from tiepoint.features.extractor import Points, empty_columns
 from tiepoint.features.fast.cpu import corners
-from tiepoint.features.orb import cpu_patches
+from tiepoint.features.orb import cpu_blur, cpu_patches
 from tiepoint.features.orb.tables import (
-    BLUR_RADIUS,
-    BLUR_TAPS,
     DESCRIPTOR_SIZE,
     Pyramid,
     Settings,
@@ -24,50 +20,11 @@ from tiepoint.features.orb.tables import (
 from tiepoint.features.selection.cpu import select
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.cpu import intensity
-from tiepoint.primitives.blur.cpu import mirrored
 from tiepoint.primitives.plane import SLACK
 from tiepoint.primitives.resize.cpu import resize_chain
 
-LANES = 4 * simd.FLOAT_LANES
-RING = 8
-_PIXELS_PER_GRAIN = 1 << 19
-_POINTS_PER_GRAIN = 2048
-
-
-@kernel
-def blur_levels(
-    first: int, stop: int, pixels: NDArray[Any], planes: NDArray[np.int64], blurred: NDArray[Any]
-) -> None:
-    """Blur these rows of the first level, and as much of each other, to whole values: columns, then rows."""
-    # The last RING rows as floats, so that each is converted once.
-    length = planes[0, 1]
-    ring, line = np.empty(RING * length, np.float32), np.empty(length + 2 * LANES, np.float32)
-    for level in range(len(planes)):
-        offset, pitch, height, width = planes[level, 0], planes[level, 1], planes[level, 2], planes[level, 3]
-        top = first * height // planes[0, 2]
-        for y in range(top - 2 * BLUR_RADIUS, stop * height // planes[0, 2]):
-            newest = offset + mirrored(y + BLUR_RADIUS, height) * pitch
-            for x in range(0, width, LANES):
-                values = simd.convert(simd.load(pixels, newest + x, LANES), f32)
-                simd.store(ring, (y + BLUR_RADIUS) % RING * length + x, values)
-            if y < top:
-                continue
-            for x in range(0, width, LANES):
-                sums = simd.load(ring, y % RING * length + x, LANES) * BLUR_TAPS[0]
-                for i in range(1, BLUR_RADIUS + 1):
-                    above = simd.load(ring, (y - i) % RING * length + x, LANES)
-                    below = simd.load(ring, (y + i) % RING * length + x, LANES)
-                    sums = simd.fma(above + below, BLUR_TAPS[i], sums)
-                simd.store(line, LANES + x, sums)
-            for i in range(1, BLUR_RADIUS + 1):
-                line[LANES - i] = line[LANES + mirrored(-i, width)]
-                line[LANES + width - 1 + i] = line[LANES + mirrored(width - 1 + i, width)]
-            for x in range(0, width, LANES):
-                sums = simd.load(line, LANES + x, LANES) * BLUR_TAPS[0]
-                for i in range(1, BLUR_RADIUS + 1):
-                    sides = simd.load(line, LANES + x - i, LANES) + simd.load(line, LANES + x + i, LANES)
-                    sums = simd.fma(sides, BLUR_TAPS[i], sums)
-                simd.store(blurred, offset + y * pitch + x, simd.convert(simd.rint(sums), blurred.dtype))
+_PIXELS_PER_GRAIN = 1 << 16
+_POINTS_PER_GRAIN = 128
 
 
 @lru_cache(maxsize=16)
@@ -95,25 +52,32 @@ class Levels:
         if settings.harris:
             if len(keys) > self._pyramid.shortlist.limit:
                 keys = select(keys, self._pyramid.shortlist)
-            in_parallel(cpu_patches.rank_by_harris, len(keys), *levels, keys, grain=8 * _POINTS_PER_GRAIN)
+            in_parallel(cpu_patches.rank_by_harris, len(keys), *levels, keys, grain=4 * _POINTS_PER_GRAIN)
         keys = select(keys, self._pyramid.budget)
         columns = empty_columns(len(keys), DESCRIPTOR_SIZE)[:-1]
-        order = np.argsort(keys.astype(np.uint32))  # by place, so that neighbours share the cache
+        turns = np.sort(keys << 32 | np.arange(len(keys), dtype=np.uint64))
         arguments = (*levels, self._pyramid.scales, keys, settings.harris, *columns)
-        in_parallel(cpu_patches.orient, len(keys), order, *arguments, grain=2 * _POINTS_PER_GRAIN)
+        in_parallel(cpu_patches.orient, len(keys), turns, *arguments, grain=2 * _POINTS_PER_GRAIN)
         return columns
 
     def describe(self, points: Points) -> NDArray[np.uint8]:
         """The points' descriptors."""
-        pixels, (height, width), wta_k = self._pixels, self._frame.shape, self._settings.wta_k
+        pixels, planes, wta_k, count = self._pixels, self._planes, self._settings.wta_k, len(points.xy)
+        centres, turns = np.empty((count, 3), np.int64), np.empty(count, np.uint64)
+        tiles = cpu_blur.no_tiles(len(planes), self._frame.shape)
+        arguments = (planes, self._pyramid.scales, points.xy, points.size, centres, turns, tiles)
+        in_parallel(cpu_patches.locate, count, *arguments, grain=8 * _POINTS_PER_GRAIN)
         if self._settings.blur:
             pixels = self._workspace.array("blurred", len(pixels), pixels.dtype)
-            grain = 1 + _PIXELS_PER_GRAIN // width
-            in_parallel(blur_levels, height, self._pixels, self._planes, pixels, grain=grain)
-        descriptors = np.empty((len(points.xy), DESCRIPTOR_SIZE), np.uint8)
-        order = np.argsort(points.size.astype(float) * height + points.xy[:, 1])
-        arguments = (pixels, self._planes, self._pyramid.scales, pattern(wta_k), wta_k, *points, descriptors)
-        in_parallel(cpu_patches.describe, len(order), order, *arguments, grain=_POINTS_PER_GRAIN)
+            bands, grain = (
+                len(planes) * tiles.shape[1],
+                1 + _PIXELS_PER_GRAIN // (cpu_blur.TILE_HEIGHT * planes.item(3)),
+            )
+            in_parallel(cpu_blur.blur_tiles, bands, self._pixels, planes, tiles, pixels, grain=grain)
+        turns.sort()
+        descriptors = np.empty((count, DESCRIPTOR_SIZE), np.uint8)
+        inputs = (turns, pixels, planes, pattern(wta_k), wta_k, centres, points.angle)
+        in_parallel(cpu_patches.describe, count, *inputs, descriptors, grain=_POINTS_PER_GRAIN)
         return descriptors
 
 

@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u8, u32
+from tiepoint.devices.jit import f32, helper, i8, i32, i64, u8, u32
 from tiepoint.devices.simd import Vector
+from tiepoint.devices.team import parallel_kernel
 from tiepoint.features.fast.cpu import in_image, whole_threshold
+from tiepoint.features.orb.cpu_blur import Tiles, mark_patch
 from tiepoint.features.orb.tables import (
     DESCRIPTOR_SIZE,
     DISC,
@@ -28,10 +30,16 @@ from tiepoint.primitives.elementary.cpu import direction_of, unit_vector
 Pixels = NDArray[Any]
 Planes = NDArray[np.int64]
 Floats = NDArray[np.float32]
+Turns = NDArray[np.uint64]
+"""For each point, place << 32 | row. Taken in ascending order, neighbours share the cache."""
 
 LANES = DESCRIPTOR_SIZE
 WINDOW_LANES = 8
 SIDE = 2 * REACH + 1
+# Adding this rounds a float below 2²² to a whole number, and leaves that in the low bits.
+ROUNDER = 1.5 * 2**23
+ROUNDER_BITS = int(np.float32(ROUNDER).view(np.int32))
+MOST_PITCH = 2**22 // SIDE
 
 
 @helper
@@ -62,7 +70,7 @@ def window_mean(columns: Vector) -> Any:
     return simd.total(simd.select(simd.lane_numbers(WINDOW_LANES) < 7, columns, 0)) * f32(HARRIS_SCALE)
 
 
-@kernel
+@parallel_kernel
 def rank_by_harris(first: int, stop: int, pixels: Pixels, planes: Planes, keys: NDArray[np.uint64]) -> None:
     """Put Harris's response into the keys, or 0 where it is negative."""
     for index in range(first, stop):
@@ -80,11 +88,11 @@ def rank_by_harris(first: int, stop: int, pixels: Pixels, planes: Planes, keys: 
         keys[index] = candidate_key(simd.maximum(a * b - c * c - f32(HARRIS_K) * (a + b) * (a + b), 0), place)
 
 
-@kernel
+@parallel_kernel
 def orient(
     first: int,
     stop: int,
-    order: NDArray[np.int64],
+    turns: Turns,
     pixels: Pixels,
     planes: Planes,
     scales: Floats,
@@ -97,15 +105,16 @@ def orient(
     levels: NDArray[np.int32],
 ) -> None:
     for index in range(first, stop):
-        row = order[index]
+        row = u32(turns[index])
         place, response = i64(u32(keys[row])), response_of(keys[row])
         level = level_of(planes, place)
         pitch = planes[level, 1]
-        prefetch_square(pixels, i64(u32(keys[order[min(index + 1, stop - 1)]])), pitch, i64(PATCH_RADIUS))
+        prefetch_square(pixels, i64(turns[min(index + 1, stop - 1)]) >> 32, pitch, i64(PATCH_RADIUS))
         sums = moments = simd.splat(f32(0), LANES)
         for down in range(-PATCH_RADIUS, PATCH_RADIUS + 1):
-            values = simd.convert(simd.load(pixels, place + down * pitch - PATCH_RADIUS, LANES), f32)
-            values = simd.select(simd.load(DISC, 0, LANES) >= abs(down), values, 0)
+            values = simd.load(pixels, place + down * pitch - PATCH_RADIUS, LANES)
+            inside = simd.convert(simd.load(DISC, 0, LANES), i8) >= abs(down)
+            values = simd.convert(simd.select(inside, values, 0), f32)
             sums, moments = sums + values, simd.fma(values, f32(down), moments)
         along = simd.convert(simd.lane_numbers(LANES) - PATCH_RADIUS, f32)
         degrees = direction_of(simd.total(sums * along), simd.total(moments)) * f32(360)
@@ -131,25 +140,21 @@ def held(position: Any) -> Any:
     return simd.minimum(simd.maximum(position, f32(-FARTHEST)), f32(FARTHEST))
 
 
-@kernel
-def describe(
+@parallel_kernel
+def locate(
     first: int,
     stop: int,
-    order: NDArray[np.int64],
-    pixels: Pixels,
     planes: Planes,
     scales: Floats,
-    pattern: Floats,
-    wta_k: int,
     xy: Floats,
     sizes: Floats,
-    angles: Floats,
-    descriptors: NDArray[np.uint8],
+    centres: NDArray[np.int64],
+    turns: Turns,
+    tiles: Tiles,
 ) -> None:
-    patch, columns = np.empty(SIDE * SIDE, pixels.dtype), np.empty(SIDE, np.int64)
-    offsets, samples = np.empty(len(pattern) * LANES, np.uint32), np.empty(len(pattern) * LANES, pixels.dtype)
-    for index in range(first, stop):
-        row, level = order[index], 0
+    """Each point's level, x and y there, and the tiles that it needs."""
+    for row in range(first, stop):
+        level = i64(0)
         while level + 1 < len(scales) and sizes[row] > f32(PATCH_SIZE / 2) * (
             scales[level] + scales[level + 1]
         ):
@@ -163,26 +168,50 @@ def describe(
         # OpenCV reports a pixel at its index times the scale, which is less than a pixel from where we do.
         if is_multiple(given_x, scale) and is_multiple(given_y, scale):
             x, y = i64(simd.rint(given_x / scale)), i64(simd.rint(given_y / scale))
+        centres[row, 0], centres[row, 1], centres[row, 2] = level, x, y
+        turns[row] = offset + y * pitch + x << 32 | row
+        mark_patch(tiles, level, x, y, height, width)
 
-        source, corner = pixels, offset + (y - REACH) * pitch + x - REACH
-        if min(x, y, width - 1 - x, height - 1 - y) < REACH:
+
+@parallel_kernel
+def describe(
+    first: int,
+    stop: int,
+    turns: Turns,
+    pixels: Pixels,
+    planes: Planes,
+    pattern: Floats,
+    wta_k: int,
+    centres: NDArray[np.int64],
+    angles: Floats,
+    descriptors: NDArray[np.uint8],
+) -> None:
+    patch, columns = np.empty(SIDE * SIDE, pixels.dtype), np.empty(SIDE, np.int64)
+    offsets, samples = np.empty(len(pattern) * LANES, i32), np.empty(len(pattern) * LANES, pixels.dtype)
+    for index in range(first, stop):
+        row = u32(turns[index])
+        level, x, y = centres[row, 0], centres[row, 1], centres[row, 2]
+        offset, pitch, height, width = planes[level, 0], planes[level, 1], planes[level, 2], planes[level, 3]
+        prefetch_square(pixels, i64(turns[min(index + 1, stop - 1)]) >> 32, pitch, i64(REACH))
+        source, centre = pixels, offset + y * pitch + x
+        if min(x, y, width - 1 - x, height - 1 - y) < REACH or pitch > MOST_PITCH:
             for i in range(SIDE):
                 columns[i] = offset + mirrored(x - REACH + i, width)
             for j in range(SIDE):
                 start = mirrored(y - REACH + j, height) * pitch
                 for i in range(SIDE):
                     patch[j * SIDE + i] = pixels[start + columns[i]]
-            source, corner, pitch = patch, 0, SIDE
+            source, centre, pitch = patch, REACH * SIDE + REACH, SIDE
 
-        prefetch_square(source, corner + REACH * pitch + REACH, pitch, i64(REACH))
         cosine, sine = unit_vector(angles[row])
         for at in range(0, len(offsets), LANES):
             along, down = simd.load(pattern, 2 * at, LANES), simd.load(pattern, 2 * at + LANES, LANES)
-            dx = simd.convert(simd.rint(along * cosine - down * sine), i32) + REACH
-            dy = simd.convert(simd.rint(along * sine + down * cosine), i32) + REACH
-            simd.store(offsets, at, simd.reinterpret(dy * pitch + dx, offsets.dtype))
-        for at in range(len(offsets)):
-            simd.store_one(samples, at, simd.load_one(source, corner + simd.load_one(offsets, at)))
+            dx, dy = along * cosine - down * sine + ROUNDER, simd.rint(along * sine + down * cosine)
+            simd.store(offsets, at, simd.reinterpret(simd.fma(dy, pitch, dx), i32))
+        for group in range(0, len(offsets), 8):
+            for at in range(group, group + 8):
+                sample = simd.load_one(source, centre - ROUNDER_BITS + simd.load_one(offsets, at))
+                simd.store_one(samples, at, sample)
 
         packed = zero = simd.splat(u8(0), LANES)
         for test in range(len(pattern) // wta_k):

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, kernel
+from tiepoint.devices.jit import f32, helper
 from tiepoint.devices.plans import Workspace, aligned_empty, checkout
 from tiepoint.devices.stages import in_stages
-from tiepoint.devices.threads import in_parallel
+from tiepoint.devices.team import in_parallel, parallel_kernel
 from tiepoint.features.extractor import Points
 from tiepoint.features.selection.cpu import select
 from tiepoint.features.sift import cpu_patches
@@ -42,7 +42,7 @@ def towards(near: Any, far: Any) -> Any:
     return simd.fma(f32(0.25), far, f32(0.75) * near)
 
 
-@kernel
+@parallel_kernel
 def double_image(first: int, stop: int, source: Floats, images: Floats, target: Plane) -> None:
     """Double an image by linear interpolation: new pixel p lies at old position p / 2 - 1 / 4."""
     height, width = target.height // 2, target.width // 2

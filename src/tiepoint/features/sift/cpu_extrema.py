@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i64, kernel
+from tiepoint.devices import atomics, simd
+from tiepoint.devices.jit import f32, helper, i64
 from tiepoint.devices.simd import Vector, maximum, minimum
-from tiepoint.devices.stages import Schedule, count_up, first_part, next_part
+from tiepoint.devices.stages import Schedule, first_part, next_part
+from tiepoint.devices.team import parallel_kernel
 from tiepoint.features.selection.cpu import candidate_key
 from tiepoint.features.sift.tables import BORDER, MAX_OFFSET, Parameters
 from tiepoint.primitives.elementary.cpu import power_of_two
@@ -129,7 +130,7 @@ def list_candidates(
     return count
 
 
-@kernel
+@parallel_kernel
 def find_extrema(
     schedule: Schedule,
     images: Floats,
@@ -180,7 +181,7 @@ def find_extrema(
                         pixel = i64(simd.rint(fit[1])) * mask_width + i64(simd.rint(fit[0]))
                         if fit[3] > 0 and (len(mask) == 0 or mask[pixel]):
                             place = given.layers * offset + ((layer - 1) * height + y) * pitch + x
-                            keys[count_up(count, 0)] = candidate_key(fit[3], place)
+                            keys[atomics.add(count, 0, 1)] = candidate_key(fit[3], place)
         octave, first, stop = next_part(schedule)
 
 

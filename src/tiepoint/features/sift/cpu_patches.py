@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i32, kernel, u8
+from tiepoint.devices.jit import f32, helper, i32, u8
 from tiepoint.devices.simd import Vector, fma, maximum, minimum
 from tiepoint.devices.stages import Schedule, first_part, next_part
+from tiepoint.devices.team import parallel_kernel
 from tiepoint.features.sift.cpu_extrema import keypoint_of
 from tiepoint.features.sift.tables import (
     BYTE_SCALE,
@@ -177,7 +178,7 @@ def peak_angles(histogram: Ints, peaks: Floats, angles: Floats, row: int) -> int
     return max(count, 1)
 
 
-@kernel
+@parallel_kernel
 def orient(
     schedule: Schedule,
     order: NDArray[np.int64],
@@ -249,7 +250,7 @@ def fill_cells(samples: Floats, bins: Ints, strips: Floats) -> None:
         simd.store(samples, cell * 32, sums)
 
 
-@kernel
+@parallel_kernel
 def describe(
     schedule: Schedule,
     order: NDArray[np.int64],

@@ -9,6 +9,7 @@ counts one digit of each pixel's order-preserving key, and the host narrows the 
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +31,7 @@ _TAIL = 1e-4
 _SHIFTS = (22, 11, 0)
 _NOT_FINITE = [0, 1, 1022, 1023]
 
-CountDigits = Callable[[int, int, int], NDArray[np.int32]]
+CountDigits = Callable[[int, int, int], NDArray[Any]]
 """For a shift and two prefixes, (2, DIGITS) counts of the digit at that shift among the unmasked pixels
 whose key starts with each prefix."""
 
@@ -47,7 +48,7 @@ def offset_and_gain(frame: Frame, count_digits: CountDigits) -> tuple[float, flo
     return low, min(255 * STEPS / (high - low), 1e38) if high > low else 0.0
 
 
-def _own_range(first_digits: NDArray[np.int32], count_digits: CountDigits) -> tuple[float, float]:
+def _own_range(first_digits: NDArray[Any], count_digits: CountDigits) -> tuple[float, float]:
     last = int(first_digits[0].sum()) - 1
     if last < 0:
         return 0.0, 0.0
@@ -56,7 +57,7 @@ def _own_range(first_digits: NDArray[np.int32], count_digits: CountDigits) -> tu
     return (low, high) if high > low else _values_at([0, last], first_digits, count_digits)
 
 
-def _values_at(ranks: list[int], counts: NDArray[np.int32], count_digits: CountDigits) -> tuple[float, float]:
+def _values_at(ranks: list[int], counts: NDArray[Any], count_digits: CountDigits) -> tuple[float, float]:
     prefixes = [0, 0]
     for shift in _SHIFTS:
         counts = counts if shift == _SHIFTS[0] else count_digits(shift, *prefixes)

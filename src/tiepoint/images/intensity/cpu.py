@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i64, kernel, u32
+from tiepoint.devices import atomics, simd
+from tiepoint.devices.jit import f32, helper, i64, u32
 from tiepoint.devices.plans import Workspace
-from tiepoint.devices.threads import in_parallel
+from tiepoint.devices.team import in_parallel, parallel_kernel
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity import BLUE, DIGIT_BITS, DIGITS, GREEN, LIMIT, RED, STEPS, offset_and_gain
 from tiepoint.primitives.plane import SLACK
@@ -40,7 +40,7 @@ def scaled(grey: Any, offset: Any, gain: Any) -> Any:
     return simd.select(simd.absolute(grey) < f32(np.inf), held, f32(0))
 
 
-@kernel
+@parallel_kernel
 def convert_pixels(
     first: int,
     stop: int,
@@ -58,7 +58,7 @@ def convert_pixels(
             simd.store_one(out, index, scaled(grey_at(pixels, channels, index), offset, gain))
 
 
-@kernel
+@parallel_kernel
 def count_digits(
     first: int,
     stop: int,
@@ -68,7 +68,8 @@ def count_digits(
     shift: int,
     low: int,
     high: int,
-) -> NDArray[np.int32]:
+    totals: NDArray[np.int64],
+) -> None:
     counts = np.zeros((2, DIGITS), np.int32)
     for index in range(first, stop):
         if len(mask) == 0 or mask[index]:
@@ -78,18 +79,21 @@ def count_digits(
                 counts[0, key & (DIGITS - 1)] += 1
             if key >> DIGIT_BITS == high:
                 counts[1, key & (DIGITS - 1)] += 1
-    return counts
+    for index in range(2 * DIGITS):
+        if simd.load_one(counts, index):
+            atomics.add(totals, index, simd.load_one(counts, index))
 
 
 def intensity(frame: Frame, workspace: Workspace) -> NDArray[np.float32]:
     """The frame's intensity, flat and without gaps between rows, followed by `SLACK` zeros."""
     pixels, count = read_only(frame.pixels.ravel()), frame.shape[0] * frame.shape[1]
 
-    def digits(*search: int) -> NDArray[np.int32]:
-        parts = in_parallel(
-            count_digits, count, pixels, frame.channels, mask_of(frame), *search, grain=_GRAIN
+    def digits(*search: int) -> NDArray[np.int64]:
+        totals = np.zeros((2, DIGITS), np.int64)
+        in_parallel(
+            count_digits, count, pixels, frame.channels, mask_of(frame), *search, totals, grain=_GRAIN
         )
-        return np.asarray(sum(parts))
+        return totals
 
     offset, gain = offset_and_gain(frame, digits)
     out = workspace.array("intensity", count + SLACK, np.float32)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.jit import f32, helper, i32, kernel, u64
+from tiepoint.devices.jit import f32, helper, i32, u64
 from tiepoint.devices.plans import aligned_empty
-from tiepoint.devices.threads import in_parallel
+from tiepoint.devices.team import in_parallel, parallel_kernel
 
 _PIXELS_PER_PART = 1 << 14
 
@@ -30,7 +30,7 @@ def _between(first: Any, second: Any, fraction: Any) -> Any:
     return f32(first) if fraction == 0 else f32(first) + fraction * (f32(second) - f32(first))
 
 
-@kernel
+@parallel_kernel
 def _warp_rows(
     start: int, stop: int, source: Any, inverse: Any, fill: Any, rounding: Any, warped: Any
 ) -> None:

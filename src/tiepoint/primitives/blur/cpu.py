@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, kernel
+from tiepoint.devices.jit import f32, helper
 from tiepoint.devices.stages import Schedule, first_part, in_stages, next_part
+from tiepoint.devices.team import parallel_kernel
 from tiepoint.primitives.blur import MAX_RADIUS, BlurJob, Taps
 from tiepoint.primitives.plane import SLACK
 
@@ -30,7 +31,7 @@ def mirrored(index: int, length: int) -> int:
     return min(folded, period - folded)
 
 
-@kernel
+@parallel_kernel
 def blur_planes(
     schedule: Schedule,
     sources: Floats,
