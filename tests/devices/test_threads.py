@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tiepoint as tp
-from tiepoint.devices.threads import in_threads, thread_count
+from tiepoint.devices.threads import in_threads, limited, thread_count
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +34,12 @@ def test_as_many_threads_work_as_were_asked_for(monkeypatch, threads):
     monkeypatch.setenv("TIEPOINT_THREADS", str(threads))
     meet(threads)
     assert len(set(in_threads(lambda *_: time.sleep(0.002) or threading.get_ident(), 100))) <= threads
+
+
+def test_a_limit_holds_for_one_call_on_one_thread():
+    with ThreadPoolExecutor(1) as other:
+        assert limited(2, lambda: (thread_count(), other.submit(thread_count).result())) == (2, 3)
+    assert thread_count() == 3
 
 
 @pytest.mark.parametrize("setting", ["0", "-1", "2.5", "many", "100000"])

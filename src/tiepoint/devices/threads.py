@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -17,8 +18,26 @@ MAX_THREADS = 1024
 _PARTS_PER_THREAD, _MOST_EXTRA_PARTS = 4, 16
 
 
+class _Own(threading.local):
+    threads = 0
+
+
+_own = _Own()
+
+
+def limited(threads: int, function: Callable[..., T], *args: Any) -> T:
+    """Call a function as if there were only so many threads, since the others have work of their own."""
+    before, _own.threads = _own.threads, threads
+    try:
+        return function(*args)
+    finally:
+        _own.threads = before
+
+
 def thread_count() -> int:
-    """``TIEPOINT_THREADS``, or else the number of cores that this process may use."""
+    """``TIEPOINT_THREADS``, or else the number of cores that this process may use, unless `limited`."""
+    if _own.threads:
+        return _own.threads
     setting = os.environ.get("TIEPOINT_THREADS", "").strip()
     if not setting:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -13,8 +13,9 @@ from typing import Any
 
 from tiepoint.devices.call import Call, as_array, contiguous
 from tiepoint.devices.device import Array, Device, DeviceLike
+from tiepoint.devices.gpu import ceil_div
 from tiepoint.devices.registry import choose_device
-from tiepoint.devices.threads import thread_count
+from tiepoint.devices.threads import limited, thread_count
 from tiepoint.errors import InputError
 from tiepoint.features.batches import gains_by_batches, in_batches
 from tiepoint.features.extractor import Extractor, empty_columns
@@ -25,8 +26,8 @@ from tiepoint.images.read import read_image
 
 # Each holds a whole image.
 _MOST_DECODERS = 16
-# What the CPU takes on side by side. Each image also spreads over the threads, so more would crowd them.
-_MOST_IMAGES, _MOST_PIXELS = 4, 1 << 24
+# What the CPU takes on side by side. Those images share out the threads.
+_MOST_IMAGES, _MOST_PIXELS = 16, 1 << 24
 
 _Runner = Callable[[Extractor, Iterable[Any], Executor], Generator[Done, None, None]]
 
@@ -146,7 +147,8 @@ def _on_threads(extractor: Extractor, jobs: Iterable[Job], pool: Executor) -> Ge
         while running and (len(running) == most or sum(sizes) > _MOST_PIXELS):
             done.append(running.popleft().result())
             sizes.popleft()
-        running.append(pool.submit(_extracted, extractor, job._replace(frame=frame)))
+        share = ceil_div(thread_count(), len(running) + 1)
+        running.append(pool.submit(limited, share, _extracted, extractor, job._replace(frame=frame)))
         yield from done
     while running:
         yield running.popleft().result()
