@@ -28,3 +28,20 @@ def test_blur_equals_scipys(device, shape, sigma):
         np.testing.assert_allclose(
             out[plane.offset : plane.end].reshape(-1, plane.pitch)[:, : plane.width], values, atol=1e-6
         )
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 9), (43, 85)])
+@pytest.mark.parametrize("sigmas", [(0.6, 0.7, 0.8, 1.0), (2.5, 3.5)])
+def test_a_chain_equals_scipys_blurs_in_turn(gpu_device, shape, sigmas):
+    source, filters = padded_plane(0, *shape), [gaussian_taps(sigma) for sigma in sigmas]
+    halved = padded_plane(source.end * (len(sigmas) + 1), *[(side + 1) // 2 for side in shape])
+    memory = np.random.default_rng(0).random(halved.end, np.float32)
+    with Call(gpu_device).queue() as queue:
+        buffer = queue.borrow(memory)
+        gpu.blur_chain(queue, buffer, source, source.end, filters, halved)
+        (out,) = queue.read(buffer, Field(0, np.float32, memory.shape))
+    images = memory[: halved.offset].reshape(-1, shape[0], source.pitch)[..., : shape[1]]
+    for index, (sigma, taps) in enumerate(zip(sigmas, filters, strict=True)):
+        images[index + 1] = ndimage.gaussian_filter(images[index], sigma, mode="mirror", radius=len(taps) - 1)
+    memory[halved.offset :].reshape(-1, halved.pitch)[:, : halved.width] = images[-1, ::2, ::2]
+    np.testing.assert_allclose(out, memory, atol=1e-6)

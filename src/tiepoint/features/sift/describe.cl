@@ -14,13 +14,13 @@ DEVICE float sum_of(const float values[CELLS], bool squared, LOCAL float *scratc
 // gradients into the directions of two cells, and then it sums one direction of one column of cells down the
 // rows. No two work-items add to one sum, so floats keep the CPU's order.
 KERNEL(PATCH_ITEMS) describe(SCALE_SPACE, GLOBAL int *features, int rows) {
-  SHARED float samples[SAMPLE_ROOM], strips[SIDE * STRIP_PITCH], scratch[PATCH_ITEMS];
+  SHARED float strips[SIDE * STRIP_PITCH], scratch[PATCH_ITEMS];
   SHARED float2 gradients[SIDE * (SIDE + 1)];
+  LOCAL float *samples = strips;  // shared memory is taken from the cache that sampling lives on
   ScaleSpace space = FROM_ARGUMENTS;
   FeatureTable table = feature_table(features, rows);
   int row = GROUP(0);
   if (row >= *table.count) return;
-  UNROLL for (int i = 0; i < SIDE; i++) strips[i * STRIP_PITCH + ITEM] = 0.0f;
   float2 xy = table.xy[row];
   sample_grid(space, xy.x, xy.y, table.size[row], table.angle[row], DESCRIPTOR_SPACING, samples);
   UNROLL for (int n = 0; n < SAMPLES_PER_ITEM; n++) {
@@ -28,6 +28,8 @@ KERNEL(PATCH_ITEMS) describe(SCALE_SPACE, GLOBAL int *features, int rows) {
     float along, down, magnitude = gradient_at(samples, i, &along, &down);
     gradients[i + i / SIDE] = make_float2(magnitude, direction_of(along, -down) * DIRECTIONS);
   }
+  BARRIER();
+  UNROLL for (int i = 0; i < SIDE; i++) strips[i * STRIP_PITCH + ITEM] = 0.0f;
   BARRIER();
 
   UNROLL for (int cell = ITEM / SIDE; cell < CELLS; cell += PATCH_ITEMS / SIDE) {

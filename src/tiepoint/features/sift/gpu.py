@@ -1,5 +1,6 @@
 """SIFT on a GPU: its buffers and the order of its launches."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from tiepoint.devices.gpu import Buffer, Queue, ceil_div
@@ -9,11 +10,13 @@ from tiepoint.features.selection.gpu import Selector
 from tiepoint.features.sift import tables
 from tiepoint.features.sift.tables import Pyramid, Settings
 from tiepoint.primitives import elementary
-from tiepoint.primitives.blur.gpu import Blur
+from tiepoint.primitives.blur.gpu import Blur, blur_chain
 
+# An octave of no more pixels takes less time to blur than to launch its blurs one by one.
+_SMALL_OCTAVE = 1 << 18
 _UPSAMPLE_ITEMS = 256
 _EXTREMA_ITEMS = 128
-_EXTREMA_ROWS = 4
+_EXTREMA_ROWS = 2
 _TILE_WIDTH, _TILE_HEIGHT = 4 * 32, _EXTREMA_ROWS * _EXTREMA_ITEMS // 32
 _PATCH_ITEMS = 32
 _EXPAND_ITEMS = 256
@@ -79,19 +82,22 @@ class SiftPlan(ExtractionPlan):
             for plane in pyramid.octaves
         ]
 
-        def blurs(octaves: range, indices: range) -> list[Blur]:
-            jobs = ([pyramid.job(octave, index) for octave in octaves] for index in indices)
+        def blurs(octaves: Sequence[int], indices: Sequence[int]) -> list[Blur]:
             return [
-                Blur(self, queue, planes, pyramid.taps[index])
-                for planes, index in zip(jobs, indices, strict=True)
+                Blur(self, queue, [pyramid.job(octave, index) for octave in octaves], pyramid.taps[index])
+                for index in indices
+                if octaves
             ]
 
-        # An octave waits only for image `layers` of the one before. The small octaves' last two images,
-        # which only the search reads, share launches.
-        first, small, last_two = range(1), range(1, len(pyramid.octaves)), range(layers + 1, layers + 3)
-        self._first_octave, self._first_last_two = blurs(first, range(layers + 1)), blurs(first, last_two)
-        self._small_octaves = [blur for n in small for blur in blurs(range(n, n + 1), range(1, layers + 1))]
-        self._small_last_two = blurs(small, last_two) if small else []
+        count = 1 + sum(plane.height * plane.width > _SMALL_OCTAVE for plane in pyramid.octaves[1:])
+        self._large, self._small = range(count), range(count, len(pyramid.octaves))
+        [self._first_blur] = blurs([0], [0])
+        self._large_blurs = [blur for octave in self._large for blur in blurs([octave], range(1, layers + 1))]
+        # An octave waits only for image `layers` of the one before. The last two images, which only the
+        # search reads, share launches among octaves.
+        self._last_two = {
+            octaves: blurs(octaves, (layers + 1, layers + 2)) for octaves in (self._large, self._small)
+        }
 
     def usual_candidates(self) -> int:
         return max(self._pyramid.stride // 48, 4096)
@@ -105,42 +111,41 @@ class SiftPlan(ExtractionPlan):
         for blur in blurs:
             blur.enqueue(queue, self._images, self._images)
 
-    def _enqueue_first_octave(self, queue: Queue) -> None:
+    def _enqueue_large_octaves(self, queue: Queue) -> None:
         if self._upsample:
             groups = ceil_div(self.shape[0] * self.shape[1], _UPSAMPLE_ITEMS)
             target = (self._images, self._pyramid.input.offset, self._pyramid.input.pitch)
             queue.launch(
                 self._program, "double_image", groups, _UPSAMPLE_ITEMS, self.intensity, *self.shape, *target
             )
-        self._first_octave[0].enqueue(queue, self._images if self._upsample else self.intensity, self._images)
-        self._blur(queue, self._first_octave[1:])
+        self._first_blur.enqueue(queue, self._images if self._upsample else self.intensity, self._images)
+        self._blur(queue, self._large_blurs)
 
-    def _find_extrema(self, queue: Queue, first_octave: int, tiles: int) -> None:
+    def _enqueue_small_octaves(self, queue: Queue) -> None:
+        pyramid = self._pyramid
+        filters = pyramid.taps[1 : pyramid.layers + 1]
+        for octave in self._small:
+            plane, halved = pyramid.octaves[octave], pyramid.job(octave, pyramid.layers).halved
+            blur_chain(queue, self._images, plane, pyramid.stride, filters, halved)
+
+    def _find_extrema(self, queue: Queue, octaves: range) -> None:
+        self._blur(queue, self._last_two[octaves])
         mask = (self.mask, self.shape[1] if self.masked else 0)
         candidates = (self._selector.keys, self._selector.capacity, self.features)
-        if tiles:
-            queue.launch(
-                self._program,
-                "find_extrema",
-                tiles,
-                _EXTREMA_ITEMS,
-                *self._space,
-                first_octave,
-                *mask,
-                *candidates,
-            )
+        if tiles := sum(self._tiles[octave] for octave in octaves):
+            arguments = (*self._space, octaves.start, *mask, *candidates)
+            queue.launch(self._program, "find_extrema", tiles, _EXTREMA_ITEMS, *arguments)
 
     def enqueue(self, queue: Queue) -> None:
         program, features, rows, selector = self._program, self.features, self.table.rows, self._selector
         kept, chunks = min(self.limit, selector.capacity), ceil_div(rows, _EXPAND_ITEMS)
-        self._enqueue_first_octave(queue)
-        # The small octaves' long chain of launches leaves the card idle, so search the first meanwhile.
+        self._enqueue_large_octaves(queue)
+        # The small octaves leave the card idle, so search the large ones meanwhile.
         beside = queue.fork()
         beside.zero(self._totals, 4 * chunks)
-        self._blur(beside, self._first_last_two)
-        self._find_extrema(beside, 0, self._tiles[0])
-        self._blur(queue, self._small_octaves + self._small_last_two)
-        self._find_extrema(queue, 1, sum(self._tiles[1:]))
+        self._find_extrema(beside, self._large)
+        self._enqueue_small_octaves(queue)
+        self._find_extrema(queue, self._small)
         queue.join(beside)
         keys = selector.enqueue(queue, features)
         oriented = (features, kept, self._keypoints, self._totals)
@@ -159,6 +164,6 @@ class SiftPlan(ExtractionPlan):
         queue.launch(program, "describe", kept, _PATCH_ITEMS, *self._space, features, rows)
 
     def enqueue_descriptors(self, queue: Queue, features: Buffer, table: FeatureTable) -> None:
-        self._enqueue_first_octave(queue)
-        self._blur(queue, self._small_octaves)
+        self._enqueue_large_octaves(queue)
+        self._enqueue_small_octaves(queue)
         queue.launch(self._program, "describe", table.rows, _PATCH_ITEMS, *self._space, features, table.rows)

@@ -1,7 +1,9 @@
 """Separable filters on a GPU."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate
 
 import numpy as np
 
@@ -15,6 +17,9 @@ _ITEMS = 256
 _COLUMNS = 128
 _STRIP = 16
 _TILE_HEIGHT = _STRIP * _ITEMS // _COLUMNS
+_CHAIN_SIDE, _CHAIN_ITEMS = 50, 250
+# With a wider halo, too little of a chain's square would be of use.
+_WIDEST_HALO = 16
 
 
 def _halo(taps: Taps) -> int:
@@ -30,7 +35,18 @@ def _program(taps: Taps) -> Program:
     )
 
 
-PROGRAMS = [_program(gaussian_taps(3.0))]
+@cache
+def _chain_program(filters: tuple[Taps, ...]) -> Program:
+    radii = np.array([len(taps) - 1 for taps in filters])
+    table = np.array([np.pad(taps, (0, radii.max() + 1 - len(taps))) for taps in filters])
+    shape = {"ITEMS": _CHAIN_ITEMS, "SIDE": _CHAIN_SIDE, "STAGES": len(filters), "HALO": radii.sum()}
+    return Program(
+        ["primitives/plane.h", "primitives/blur/chain.cl"],
+        {**shape, "RADIUS": radii.max(), "RADII": radii, "TAPS": table},
+    )
+
+
+PROGRAMS = [_program(gaussian_taps(3.0)), _chain_program((gaussian_taps(1.0), gaussian_taps(4.0)))]
 
 
 class Blur:
@@ -48,3 +64,23 @@ class Blur:
     def enqueue(self, queue: Queue, sources: Buffer, targets: Buffer) -> None:
         """Filter the jobs' planes of `sources` into `targets`, which may be the same buffer."""
         queue.launch(self._program, "blur", self._tiles, _ITEMS, sources, targets, self._table, self._jobs)
+
+
+def blur_chain(
+    queue: Queue, planes: Buffer, source: Plane, stride: int, filters: Sequence[Taps], halved: Plane | None
+) -> None:
+    """Filter a plane again and again in few launches, which for a small plane take longer than the work.
+
+    Each result lies `stride` after its source, and `halved` is as in `BlurJob`, for the last of them.
+    """
+    halos = list(accumulate(len(taps) - 1 for taps in filters))
+    stages = max(bisect(halos, _WIDEST_HALO), 1)
+    tile, rest = _CHAIN_SIDE - 2 * halos[stages - 1], filters[stages:]
+    half = Plane(0, 0, 0, 0) if rest or halved is None else halved
+    arguments = (planes, np.int64(source.offset), *source[1:], stride, np.int64(half.offset), half.pitch)
+    groups = ceil_div(source.height, tile) * ceil_div(source.width, tile)
+    queue.launch(_chain_program(tuple(filters[:stages])), "blur_chain", groups, _CHAIN_ITEMS, *arguments)
+    if rest:
+        blur_chain(
+            queue, planes, source._replace(offset=source.offset + stages * stride), stride, rest, halved
+        )
