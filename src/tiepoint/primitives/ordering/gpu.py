@@ -1,16 +1,29 @@
 """Ordering keys on a GPU, by a merge sort whose cost does not depend on how the keys are spread."""
 
+import math
+
 from tiepoint.devices.gpu import Buffer, Gpu, Queue, ceil_div
 from tiepoint.devices.plans import Plan
 from tiepoint.devices.program import Program
 
 _ITEMS = 256
 _TILE = 2 * _ITEMS
-_FAN_IN = 16
-_GROUPS_PER_UNIT = 4
+_RUNS_PER_ITEM, _MOST_PARTS = 4, 8
+_GROUPS_PER_UNIT = 8
 
-_PROGRAM = Program(["primitives/ordering/ordering.cl"], {"ITEMS": _ITEMS, "TILE": _TILE, "FAN_IN": _FAN_IN})
+_PROGRAM = Program(
+    ["primitives/ordering/ordering.cl"], {"ITEMS": _ITEMS, "TILE": _TILE, "RUNS_PER_ITEM": _RUNS_PER_ITEM}
+)
 PROGRAMS = [_PROGRAM]
+
+
+def _merges(runs: int) -> list[int]:
+    """The `parts` of each merge of so many runs: the fewest merges, and each as narrow as it can be."""
+    count = ceil_div((runs - 1).bit_length(), (_RUNS_PER_ITEM * _MOST_PARTS - 1).bit_length())
+    parts = [1] * count
+    while math.prod(parts) * _RUNS_PER_ITEM**count < runs:
+        parts[parts.index(min(parts))] *= 2
+    return parts
 
 
 class KeySorter:
@@ -33,10 +46,9 @@ class KeySorter:
         source, target, run = self.keys, self._spare, _TILE
         groups = min(ceil_div(self.capacity, _TILE), most)
         queue.launch(_PROGRAM, "sort_tiles", groups, _ITEMS, source, count, self.capacity)
-        groups = min(ceil_div(self.capacity, _ITEMS), most)
-        while run < self.capacity:
-            queue.launch(
-                _PROGRAM, "merge_runs", groups, _ITEMS, source, target, count, self.capacity, run, limit
-            )
-            source, target, run = target, source, run * _FAN_IN
+        for parts in _merges(ceil_div(self.capacity, _TILE)):
+            groups = min(ceil_div(self.capacity * parts, _ITEMS), most)
+            arguments = (source, target, count, self.capacity, run, parts, limit)
+            queue.launch(_PROGRAM, "merge_runs", groups, _ITEMS, *arguments)
+            source, target, run = target, source, run * parts * _RUNS_PER_ITEM
         return source

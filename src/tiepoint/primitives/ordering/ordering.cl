@@ -8,8 +8,8 @@ KERNEL(ITEMS) sort_tiles(GLOBAL u64 *keys, GLOBAL const int *counter, int capaci
   for (int first = GROUP(0) * TILE; first < count; first += GROUPS(0) * TILE) {
     for (int i = ITEM; i < TILE; i += ITEMS) tile[i] = first + i < count ? keys[first + i] : ~(u64)0;
     BARRIER();
-    for (int size = 2; size <= TILE; size *= 2)
-      for (int gap = size / 2; gap; gap /= 2) {
+    UNROLL for (int size = 2; size <= TILE; size *= 2)
+      UNROLL for (int gap = size / 2; gap; gap /= 2) {
         int low = 2 * ITEM - (ITEM & (gap - 1));
         u64 a = tile[low], b = tile[low + gap];
         if ((a > b) == !(low & size)) tile[low] = b, tile[low + gap] = a;
@@ -20,31 +20,36 @@ KERNEL(ITEMS) sort_tiles(GLOBAL u64 *keys, GLOBAL const int *counter, int capaci
   }
 }
 
-// Merges each FAN_IN sorted runs into one, of which only the first `limit` keys are kept. A work-item
-// places one key, by counting the smaller ones in every run. Its binary searches advance together, so
-// that it waits for memory once a step and not once a load.
+// Merges each `parts` * RUNS_PER_ITEM sorted runs into one, of which only the first `limit` keys are kept. A
+// key's place is the count of smaller ones in those runs, and `parts` work-items share that count, so that a
+// few thousand keys fill the card. A work-item's binary searches advance together, so that it waits for memory
+// once a step and not once a load.
 KERNEL(ITEMS) merge_runs(GLOBAL const u64 *RESTRICT source, GLOBAL u64 *RESTRICT target,
-                         GLOBAL const int *counter, int capacity, int run, int limit) {
-  int count = min(*counter, capacity);
-  for (int index = GROUP(0) * ITEMS + ITEM; index < count; index += GROUPS(0) * ITEMS) {
-    int place = index & (run - 1), first = index / run / FAN_IN * FAN_IN * run;
-    if (place >= limit) continue;
-    u64 key = source[index];
-    if (count - first > run) {
-      int next[FAN_IN], end[FAN_IN];
-      UNROLL for (int other = 0; other < FAN_IN; other++) {
-        next[other] = (int)min((i64)first + (i64)other * run, (i64)count);
-        end[other] = next[other] + min(min(run, limit), count - next[other]);
-      }
-      place = 0;
-      for (int step = 1 << (31 - clz(min(run, limit))); step; step /= 2) {
-        u64 probed[FAN_IN];
-        UNROLL for (int other = 0; other < FAN_IN; other++)
-          probed[other] = step <= end[other] - next[other] ? source[next[other] + step - 1] : key;
-        UNROLL for (int other = 0; other < FAN_IN; other++)
-          if (probed[other] < key) next[other] += step, place += step;
+                         GLOBAL const int *counter, int capacity, int run, int parts, int limit) {
+  SHARED int shares[ITEMS];
+  int count = min(*counter, capacity), keys = ITEMS / parts, part = ITEM / keys, kept = min(run, limit);
+  for (int start = GROUP(0) * keys; start < count; start += GROUPS(0) * keys) {
+    int index = start + (ITEM & (keys - 1)), first = (int)(start & -((i64)run * parts * RUNS_PER_ITEM));
+    bool listed = index < count && (index & (run - 1)) < limit;
+    u64 key = listed ? source[index] : 0;
+    int before[RUNS_PER_ITEM], next[RUNS_PER_ITEM], last[RUNS_PER_ITEM], place = 0;
+    UNROLL for (int i = 0; i < RUNS_PER_ITEM; i++) {
+      next[i] = before[i] = (int)min(first + (i64)(part * RUNS_PER_ITEM + i) * run, (i64)count) - 1;
+      last[i] = before[i] + min(kept, count - 1 - before[i]);
+    }
+    for (int step = listed && last[0] > before[0] ? 1 << (31 - clz(kept)) : 0; step; step /= 2) {
+      UNROLL for (int i = 0; i < RUNS_PER_ITEM; i++) {
+        int probe = min(next[i] + step, last[i]);
+        if (source[probe] < key) next[i] = probe;
       }
     }
-    if (place < limit) target[first + place] = key;
+    UNROLL for (int i = 0; i < RUNS_PER_ITEM; i++) place += next[i] - before[i];
+    shares[ITEM] = place;
+    BARRIER();
+    if (part == 0 && listed) {
+      for (int other = ITEM + keys; other < ITEMS; other += keys) place += shares[other];
+      if (place < limit) target[first + place] = key;
+    }
+    BARRIER();
   }
 }
