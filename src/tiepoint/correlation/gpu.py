@@ -21,7 +21,7 @@ from tiepoint.correlation.subsets import Subsets
 from tiepoint.correlation.warps import Warps
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu import Argument, Field, Queue, ceil_div, round_up
+from tiepoint.devices.gpu import Argument, Buffer, Field, Queue, ceil_div, round_up
 from tiepoint.devices.plans import Plan
 from tiepoint.devices.program import Program
 from tiepoint.primitives.blur import BlurJob, Taps
@@ -49,9 +49,12 @@ def _search_program(subset: int, tile: int) -> Program:
     width = ceil_div(subset, ceil_div(subset, _WIDEST_BLOCK))
     # An odd count of float4 in a row of the window keeps rows out of each other's banks.
     stride, pitch = round_up(width, 4), round_up(width + tile - 1, 4) | 4
-    height = min(subset, (_SHARED_FLOATS - pitch * (tile - 1)) // (pitch + stride + stride // 4))
+    # The window's memory later holds two sums for each row of offsets.
+    room, block_row = _SHARED_FLOATS - pitch * 2 * tile, stride + stride // 4
+    height = min(subset, room // block_row, (room + pitch * (tile + 1)) // (pitch + block_row))
     block = {"BLOCK_WIDTH": width, "BLOCK_HEIGHT": height, "STRIDE": stride, "PITCH": pitch}
     shape = {"ITEMS": _SEARCH_ITEMS, "SUBSET": subset, "TILE": tile, **block}
+    shape["WINDOW_HEIGHT"] = max(height + tile - 1, 2 * tile)
     kinds = {"SUMMIT": SUMMIT, "RIDGE": RIDGE, "ON_RIM": ON_RIM}
     return Program(["correlation/sampling.h", "correlation/search.cl"], {**_SHARED, **shape, **kinds})
 
@@ -97,13 +100,9 @@ class Correlator:
 
     def __init__(self, call: Call, settings: Settings, reference: Planes, subsets: Subsets) -> None:
         self._call, self._settings, self._reference = call, settings, reference
-        with call.queue() as queue:
-            self._stencils = queue.borrow(subsets.stencils)
-            if settings.solved_terms:
-                # A subset's factor, a packed triangle of floats, is made when it is first refined.
-                nbytes = 2 * settings.basis_size * (settings.basis_size + 1) * len(subsets)
-                self._factors = queue.allocate(nbytes)
-                queue.zero(self._factors, nbytes)
+        self._subsets = subsets
+        self._stencils: Buffer | None = None
+        self._factors: Buffer | None = None
 
     def search(self, frame: Planes, places: NDArray[np.int32], warps: Warps) -> NDArray[np.float32]:
         """(4, N) of the peaks around the warps: their u, v, scores and kinds."""
@@ -112,7 +111,7 @@ class Correlator:
         result = Field(0, np.float32, (4, count))
         with self._call.queue() as queue:
             peaks = queue.allocate(result.end)
-            inputs = (self._reference.grey, frame.grey, *self._inputs(queue, frame, places, warps[:3]))
+            inputs = (self._reference.grey, frame.grey, *self._inputs(queue, frame, places[:3], warps[:3]))
             queue.launch(program, "search_subsets", count, _SEARCH_ITEMS, *inputs, radius, peaks)
             return queue.read(peaks, result)[0]
 
@@ -122,6 +121,11 @@ class Correlator:
         program = _refine_program(settings.subset, settings.solved_terms, settings.terms)
         result = Field(0, np.float32, (2 * settings.terms + 2, count))
         with self._call.queue() as queue:
+            if self._factors is None:
+                # A subset's factor, a packed triangle of floats, is made when it is first refined.
+                nbytes = 2 * settings.basis_size * (settings.basis_size + 1) * len(self._subsets)
+                self._factors = queue.allocate(nbytes)
+                queue.zero(self._factors, nbytes)
             refined = queue.allocate(result.end)
             inputs = (self._reference.spline, frame.spline, *self._inputs(queue, frame, places, warps))
             queue.launch(program, "refine_subsets", count, _REFINE_ITEMS, *inputs, self._factors, refined)
@@ -129,5 +133,7 @@ class Correlator:
         return found[:-2].reshape(warps.shape), found[-2], found[-1] > 0
 
     def _inputs(self, queue: Queue, frame: Planes, *tables: NDArray[Any]) -> tuple[Argument, ...]:
+        if self._stencils is None:
+            self._stencils = queue.borrow(self._subsets.stencils)
         uploaded = (queue.borrow(np.ascontiguousarray(table)) for table in tables)
         return self._reference.plane.pitch, *frame.plane[1:], self._stencils, *uploaded

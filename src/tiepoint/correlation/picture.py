@@ -38,7 +38,7 @@ def take_grey(call: Call, name: str, image: Any) -> Array:
     if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
         raise InputError(f"{name} has over {MAX_PIXELS:,} pixels; crop or shrink it")
     if pixels.shape[2:] in ((), (1,)):
-        return pixels.reshape(pixels.shape[:2])
+        return pixels if pixels.ndim == 2 else pixels[..., 0]
     with np.errstate(invalid="ignore"):
         return sum(pixels[..., at] * (weight / 65536) for at, weight in enumerate((RED, GREEN, BLUE)))
 

@@ -41,8 +41,7 @@ DEVICE void read_fours(LOCAL const float4 *source, float *target, int count) {
   }
 }
 
-// Add a block of the subset to a work-item's sums. If all its pixels count, the window's sums at each
-// offset but the first are kept as the change from the offset before, which takes two terms a row.
+// Add a block of the subset to a work-item's products and, unless all its pixels count, to the other sums.
 DEVICE void correlate(LOCAL const float4 *window, LOCAL const float4 *block, LOCAL const u8 *weights, int rows,
                       bool whole, Sums *sums) {
   for (int row = 0; row < rows; row++) {
@@ -51,22 +50,39 @@ DEVICE void correlate(LOCAL const float4 *window, LOCAL const float4 *block, LOC
     read_fours(block + row * (STRIDE / 4), taps, BLOCK_WIDTH);
     UNROLL for (int i = 0; i < BLOCK_WIDTH; i++)
       UNROLL for (int k = 0; k < RUN; k++) sums->products[k] = fma(line[i + k], taps[i], sums->products[k]);
-    if (whole) {
-      float plain = 0.0f, squared = 0.0f;
-      UNROLL for (int i = 0; i < BLOCK_WIDTH; i++) plain += line[i], squared = fma(line[i], line[i], squared);
-      sums->plain[0] += plain, sums->squared[0] += squared;
-      UNROLL for (int k = 1; k < RUN; k++) {
-        float entering = line[k + BLOCK_WIDTH - 1], leaving = line[k - 1];
-        sums->plain[k] += entering - leaving;
-        sums->squared[k] = fma(entering, entering, fma(-leaving, leaving, sums->squared[k]));
-      }
-    } else {
-      UNROLL for (int i = 0; i < BLOCK_WIDTH; i++)
-        if (weights[row * STRIDE + i])
-          UNROLL for (int k = 0; k < RUN; k++)
-            sums->plain[k] += line[i + k], sums->squared[k] = fma(line[i + k], line[i + k], sums->squared[k]);
-    }
+    if (whole) continue;
+    UNROLL for (int i = 0; i < BLOCK_WIDTH; i++)
+      if (weights[row * STRIDE + i])
+        UNROLL for (int k = 0; k < RUN; k++)
+          sums->plain[k] += line[i + k], sums->squared[k] = fma(line[i + k], line[i + k], sums->squared[k]);
   }
+}
+
+// Replace a column of the window by its TILE sums of `rows` pixels, and then those of their squares. Each is a
+// sum down to a multiple of `rows` and one on from there: a sliding sum would carry a hot pixel's rounding.
+DEVICE void sum_column(LOCAL float *column, int rows) {
+  float plain[TILE], squared[TILE], sum = 0.0f, squares = 0.0f;
+  for (int y = TILE; y % rows; y++)
+    sum += column[y * PITCH], squares = fma(column[y * PITCH], column[y * PITCH], squares);
+  UNROLL for (int y = TILE - 1; y >= 0; y--) {
+    float value = column[y * PITCH];
+    if ((y + 1) % rows == 0) sum = squares = 0.0f;
+    plain[y] = sum += value, squared[y] = squares = fma(value, value, squares);
+  }
+  UNROLL for (int y = 0; y < TILE; y++) {
+    float value = column[(y + rows - 1) * PITCH];
+    sum = y % rows ? sum + value : 0.0f, squares = y % rows ? fma(value, value, squares) : 0.0f;
+    plain[y] += sum, squared[y] += squares;
+  }
+  UNROLL for (int y = 0; y < TILE; y++) column[y * PITCH] = plain[y], column[(TILE + y) * PITCH] = squared[y];
+}
+
+// Add the sum of BLOCK_WIDTH columns at each of a work-item's offsets.
+DEVICE void add_columns(LOCAL const float4 *columns, float *sums) {
+  float line[LINE + 3], sum = 0.0f;
+  read_fours(columns, line, LINE);
+  UNROLL for (int i = 0; i < BLOCK_WIDTH; i++) sum += line[i];
+  UNROLL for (int k = 0; k < RUN; k++) sums[k] += sum += k ? line[k + BLOCK_WIDTH - 1] - line[k - 1] : 0.0f;
 }
 
 typedef struct {
@@ -94,11 +110,11 @@ DEVICE Peak summit(LOCAL const float *score, int pitch) {
 // A work-group searches for one subset, a TILE x TILE square of offsets at a time. Tiles overlap by two, so
 // that one of them holds the best offset with all its neighbours. A work-item owns RUN offsets along a row:
 // each value that it reads from shared memory then serves up to RUN multiplications.
-KERNEL(ITEMS) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL const float *RESTRICT frame,
-                             int reference_pitch, int pitch, int height, int width,
-                             GLOBAL const u8 *RESTRICT stencils, GLOBAL const int *RESTRICT places,
-                             GLOBAL const float *RESTRICT warps, int radius, GLOBAL float *RESTRICT peaks) {
-  SHARED float4 window[(BLOCK_HEIGHT + TILE - 1) * PITCH / 4], block[BLOCK_HEIGHT * STRIDE / 4];
+SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL const float *RESTRICT frame,
+                                        int reference_pitch, int pitch, int height, int width,
+                                        GLOBAL const u8 *RESTRICT stencils, GLOBAL const int *RESTRICT places,
+                                        GLOBAL const float *RESTRICT warps, int radius, GLOBAL float *RESTRICT peaks) {
+  SHARED float4 window[WINDOW_HEIGHT * PITCH / 4], block[BLOCK_HEIGHT * STRIDE / 4];
   SHARED u8 weights[BLOCK_HEIGHT * STRIDE];
   SHARED u64 scratch[ITEMS];
   LOCAL float *scores = (LOCAL float *)window;
@@ -130,7 +146,13 @@ KERNEL(ITEMS) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL cons
         read_window(frame, view, warp, tile_x + left - radius - HALF, tile_y + top - radius - HALF, rows + TILE - 1,
                     level, (LOCAL float *)window);
         BARRIER();
-        correlate(window + (own_y * PITCH + own_x) / 4, block, weights, rows, whole, &sums);
+        LOCAL const float4 *own_window = window + (own_y * PITCH + own_x) / 4;
+        correlate(own_window, block, weights, rows, whole, &sums);
+        BARRIER();
+        for (int column = ITEM; whole && column < BLOCK_WIDTH + TILE - 1; column += ITEMS)
+          sum_column((LOCAL float *)window + column, rows);
+        BARRIER();
+        if (whole) add_columns(own_window, sums.plain), add_columns(own_window + TILE * PITCH / 4, sums.squared);
         BARRIER();
       }
     count = group_sum_float(count, (LOCAL float *)scratch, ITEMS);
@@ -138,13 +160,12 @@ KERNEL(ITEMS) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL cons
     squares = group_sum_float(squares, (LOCAL float *)scratch, ITEMS);
 
     float mean = total / count, share = 1.0f / count, spread = squares - total * mean;
-    float scale = spread > FLAT * squares ? rsqrt(spread) : 0.0f, plain = 0.0f, squared = 0.0f;
+    float scale = spread > FLAT * squares ? rsqrt(spread) : 0.0f;
     int y = tile_y + own_y;
     bool row_counts = y < span && (own_y > 0 || y == 0) && (own_y < TILE - 1 || y == span - 1);
     u64 key = ~(u64)0;
     UNROLL for (int k = 0; k < RUN; k++) {
-      plain = sums.plain[k] + (whole ? plain : 0.0f), squared = sums.squared[k] + (whole ? squared : 0.0f);
-      float variance = squared - plain * plain * share;
+      float plain = sums.plain[k], squared = sums.squared[k], variance = squared - plain * plain * share;
       float score = fmin(fmax((sums.products[k] - plain * mean) * scale * rsqrt(variance), -1.0f), 1.0f);
       score = variance > FLAT * fabs(squared) ? score : 0.0f;
       scores[own_y * (TILE + 1) + own_x + k] = score;

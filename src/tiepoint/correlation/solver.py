@@ -82,14 +82,14 @@ class Solver:
         """The motion of each point. The guess and the result are polynomials about the points themselves."""
         subsets = self.subsets
         warps = recentred(guess, -subsets.fractions)
-        rows = np.flatnonzero(subsets.status == int(Status.OK))
-        if 0 < len(rows) == len(self.xy):
+        usable = subsets.status == int(Status.OK)
+        if 0 < (count := np.count_nonzero(usable)) == len(usable):
             found = self._attempt(frame, subsets.places, warps)
         else:
             found = Solution(warps.copy(), np.zeros(len(self.xy), np.float32), subsets.status.copy())
-            if len(rows):
+            if len(rows := np.flatnonzero(usable)):
                 found.put(rows, self._attempt(frame, subsets.places[:, rows], warps[..., rows]))
-        if retry and 0 < np.count_nonzero(found.status == int(Status.OK)) < len(rows):
+        if retry and 0 < np.count_nonzero(found.status == int(Status.OK)) < count:
             self._retry(frame, found)
         return found._replace(warps=recentred(found.warps, subsets.fractions))
 
@@ -119,7 +119,7 @@ class Solver:
         """The warps at the peaks of the correlation, their scores, and which are true peaks."""
         peaks = self._kernels.search(frame.planes, places, warps)
         warps, score, settled = np.concatenate([peaks[None, :2], warps[1:]]), peaks[2], peaks[3] == SUMMIT
-        if again and not self._settings.solved_terms:
+        if again and not self._settings.solved_terms and not settled.all():
             # A peak on the rim lacks the neighbours that its fit needs.
             rows = np.flatnonzero((peaks[3] == ON_RIM) & (score >= self._settings.min_score))
             if len(rows):

@@ -1,5 +1,6 @@
 """Points, and the pixels of the reference that belong to each."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ class Subsets:
 
     Attributes:
         places: (4, N) int32: the centre's x and y, the number of its stencil, and its own number.
-        fractions: (2, N) float32: from the centre to the point.
+        fractions: (2, N) float32: from the centre to the point. It has one column if all are 0.
         stencils: (M, subset, subset) uint8, 1 for the pixels that count. The first is the whole square,
             and the second half are the twins'.
         status: (N,) uint8: OK, or why the point cannot be tracked from this reference.
@@ -97,14 +98,14 @@ class Subsets:
             raise InputError(
                 f"subset={subset} is larger than the {shape[1]} × {shape[0]} image; make it smaller"
             )
-        half, points = subset // 2, np.array([xy[:, 0], xy[:, 1]]).clip(-1.0, float(max(shape)))
-        centres = np.rint(points).astype(np.float32)
-        self.places = np.zeros((4, len(xy)), np.int32)
-        self.places[:2], self.places[3] = centres, np.arange(len(xy), dtype=np.int32)
-        self.fractions = np.subtract(points, centres, out=points).astype(np.float32)
+        half, points = subset // 2, contiguous(xy.T, np.float32)
+        self._centres = centres = np.rint(points.clip(-1, max(shape), out=points))
+        self.places = np.empty((4, len(xy)), np.int32)
+        self.places[:2], self.places[2], self.places[3] = centres, 0, np.arange(len(xy), dtype=np.int32)
+        points -= centres
+        self.fractions = points if np.count_nonzero(points != 0) else points[:, :1]
         self.status = outside(centres, centres, shape, half) * np.uint8(Status.EDGE)
-        self._rim = min(_BORDER, subset // 7)
-        self._at_border = outside(centres, centres, shape, half + self._rim)
+        self._shape, self._half, self._rim = shape, half, min(_BORDER, subset // 7)
         self.stencils = np.ones((1, subset, subset), np.uint8)
         if unusable := [flags for flags in (missing, None if mask is None else ~mask) if flags is not None]:
             self._cut(np.logical_or.reduce(unusable), subset)
@@ -122,6 +123,10 @@ class Subsets:
     def __len__(self) -> int:
         """How many there are, with their twins."""
         return 2 * len(self.status)
+
+    @cached_property
+    def _at_border(self) -> Flags:
+        return outside(self._centres, self._centres, self._shape, self._half + self._rim)
 
     def clear_of_borders(
         self, places: NDArray[np.int32], footprints: tuple[Any, Any], shape: tuple[int, int]

@@ -7,6 +7,7 @@
 
 #pragma OPENCL FP_CONTRACT OFF
 #define KERNEL(items) __kernel __attribute__((reqd_work_group_size(items, 1, 1))) void
+#define SHARING_KERNEL(items, groups) KERNEL(items)  // leaves registers for so many groups on a unit
 #define DEVICE static inline __attribute__((always_inline))
 #define GLOBAL __global    // qualifies a pointer to device memory
 #define SHARED __local __attribute__((aligned(16)))  // declares a work-group's memory
@@ -42,6 +43,7 @@ DEVICE uint dot_bytes(uint a, uint b, uint sum) {
 #else
 
 #define KERNEL(items) extern "C" __global__ void __launch_bounds__(items)
+#define SHARING_KERNEL(items, groups) extern "C" __global__ void __launch_bounds__(items, groups)
 #define DEVICE static __device__ __forceinline__
 #define GLOBAL
 #define SHARED __shared__ __align__(16)
