@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
-from skimage.feature import match_template
 
 import tiepoint as tp
 from support import texture
@@ -21,6 +20,10 @@ def definition(template, image):
         norms = np.sqrt((row**2).sum((1, 2)) * (template**2).sum())
         rows.append((row * template).sum((1, 2)) / np.where(norms < 1e-9, np.inf, norms))
     return np.array(rows)
+
+
+def match_template(*arguments, **options):
+    return pytest.importorskip("skimage.feature").match_template(*arguments, **options)
 
 
 def cut(shape, image=IMAGE):

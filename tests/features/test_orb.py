@@ -50,13 +50,12 @@ def test_without_a_limit_it_finds_opencvs_features(device, ranking, score):
 
 
 def test_without_blur_it_samples_the_image_itself(device):
-    from skimage.feature._orb_descriptor_positions import POS
-
+    pattern = pytest.importorskip("skimage.feature._orb_descriptor_positions").POS
     points = tp.Features([[100, 80], [2, 300], [-7, 500]])
     described = tp.ORB(blur=False).describe(PHOTO, points, device=device)
     mirrored = np.pad(PHOTO, 250, "reflect")
     for (x, y), descriptor in zip(points.xy.astype(int) + 250, described.descriptors, strict=True):
-        first, second = mirrored[y + POS[:, 1::2].astype(int), x + POS[:, ::2].astype(int)].T
+        first, second = mirrored[y + pattern[:, 1::2].astype(int), x + pattern[:, ::2].astype(int)].T
         np.testing.assert_array_equal(descriptor, np.packbits(first < second, bitorder="little"))
 
 
