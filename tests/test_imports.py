@@ -31,7 +31,7 @@ PEERS = {"cv2", "skimage", "faiss", "poselib", "torch"}
 
 
 def imports():
-    """Each file with the dotted name of each thing that it imports, inside functions too."""
+    """Each file with the dotted name of each thing that it imports, inside functions and by name too."""
     for path in sorted(PACKAGE.rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom):
@@ -39,6 +39,8 @@ def imports():
                 yield from ((path, f"{node.module}.{alias.name}") for alias in node.names)
             elif isinstance(node, ast.Import):
                 yield from ((path, alias.name) for alias in node.names)
+            elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "require")):
+                yield from ((path, name.value) for name in node.args[:1] if isinstance(name, ast.Constant))
 
 
 def modules_after(code):
@@ -55,8 +57,10 @@ def test_imports_point_one_way():
             assert part == importer or RANK[part] < RANK[importer], f"{path} imports {name}"
 
 
-def test_no_peer_is_imported():
-    assert not [(path, name) for path, name in imports() if name.partition(".")[0] in PEERS]
+def test_the_only_peer_imported_is_the_opencv_that_compat_passes_through_to():
+    """It lends its result objects and the names that tiepoint lacks. tiepoint computes nothing with it."""
+    found = [(path, name) for path, name in imports() if name.partition(".")[0] in PEERS]
+    assert found == [(PACKAGE / "compat" / "cv2" / "installed.py", "cv2")]
 
 
 @pytest.mark.parametrize("module", ["tiepoint", "tiepoint.plot", "tiepoint.cli"])
