@@ -91,6 +91,21 @@ def test_other_peoples_files_are_refused_unless_empty(tmp_path, collect):
         assert collect(name, overwrite=True).extracted == 2
 
 
+@pytest.mark.parametrize("table", ["tiepoint_settings", "tiepoint_pairs"])
+def test_a_damaged_database_is_named_and_can_be_overwritten(tmp_path, collect, table):
+    save_strip(tmp_path / "photos", 2)
+    database = collect().database
+    with closing(sqlite3.connect(database)) as connection:
+        (page,) = connection.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", (table,)).fetchone()
+        (size,) = connection.execute("PRAGMA page_size").fetchone()
+    with database.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(bytes(size))
+    with pytest.raises(tp.InputError, match=r"is damaged.*--overwrite"):
+        collect()
+    assert collect(overwrite=True).extracted == 2
+
+
 def test_a_second_run_cannot_take_the_database_from_the_first(tmp_path, collect):
     save_strip(tmp_path / "photos", 2)
 

@@ -31,7 +31,11 @@ def open_database(path: Path, settings: Settings, overwrite: bool) -> sqlite3.Co
     if path.is_dir():
         raise InputError(f"the database must be a file, but {path} is a folder")
     path.parent.mkdir(parents=True, exist_ok=True)
-    objection = _objection(path, settings)  # in any case, since it fails if another run has the file
+    try:
+        objection = _objection(path, settings)  # in any case, since it fails if another run has the file
+    except sqlite3.Error as error:
+        if not (overwrite and damage(path, error)):
+            raise
     if overwrite:
         delete(path)
     elif objection:
@@ -49,6 +53,14 @@ def open_database(path: Path, settings: Settings, overwrite: bool) -> sqlite3.Co
         recorded = {"version": str(VERSION), **settings.recorded()}
         connection.executemany("INSERT OR IGNORE INTO tiepoint_settings VALUES (?, ?)", recorded.items())
     return connection
+
+
+def damage(path: Path, error: Exception) -> InputError | None:
+    """The error to raise, if this one means that the file is beyond repair."""
+    # The low byte is the primary code.
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+        return InputError(f"{path} is damaged, or not a database; {_REMEDY}")
+    return None
 
 
 def delete(path: Path) -> None:
@@ -70,13 +82,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 def _objection(path: Path, settings: Settings) -> str | None:
     """Why the results of these settings may not be added to the file."""
-    try:
-        connection = _connect(path)
-    except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
-            raise
-        return "is damaged, or not a database"
-    with closing(connection):
+    with closing(_connect(path)) as connection:
         query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
         tables = [name.replace('"', '""') for (name,) in connection.execute(query)]
         if "tiepoint_settings" not in tables:

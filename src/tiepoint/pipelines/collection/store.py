@@ -13,7 +13,7 @@ from tiepoint.errors import InputError, TiepointError
 from tiepoint.features.record import Features
 from tiepoint.pipelines.collection import colmap
 from tiepoint.pipelines.collection.cameras import camera_key
-from tiepoint.pipelines.collection.opening import delete, open_database
+from tiepoint.pipelines.collection.opening import damage, delete, open_database
 from tiepoint.pipelines.collection.photos import Photo, Stamp, enlargement
 from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.collection.verified import Pair
@@ -41,11 +41,11 @@ def opened_store(path: Path, settings: Settings, overwrite: bool) -> Iterator["S
         except (OSError, sqlite3.Error) as error:
             reason = getattr(error, "strerror", None) or str(error)
             reason = "another program is using it" if "locked" in reason else reason
-            raise InputError(f"cannot write {path}: {reason}") from error
+            raise damage(path, error) or InputError(f"cannot write {path}: {reason}") from error
         with closing(connection):
             yield Store(path, connection, settings)
     except sqlite3.Error as error:
-        raise write_error(path, error) from error
+        raise damage(path, error) or write_error(path, error) from error
 
 
 def write_error(path: Path, error: Exception) -> TiepointError:
