@@ -125,6 +125,15 @@ def test_bad_input_is_one_line(run, film, arguments, message):
     assert result.status == 2 and len(result.errors) == 1 and message in result.errors[0]
 
 
+@pytest.mark.parametrize(
+    ("text", "message"), [("40 40\n1e308 9\n", "line 2: the point"), ("x,y\nmm,mm\n4,5\n", "'x [mm]'")]
+)
+def test_points_that_are_not_in_pixels(run, film, text, message):
+    Path("points.csv").write_text(text)
+    result = run("track", "film", "--points", "points.csv", *QUICK)
+    assert result.status == 2 and message in result.errors[0]
+
+
 def test_no_file_name_reaches_a_table(run, film):
     """A spreadsheet would take this one for a formula."""
     Path("film/f2.png").rename("=1+1.png")

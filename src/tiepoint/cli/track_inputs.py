@@ -13,6 +13,7 @@ from tiepoint.correlation.picture import count_in_boxes
 from tiepoint.correlation.subsets import grid
 from tiepoint.errors import InputError
 from tiepoint.images.folders import image_files
+from tiepoint.images.frame import MAX_PIXELS
 from tiepoint.images.read import count_pages, read_image, read_pages
 from tiepoint.tables import read_table
 
@@ -100,9 +101,12 @@ def read_points(path: Path) -> NDArray[np.float64]:
         [at for at, name in enumerate(table.header or ()) if re.fullmatch(_COORDINATE.format(axis), name)]
         for axis in "xy"
     ]
-    if [len(columns) for columns in named] == [1, 1]:
-        return table.numbers([named[0][0], named[1][0]])
     # Other names, such as "row" and "col" or "x_mm", say that the columns may be something else.
     if table.header is None and len(table.rows[0]) == 2:
-        return table.numbers([0, 1])
-    raise table.unclear("give the points in pixels, and name them x and y in a header")
+        named = [[0], [1]]
+    if [len(columns) for columns in named] != [1, 1]:
+        raise table.unclear("give the points in pixels, and name them x and y in a header")
+    points = table.numbers([named[0][0], named[1][0]])
+    for row in np.flatnonzero((abs(points) > MAX_PIXELS).any(axis=1))[:1]:
+        raise table.error(row, "the point lies beyond any image; give it in pixels, or remove the row")
+    return points
