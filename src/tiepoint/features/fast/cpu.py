@@ -103,7 +103,9 @@ def find_corners(
         end = min(stop * height // rows, height - border) if width > 2 * border else 0
         for top in range(max(first * height // rows, border), end, BAND):
             bottom, origin = min(top + BAND, end), (top - 2) * pitch - WORD
-            start = max(top - 1, RADIUS) * pitch + RADIUS - origin
+            start = (top - 1) * pitch + RADIUS
+            start -= (i64(pixels.ctypes.data) // pixels.itemsize + offset + start) % WORD  # aligns most loads
+            start = max(start, RADIUS * pitch + RADIUS) - origin
             finish = min(bottom, height - RADIUS - 1) * pitch + width - RADIUS - origin
             band = Band(offset + origin, pitch, width, start, finish)
             found_count = score_band(pixels, band, search, strengths, lists)

@@ -157,8 +157,8 @@ def score_band(
         at = pair_from(found, index, found_count)
         put(strengths, at, other_strength(pixels, (origin + at[0], origin + at[1]), pitch, threshold, search))
     # Rings that wrapped round the end of a row, or lie beyond the last, must suppress nothing.
-    for row in range(start, finish, pitch):
-        strengths[row - 1] = strengths[row + width - 2 * RADIUS] = 0
+    for end in range(finish, start, -pitch):
+        strengths[end] = strengths[end - width + 2 * RADIUS - 1] = 0
     for place in range(finish, finish + PIECE):
         strengths[place] = 0
     return int(found_count)
