@@ -7,7 +7,7 @@ import tiepoint as tp
 from support import texture
 
 IMAGE = texture(150, 171)
-# Direct on every device, by FFT on the CPU, and by FFT wherever there is one.
+# Direct on every device, and the last by FFT wherever there is one.
 SHAPES = [(1, 4), (3, 3), (8, 13), (60, 51)]
 
 
@@ -35,6 +35,16 @@ def test_it_is_the_definition_and_agrees_with_scikit_image(device, shape):
     scores = tp.normxcorr(cut(shape), IMAGE, device=device)
     assert_allclose(scores, definition(cut(shape), IMAGE), atol=1e-4)
     assert_allclose(scores, match_template(IMAGE, cut(shape)), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (25, 30)])
+def test_tiles_and_threads_leave_no_seams(monkeypatch, shape):
+    image, results = texture(300, 530), []
+    for threads in "13":
+        monkeypatch.setenv("TIEPOINT_THREADS", threads)
+        results.append(tp.normxcorr(cut(shape), np.asfortranarray(image), device="cpu"))
+    assert_allclose(results[0], match_template(image, cut(shape)), atol=1e-4)
+    assert_array_equal(*results)
 
 
 @pytest.mark.parametrize("shape", SHAPES[1:3])

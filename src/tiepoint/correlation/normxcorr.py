@@ -1,12 +1,13 @@
 """`normxcorr`: one template against every window of an image.
 
 For a template t and a window w of n pixels the score is Σ(t − t̄)·w / √(Σ(t − t̄)² · (Σw² − (Σw)²/n)).
-Where the device has an array library, the window's sums are differences of running sums in float64, and the
-numerator is direct or by FFT (Lewis, "Fast normalized cross-correlation", 1995). Elsewhere, and for small
-templates on any GPU, a kernel takes all three sums directly.
+On the CPU and on a GPU with an array library, the window's sums are differences of running sums in float64,
+and the numerator is direct or by FFT (Lewis, "Fast normalized cross-correlation", 1995). Elsewhere, and for
+small templates on any GPU, a kernel takes all three sums directly.
 """
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from tiepoint.errors import InputError
 
 _MODES = ("valid", "same", "full")
 # The multiplications for each pixel of the image that cost as much as the FFTs do.
-_CPU_BREAK_EVEN, _GPU_BREAK_EVEN = 12, 1000
+_BREAK_EVEN = 1000
 # A variance below this share of the running sum that it came from is float64 rounding.
 _FLAT = 1e-14
 _TILE_WIDTH, _TILE_HEIGHT = 32, 8
@@ -61,20 +62,24 @@ def normxcorr(template: Array, image: Array, mode: str = "valid", *, device: Dev
         {"valid": (0, 0), "same": (side // 2, (side - 1) // 2), "full": (side - 1, side - 1)}[mode]
         for side in pattern.shape
     ]
+    if call.gpu is None:
+        from tiepoint.correlation.cpu_normxcorr import correlate
+
+        return call.give(
+            _around_missing(partial(correlate, flat=_FLAT), _unit(pattern), _centred(pixels, borders))
+        )
     padded = np.add(pixels.shape, np.sum(borders, 1))
-    cost = pattern.size * np.prod((padded - pattern.shape + 1) / padded)
-    with array_library(call.device) as library:
-        if library and (call.gpu is None or cost > _GPU_BREAK_EVEN):
-            xp, fft = library
+    with array_library(call.device) as xp:
+        if xp and pattern.size * np.prod((padded - pattern.shape + 1) / padded) > _BREAK_EVEN:
             centred = _centred(xp.asarray(pixels), borders)
-            scores = _by_library(xp.asarray(_unit(pattern)), centred, fft if cost > _CPU_BREAK_EVEN else None)
+            scores = _around_missing(_by_library, xp.asarray(_unit(pattern)), centred)
             return call.give(scores if call.resident else to_host(scores))
         return call.give(_by_kernel(call, _unit(pattern), _centred(pixels, borders)))
 
 
 def _unit(template: Array) -> Array:
     """The template with a mean of 0 and a norm of 1, or all 0 if it is flat."""
-    centred = template.astype(np.float64) - float(template[0, 0])
+    centred = template.astype(np.float64, order="C") - float(template[0, 0])
     if not centred.any():
         return centred
     centred /= np.abs(centred).max()
@@ -85,29 +90,33 @@ def _unit(template: Array) -> Array:
 def _centred(image: Array, borders: list[tuple[int, int]]) -> Array:
     """The padded image in float64, about a typical value, so that an offset costs its sums no precision."""
     xp = array_module(image)
-    level, scale = level_and_scale(image[xp.isfinite(image)])
-    return (xp.pad(image.astype(np.float64), borders) - level) / scale
+    level, scale = level_and_scale(image[xp.isfinite(image)] if image.dtype.kind == "f" else image.ravel())
+    centred = xp.subtract(xp.pad(image, borders), level, dtype=np.float64)
+    centred /= scale
+    return contiguous(centred, np.float64)
 
 
-def _by_library(template: Array, image: Array, fft: Any) -> Array:
-    xp = array_module(image)
-    missing = ~xp.isfinite(image)
+def _around_missing(correlate: Callable[[Array, Array], Array], template: Array, image: Array) -> Array:
+    """Running sums and FFTs would spread a pixel that is not finite beyond its own windows."""
+    missing = ~array_module(image).isfinite(image)
+    if not missing.any():
+        return correlate(template, image)
     image[missing] = 0
+    scores = correlate(template, image)
+    scores[_window_sums(missing, template.shape)[0] > 0] = np.nan
+    return scores
+
+
+def _by_library(template: Array, image: Array) -> Array:
+    xp = array_module(image)
     sums, _ = _window_sums(image, template.shape)
     squares, magnitude = _window_sums(image * image, template.shape)
     variance = squares - sums * sums / template.size
     variance[variance <= _FLAT * magnitude] = np.inf
-    if fft is None:
-        windows = np.lib.stride_tricks.sliding_window_view(image, template.shape)
-        products = np.einsum("yxij,ij->yx", windows, template)
-    else:
-        # The product wraps round only outside the offsets that are kept.
-        shape = tuple(map(_fast_length, image.shape))
-        products = fft.irfft2(fft.rfft2(image, shape) * fft.rfft2(template, shape).conj(), shape)
-    scores = (products[: len(sums), : sums.shape[1]] / xp.sqrt(variance)).clip(-1, 1).astype(np.float32)
-    if missing.any():
-        scores[_window_sums(missing, template.shape)[0] > 0] = np.nan
-    return scores
+    # The product wraps round only outside the offsets that are kept.
+    shape = tuple(map(_fast_length, image.shape))
+    products = xp.fft.irfft2(xp.fft.rfft2(image, shape) * xp.fft.rfft2(template, shape).conj(), shape)
+    return (products[: len(sums), : sums.shape[1]] / xp.sqrt(variance)).clip(-1, 1).astype(np.float32)
 
 
 def _window_sums(values: Array, shape: tuple[int, int]) -> tuple[Array, Array]:

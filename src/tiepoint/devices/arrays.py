@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from tiepoint.devices.device import Device
 from tiepoint.devices.gpu import out_of_memory
 
@@ -23,18 +21,11 @@ def memory_errors(device: str) -> Iterator[None]:
 
 
 @contextmanager
-def array_library(device: Device) -> Iterator[tuple[Any, Any] | None]:
-    """A device's NumPy-like module with float64, and its module of FFTs; None if it has no such library."""
-    if device.kind == "cpu":
-        from scipy import fft
-
-        from tiepoint.devices.threads import thread_count
-
-        with fft.set_workers(thread_count()):
-            yield np, fft
-    elif device.kind == "cuda":
+def array_library(device: Device) -> Iterator[Any]:
+    """A GPU's NumPy-like module, with float64 and FFTs; None if it has no such library."""
+    if device.kind == "cuda":
         cupy = sys.modules["cupy"]
         with cupy.cuda.Device(device.index), memory_errors(str(device)):
-            yield cupy, cupy.fft
+            yield cupy
     else:
         yield None
