@@ -18,7 +18,7 @@ from tiepoint.correlation.settings import (
     plane_of,
 )
 from tiepoint.correlation.subsets import Subsets
-from tiepoint.correlation.warps import Warps
+from tiepoint.correlation.warps import Warps, is_zero
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
 from tiepoint.devices.gpu import Argument, Buffer, Field, Queue, ceil_div, round_up
@@ -132,8 +132,12 @@ class Correlator:
             found = queue.read(refined, result)[0]
         return found[:-2].reshape(warps.shape), found[-2], found[-1] > 0
 
-    def _inputs(self, queue: Queue, frame: Planes, *tables: NDArray[Any]) -> tuple[Argument, ...]:
+    def _inputs(self, queue: Queue, frame: Planes, places: NDArray[np.int32], warps: Warps) -> list[Argument]:
         if self._stencils is None:
             self._stencils = queue.borrow(self._subsets.stencils)
-        uploaded = (queue.borrow(np.ascontiguousarray(table)) for table in tables)
-        return self._reference.plane.pitch, *frame.plane[1:], self._stencils, *uploaded
+        tables = queue.borrow(np.ascontiguousarray(places)), queue.allocate(warps.nbytes)
+        if is_zero(warps):
+            queue.zero(tables[1], warps.nbytes)
+        else:
+            queue.write(tables[1], np.ascontiguousarray(warps))
+        return [self._reference.plane.pitch, *frame.plane[1:], self._stencils, *tables]

@@ -56,7 +56,8 @@ def grid(
 
 def take_points(name: str, points: Any) -> NDArray[np.float64]:
     """A copy on the host of a caller's (N, 2) points."""
-    xy: NDArray[np.float64] = contiguous(to_host(as_array(name, points)), np.float64).copy()
+    xy: NDArray[np.float64] = contiguous(to_host(given := as_array(name, points)), np.float64)
+    xy = xy.copy() if xy is given else xy
     xy = xy.reshape(0, 2) if xy.shape == (0,) else xy
     if xy.ndim != 2 or xy.shape[1] != 2:
         raise InputError(f"{name} must have the shape (N, 2), as x and y, not {xy.shape}")

@@ -10,7 +10,7 @@ from tiepoint.correlation.record import Status, Tracks
 from tiepoint.correlation.settings import Settings
 from tiepoint.correlation.solver import Solution, Solver, borrow_planes, load_frame
 from tiepoint.correlation.subsets import take_points
-from tiepoint.correlation.warps import Warps, from_matrix, from_motion
+from tiepoint.correlation.warps import Warps, from_matrix, from_motion, is_zero
 from tiepoint.devices.call import Call, as_array, to_host
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.devices.gpu import Field
@@ -117,9 +117,12 @@ def take_guess(guess: Guess, xy: NDArray[np.float64], terms: int) -> Warps:
 
 def give_tracks(call: Call, xy: NDArray[np.float64], found: Solution) -> Tracks:
     """A solution as the caller's kind of arrays. The result takes over `xy`."""
-    displacement, gradient = np.empty((len(xy), 2)), np.empty((len(xy), 2, 2), np.float32)
-    for axis in range(2):  # column by column, which is several times as fast as a transposed copy
-        displacement[:, axis], gradient[:, axis, 0], gradient[:, axis, 1] = found.warps[:3, axis]
+    displacement, gradient = np.empty((len(xy), 2)), np.zeros((len(xy), 2, 2), np.float32)
+    # Column by column, which is several times as fast as a transposed copy.
+    displacement[:, 0], displacement[:, 1] = found.warps[0]
+    if not is_zero(found.warps[1:3]):
+        for axis in range(2):
+            gradient[:, axis, 0], gradient[:, axis, 1] = found.warps[1:3, axis]
     lost = np.flatnonzero(found.status != int(Status.OK))
     displacement[lost] = gradient[lost] = np.nan
     arrays: list[Any] = [xy, displacement, gradient, found.score.copy(), found.status.copy()]

@@ -10,6 +10,11 @@ Warps = NDArray[np.float32]
 _AXES = np.eye(2, dtype=np.float32)[..., None]
 
 
+def is_zero(terms: Warps) -> bool:
+    """Whether every bit is 0, as in a motion that was not guessed. It is quicker than any use of them."""
+    return not terms.view(np.uint32).max(initial=0)
+
+
 def recentred(warps: Warps, shift: NDArray[Any]) -> Warps:
     """The same motion, as polynomials about points that lie `shift`, (2, N), from the present ones."""
     if not np.count_nonzero(shift != 0):
@@ -33,10 +38,11 @@ def chained(first: Warps, second: Warps) -> Warps:
 
 def footprints(warps: Warps, centres: NDArray[Any], subset: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """The least and greatest (x, y), each (2, N), that the subsets reach in the deformed image."""
-    middle, reach = centres.astype(np.float32), np.abs(warps[1] + _AXES[0])
+    middle, half = centres.astype(np.float32), subset // 2
     middle += warps[0]
-    reach += np.abs(warps[2] + _AXES[1])
-    reach *= subset // 2
+    reach = (
+        half if is_zero(warps[1:3]) else half * (np.abs(warps[1] + _AXES[0]) + np.abs(warps[2] + _AXES[1]))
+    )
     return middle - reach, middle + reach
 
 
