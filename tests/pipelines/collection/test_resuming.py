@@ -91,6 +91,12 @@ def test_other_peoples_files_are_refused_unless_empty(tmp_path, collect):
         assert collect(name, overwrite=True).extracted == 2
 
 
+def test_equal_numbers_of_another_type_are_the_same_settings(tmp_path, collect):
+    save_strip(tmp_path / "photos", 2)
+    collect(features=tp.SIFT(edge_threshold=10), threshold=np.int8(100))
+    assert collect(features=tp.SIFT(edge_threshold=10.0), threshold=100.0).extracted == 0
+
+
 @pytest.mark.parametrize("table", ["tiepoint_settings", "tiepoint_pairs"])
 def test_a_damaged_database_is_named_and_can_be_overwritten(tmp_path, collect, table):
     save_strip(tmp_path / "photos", 2)

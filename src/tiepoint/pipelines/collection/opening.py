@@ -1,5 +1,6 @@
 """Our tables, and opening a database only if it is new or ours to continue."""
 
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -97,6 +98,6 @@ def _objection(path: Path, settings: Settings) -> str | None:
     changes = [
         f"{name} = {recorded[name]}, not {wanted[name]}"
         for name in names
-        if recorded.get(name, wanted[name]) != wanted[name]
+        if json.loads(recorded.get(name, wanted[name])) != json.loads(wanted[name])  # 20 is 20.0
     ]
     return f"was made with other settings ({'; '.join(changes)})" if changes else None

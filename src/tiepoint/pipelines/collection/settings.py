@@ -31,11 +31,12 @@ class Settings:
             raise InputError(
                 f"features must be an extractor with descriptors, such as SIFT(), not {self.features!r}"
             )
-        if self.max_size is not None:
-            checks.integer("max_size", self.max_size, 32)
-        checks.number("ratio", self.ratio, 0, 1, above=True)
-        checks.number("threshold", self.threshold, 0, 1000, above=True)
-        checks.integer("seed", self.seed, 0, 2**32 - 1)
+        vars(self).update(
+            max_size=None if self.max_size is None else checks.integer("max_size", self.max_size, 32),
+            ratio=checks.number("ratio", self.ratio, 0, 1, above=True),
+            threshold=checks.number("threshold", self.threshold, 0, 1000, above=True),
+            seed=checks.integer("seed", self.seed, 0, 2**32 - 1),
+        )
         checks.choice("cameras", self.cameras, SHARINGS)
         if self.colmap:
             models = require("pycolmap", "colmap").CameraModelId.__members__
