@@ -12,12 +12,12 @@ import numpy as np
 
 import tiepoint as tp
 from benchmarks import rows
-from benchmarks.harness import CpuRow, GpuRow, Peer, Row, SkippedError, checked_ms, median_ms
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Row, SkippedError, checked_ms, median_ms
 from benchmarks.timeline import split
 from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import thread_count
 
-GPU_TIMING = {"seconds": 0.2, "turns": 3}
+GPU_SECONDS, GPU_TURNS = 0.2, 3
 # OpenCL may take this many times as long as CUDA.
 OPENCL_RATIO = 3
 
@@ -43,7 +43,7 @@ def peer_line(peer: Peer, ours: float) -> str:
     ms, source = peer.quoted_ms, " (quoted, not measured here)"
     if peer.prepare:
         try:
-            (ms,), source = median_ms(peer.prepare(), **GPU_TIMING), ""
+            (ms,), source = median_ms(peer.prepare(), seconds=GPU_SECONDS, turns=GPU_TURNS), ""
         except (SkippedError, ModuleNotFoundError) as reason:
             if ms is None:
                 return f"{peer.name} skipped: {reason}"
@@ -51,26 +51,37 @@ def peer_line(peer: Peer, ours: float) -> str:
     return f"{peer.name} {ms:.3f} ms{source}: {ms / ours:.1f}x"
 
 
-def gpu_lines(
-    row: GpuRow, kind: str, device: str, profile: bool, from_host: dict[str, float]
-) -> Iterator[str]:
-    """`from_host` collects the row's time with NumPy arrays, by kind of device."""
-    ms = from_host[kind] = checked_ms(row.prepare(device, np.asarray), **GPU_TIMING)[0]
-    line = f"NumPy in and out {ms:.3f} ms"
-    if kind == "cuda":
-        import cupy
+class GpuTimes:
+    """Times one row on each kind of GPU.
 
-        case = row.prepare(device, cupy.asarray)
-        ms = checked_ms(case, **GPU_TIMING)[0]
-        line = f"{ms:.3f} ms, target {row.target_ms} {verdict(ms <= row.target_ms)}; {line}"
-    elif "cuda" in from_host:
-        ratio = ms / from_host["cuda"]
-        target = f"target {OPENCL_RATIO}x {verdict(ratio <= OPENCL_RATIO)}"
-        line += f": {ratio:.1f}x our CUDA's, {'which has tensor cores' if row.tensor_cores else target}"
-    yield line
-    yield from (peer_line(peer, ms) for peer in row.peers if peer.kind == kind)
-    if profile and kind == "cuda":
-        yield from split(case, ms)
+    Attributes:
+        resident: The case with its arrays on the card, and its time, once CUDA has run.
+    """
+
+    def __init__(self, row: GpuRow) -> None:
+        self.row = row
+        self.resident: tuple[Case, float] | None = None
+        self._from_host: dict[str, float] = {}
+
+    def _timed(self, device: str, place: Place) -> tuple[Case, float]:
+        case = self.row.prepare(device, place)
+        # A call of many units is an average already.
+        return case, checked_ms(case, seconds=GPU_SECONDS, turns=1 if case.units > 1 else GPU_TURNS)[0]
+
+    def lines(self, kind: str, device: str) -> Iterator[str]:
+        row, ms = self.row, self._timed(device, np.asarray)[1]
+        self._from_host[kind], line = ms, f"NumPy in and out {ms:.3f} ms"
+        if kind == "cuda":
+            import cupy
+
+            _, ms = self.resident = self._timed(device, cupy.asarray)
+            line = f"{ms:.3f} ms, target {row.target_ms} {verdict(ms <= row.target_ms)}; {line}"
+        elif "cuda" in self._from_host:
+            ratio = ms / self._from_host["cuda"]
+            target = f"target {OPENCL_RATIO}x {verdict(ratio <= OPENCL_RATIO)}"
+            line += f": {ratio:.1f}x our CUDA's, {'which has tensor cores' if row.tensor_cores else target}"
+        yield line
+        yield from (peer_line(peer, ms) for peer in row.peers if peer.kind == kind)
 
 
 def cpu_lines(row: CpuRow) -> Iterator[str]:
@@ -111,17 +122,17 @@ def main() -> None:
     for device in devices:
         print(f"{device}: {choose_device(device).name}")
 
+    timed: list[GpuTimes] = []
     for row in everything:
         if options.rows and names[row.name].isdisjoint(options.rows):
             continue
         print(f"\n{row.name}  {row.work}", flush=True)
-        from_host: dict[str, float] = {}
+        if isinstance(row, GpuRow):
+            timed.append(GpuTimes(row))
         for device in devices:
             kind = choose_device(device).kind
             if isinstance(row, GpuRow):
-                lines = (
-                    gpu_lines(row, kind, device, options.profile, from_host) if kind != "cpu" else iter(())
-                )
+                lines = timed[-1].lines(kind, device) if kind != "cpu" else iter(())
             elif isinstance(row, CpuRow):
                 lines = cpu_lines(row) if kind == "cpu" else iter(())
             else:
@@ -131,6 +142,11 @@ def main() -> None:
                     print(f"  {device:7} {line}", flush=True)
             except (SkippedError, ModuleNotFoundError) as reason:
                 print(f"  {device:7} skipped: {reason}", flush=True)
+
+    # Last, because calls stay slower once the profiler has run.
+    for times in timed:
+        if options.profile and times.resident:
+            print(f"\n{times.row.name}  " + "\n".join(split(*times.resident)), flush=True)
 
 
 if __name__ == "__main__":
