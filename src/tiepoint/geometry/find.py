@@ -149,7 +149,7 @@ def find_fundamental(
 
 def _find(model: Model, xy_a: Any, xy_b: Any, quality: Any, options: Options, device: DeviceLike) -> Fit:
     call = Call(device, xy_a, xy_b)
-    (fit,) = run_together(call, [fitting(call, model, checked_matches(xy_a, xy_b, quality), options)])
+    (fit,) = run_together(call, [fitting(call, model, checked_matches(call, xy_a, xy_b, quality), options)])
     if isinstance(fit, NoFitError):
         raise fit
     return fit

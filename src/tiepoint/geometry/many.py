@@ -72,7 +72,7 @@ def _checked_pair(index: int, pair: Any, device: DeviceLike) -> tuple[Call, Matc
         raise InputError(f"pair {index} must be a tuple (xy_a, xy_b) or (xy_a, xy_b, quality)")
     call = Call(device, *pair[:2])
     try:
-        return call, checked_matches(*pair)
+        return call, checked_matches(call, *pair)
     except InputError as error:
         raise InputError(f"in pair {index}, {error}") from None
 

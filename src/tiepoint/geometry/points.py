@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.call import as_array
+from tiepoint.devices.call import Call, as_array, to_host
+from tiepoint.devices.device import Array
 from tiepoint.devices.gpu import ceil_div, round_up
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.geometry.constants import LANES, MAX_MATCHES
@@ -13,6 +14,8 @@ from tiepoint.geometry.model import Doubles, Floats, Frame
 
 # How many points are looked at to choose a frame.
 _FRAME_SAMPLE = 64
+# For arrays of no more bytes, waiting for a download takes longer than the download.
+_SMALL_BYTES = 1 << 20
 
 
 class Matched(NamedTuple):
@@ -22,9 +25,9 @@ class Matched(NamedTuple):
     order: NDArray[np.intp] | None
 
 
-def checked_matches(xy_a: Any, xy_b: Any, quality: Any = None) -> Matched:
+def checked_matches(call: Call, xy_a: Any, xy_b: Any, quality: Any = None) -> Matched:
     """A copy of the caller's matches, or InputError."""
-    a, b = _checked_xy("xy_a", xy_a), _checked_xy("xy_b", xy_b)
+    a, b = _on_host(call, _checked_xy("xy_a", xy_a), _checked_xy("xy_b", xy_b))
     if (count := len(a)) != len(b):
         raise InputError(f"xy_a has {count} points and xy_b has {len(b)}; give a row of each for every match")
     if count > MAX_MATCHES:
@@ -37,8 +40,8 @@ def checked_matches(xy_a: Any, xy_b: Any, quality: Any = None) -> Matched:
     return Matched(points, None if quality is None else _best_first(quality, count))
 
 
-def _checked_xy(name: str, value: Any) -> NDArray[Any]:
-    xy = _on_host(name, value)
+def _checked_xy(name: str, value: Any) -> Array:
+    xy = as_array(name, value)
     if xy.shape[1:] == (2,):
         return xy
     if xy.shape != (0,) and xy.shape[1:] != (1, 2):  # the last is OpenCV's
@@ -46,13 +49,21 @@ def _checked_xy(name: str, value: Any) -> NDArray[Any]:
     return xy.reshape(-1, 2)
 
 
-def _on_host(name: str, value: Any) -> NDArray[Any]:
-    array = as_array(name, value)
-    return array if isinstance(array, np.ndarray) else array.get()
+def _on_host(call: Call, *arrays: Array) -> list[NDArray[Any]]:
+    """Small arrays on the call's GPU come down together."""
+
+    def qualifies(array: Array) -> bool:
+        here = not isinstance(array, np.ndarray) and array.data.device_id == call.device.index
+        return here and array.flags.c_contiguous and 0 < array.nbytes <= _SMALL_BYTES
+
+    if not call.resident or not all(map(qualifies, arrays)):
+        return [array if isinstance(array, np.ndarray) else array.get() for array in arrays]
+    with call.queue() as queue:
+        return [np.ndarray(xy.shape, xy.dtype, queue.download(queue.borrow(xy), xy.nbytes)) for xy in arrays]
 
 
 def _best_first(quality: Any, count: int) -> NDArray[np.intp]:
-    values = _on_host("quality", quality).astype(np.float64)
+    values = to_host(as_array("quality", quality)).astype(np.float64)
     if values.shape != (count,):
         raise InputError(f"quality must have a number for each of the {count} matches, not {values.shape}")
     if np.isnan(values).any():
