@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from tiepoint import checks
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array, DeviceLike
@@ -62,7 +60,7 @@ def fit_many(
     threshold = chosen.threshold if threshold is None else threshold
     options = Options(threshold, confidence, max_iterations, seed, check_chance)
     choose_device(device)
-    if not np.iterable(point_pairs):
+    if not isinstance(point_pairs, Iterable) or getattr(point_pairs, "ndim", 1) == 0:
         raise InputError(f"point_pairs must be an iterable of (xy_a, xy_b), not {type(point_pairs).__name__}")
     return (fit for batch in _batches(point_pairs, device) for fit in _fit_batch(chosen, batch, options))
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
-import numpy as np
-
 from tiepoint import checks
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
@@ -44,10 +42,10 @@ def match_many(
         [[[0, 1], [1, 0]], [[0, 0]]]
     """
     filters = checked_filters(ratio, max_distance, mutual)
-    listed = isinstance(features, Sized) and hasattr(features, "__getitem__") and np.iterable(features)
+    listed = isinstance(features, Sized) and hasattr(features, "__getitem__") and getattr(features, "ndim", 1)
     if not listed or isinstance(features, Features | Mapping):
         raise InputError(f"features must be a list of sets of descriptors, not {type(features).__name__}")
-    if not np.iterable(pairs):
+    if not isinstance(pairs, Iterable) or getattr(pairs, "ndim", 1) == 0:
         raise InputError(f"pairs must be an iterable of (i, j), not {type(pairs).__name__}")
     numbers = _checked_pairs(pairs, len(features))
     if not len(features):

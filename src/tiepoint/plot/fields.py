@@ -61,7 +61,7 @@ def field(
     known = shown[~np.isnan(shown)]
     if limits is None:
         limits = tuple(np.percentile(known, _COLOURED_PERCENTILES)) if len(known) else (0, 1)
-    elif not isinstance(limits, tuple | list) or len(limits) != 2:
+    elif as_array("limits", limits).shape != (2,):
         raise InputError(f"limits must be (low, high), not {limits!r}")
     low = checks.number("the low end of limits", limits[0], -_LARGEST, _LARGEST)
     high = checks.number("the high end of limits", limits[1], low, _LARGEST)
