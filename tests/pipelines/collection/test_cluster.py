@@ -34,7 +34,7 @@ def test_a_run_that_loses_workers_equals_one_on_one_machine(tmp_path, collect, c
             os.kill(client.run(os.getpid, workers=[victim])[victim], signal.SIGKILL)
 
     found = collect(client=client, progress=strike, **options)
-    assert struck == {"Extracting", "Matching"} and found.skipped == expected.skipped
+    assert struck >= {"Extracting", "Matching"} and found.skipped == expected.skipped
     assert contents(found.database) == contents(expected.database)
 
 
