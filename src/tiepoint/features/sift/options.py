@@ -23,7 +23,7 @@ class SIFT(Extractor):
 
     Attributes:
         max_features: How many of the strongest to keep, or None for all.
-        upsample: Double the image first. That finds finer points, in four times the time and memory.
+        upsample: Double the image first. That finds finer points, in about three times the memory.
         contrast_threshold: The least contrast, as a share of the value range and in OpenCV's sense: the
             difference of Gaussians times `layers`.
         edge_threshold: The largest ratio of principal curvatures. Points along edges have a high one.
