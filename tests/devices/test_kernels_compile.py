@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tiepoint.devices.program import CUDA_OPTIONS, PACKAGE, PRELUDE
+from tiepoint.devices.program import CUDA_OPTIONS, PACKAGE, PRELUDE, WGMMA_ARCHITECTURE
 
 PROGRAMS = {
     f"{module}-{number}": program
@@ -15,6 +15,7 @@ PROGRAMS = {
     for module in [".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)]
     for number, program in enumerate(importlib.import_module(module).PROGRAMS)
 }
+ARCHITECTURES = {"": ("sm_75", "sm_90"), "mma": ("sm_80", "sm_90"), "wgmma": (WGMMA_ARCHITECTURE,)}
 PORTABLE_SHARED_BYTES = 32 * 1024
 
 
@@ -32,7 +33,7 @@ def test_every_kernel_file_is_in_a_listed_program():
     [
         (name, architecture)
         for name, program in PROGRAMS.items()
-        for architecture in ("sm_80" if program.tensor_cores else "sm_75", "sm_90")
+        for architecture in ARCHITECTURES[program.tensor_cores]
     ],
 )
 def test_nvrtc_compiles_it(name, architecture):

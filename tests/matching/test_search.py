@@ -223,10 +223,12 @@ def test_gpu_arrays_are_answered_in_kind(cupy, device, library, count_b):
         assert (type(array), array.device) == (type(place(a)), place(a).device)
 
 
-def test_the_portable_kernel_runs_on_cuda(cupy, monkeypatch):
+@pytest.mark.parametrize("tensor_cores", ["", "mma"])
+def test_the_kernels_for_older_cards_run_on_a_newer_one(cupy, monkeypatch, tensor_cores):
     from tiepoint.devices.registry import choose_device, open_gpu
 
-    monkeypatch.setattr(open_gpu(choose_device("cuda")), "tensor_cores", False)
+    gpu = open_gpu(choose_device("cuda"))
+    monkeypatch.setattr(gpu, "tensor_cores", gpu.tensor_cores and tensor_cores)
     assert_exact(rows(257), rows(1031), "cuda")
 
 

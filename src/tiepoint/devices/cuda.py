@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import cupy
 import numpy as np
-from cupy.cuda import runtime
+from cupy.cuda import nvrtc, runtime
 from numpy.typing import NDArray
 
 from tiepoint.devices.device import Array, Device
 from tiepoint.devices.gpu import Argument, Buffer, Field, Gpu, Queue, size_class
 from tiepoint.devices.plans import take_memory
-from tiepoint.devices.program import CUDA_OPTIONS, Program
+from tiepoint.devices.program import CUDA_OPTIONS, WGMMA_ARCHITECTURE, Program
 from tiepoint.devices.registry import FORKED
 from tiepoint.devices.staging import stage
 from tiepoint.errors import DeviceError
@@ -39,12 +39,23 @@ def find_devices() -> list[Device]:
             f"CuPy finds no GPU ({error}); install an NVIDIA driver that is as new as CuPy's CUDA version"
         ) from error
     try:
-        cupy.cuda.nvrtc.getVersion()
+        nvrtc.getVersion()
     except (RuntimeError, OSError) as error:
         raise DeviceError(
             "CuPy finds no NVRTC; install tiepoint's extra cuda13 or cuda12, which brings it"
         ) from error
     return [Device("cuda", index, name) for index, name in enumerate(names)]
+
+
+def _module_with_wgmma(source: str) -> Any:
+    """CuPy cannot name that architecture, so this goes to NVRTC, which has a cache on disk of its own."""
+    handle, module = nvrtc.createProgram(source, "program.cu", [], []), cupy.cuda.Module()
+    try:
+        nvrtc.compileProgram(handle, [*CUDA_OPTIONS, "-ftz=true", f"-arch={WGMMA_ARCHITECTURE}"])
+        module.load(nvrtc.getCUBIN(handle))
+    finally:
+        nvrtc.destroyProgram(handle)
+    return module
 
 
 class CudaGpu(Gpu):
@@ -57,7 +68,7 @@ class CudaGpu(Gpu):
         self.device = device
         self.compute_units = properties["multiProcessorCount"]
         self.memory = properties["totalGlobalMem"]
-        self.tensor_cores = properties["major"] >= 8
+        self.tensor_cores = "wgmma" if (major := properties["major"]) == 9 else "mma" if major >= 8 else ""
         self._modules: dict[Program, Any] = {}
         self.kernels: dict[tuple[Program, str], Any] = {}
 
@@ -78,10 +89,16 @@ class CudaGpu(Gpu):
             cupy.get_default_memory_pool().free_all_blocks()
 
     def load(self, program: Program, kernel: str) -> Any:
-        """Compile a kernel, or take it from CuPy's cache on disk."""
+        """Compile a kernel, or take it from a cache on disk."""
+        direct = program.tensor_cores == "wgmma"
         if program not in self._modules:
-            self._modules[program] = cupy.RawModule(code=program.source(), options=CUDA_OPTIONS)
-        function = self.kernels[program, kernel] = self._modules[program].get_function(kernel).kernel
+            source = program.source()
+            module = (
+                _module_with_wgmma(source) if direct else cupy.RawModule(code=source, options=CUDA_OPTIONS)
+            )
+            self._modules[program] = module
+        found = self._modules[program].get_function(kernel)
+        function = self.kernels[program, kernel] = found if direct else found.kernel
         return function
 
 

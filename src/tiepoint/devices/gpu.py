@@ -161,7 +161,8 @@ class Gpu(ABC):
         device: Its public description.
         compute_units: How many multiprocessors it has, for sizing grids.
         memory: Its memory in bytes.
-        tensor_cores: Whether it runs ``mma.sync`` on int8 and float16 with ``cp.async`` (sm_80 and later).
+        tensor_cores: "mma" if it runs ``mma.sync`` on int8 and float16 with ``cp.async`` (sm_80 and later),
+            "wgmma" if it runs that instruction too (sm_90 only), and otherwise "".
         graphs: Whether a recording is replayed in one call of the driver, with its branches side by side.
         inherited: Whether it was opened before this process forked, and so must not be used.
     """
@@ -169,7 +170,7 @@ class Gpu(ABC):
     device: Device
     compute_units: int
     memory: int
-    tensor_cores: bool = False
+    tensor_cores = ""
     graphs: bool = False
     inherited: bool = False
 

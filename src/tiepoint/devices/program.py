@@ -11,6 +11,7 @@ PACKAGE = Path(__file__).parents[1]
 PRELUDE = "devices/prelude.h"
 # Contraction would round differently from the CPU; kernels call fma where they mean it.
 CUDA_OPTIONS = ("--fmad=false", "--std=c++17")
+WGMMA_ARCHITECTURE = "sm_90a"
 
 Scalar = bool | int | float | np.integer | np.floating
 Constant = Scalar | NDArray[np.generic]
@@ -26,12 +27,12 @@ class Program:
     Attributes:
         files: Paths below the package, joined in order.
         constants: Each becomes a macro: an int, an exact float32 literal, or for an array a braced list.
-        tensor_cores: The source is CUDA only, for devices whose `Gpu.tensor_cores` is true.
+        tensor_cores: If the source is CUDA only, the kind of `Gpu.tensor_cores` that it needs.
     """
 
     files: Sequence[str]
     constants: Mapping[str, Constant] = field(default_factory=dict)
-    tensor_cores: bool = False
+    tensor_cores: str = ""
 
     def source(self) -> str:
         """One text with nothing left to include, so that compilers' caches see every edit."""

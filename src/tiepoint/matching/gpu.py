@@ -6,6 +6,7 @@
 """
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -111,23 +112,20 @@ def match_batch(
         int(xy is not None) for xy in (xy_a, xy_b)
     ]
     queue.launch(_FILTER, "compact", grid, ITEMS, *common, *sources, first_b, total, columns)
-    arrays = queue.export(columns, *_match_fields(lengths))
-    return [arrays[at : at + 5] for at in range(0, len(arrays), 5)]
+    arrays = queue.export(columns, *_match_fields(total))
+    parts = starmap(slice, pairwise(accumulate(lengths, initial=0)))
+    return [arrays] if pairs == 1 else [[array[part] for array in arrays] for part in parts]
 
 
-def _match_fields(lengths: list[int]) -> list[Field]:
-    """Each pair's part of the columns that `compact` writes, in the order of `Matches`."""
-    fields, total, first = [], sum(lengths), 0
-    for length in lengths:
-        fields += [
-            Field(16 * first, np.int64, (length, 2)),
-            Field(32 * total + 4 * first, np.float32, (length,)),
-            Field(36 * total + 4 * first, np.float32, (length,)),
-            Field(16 * total + 8 * first, np.float32, (length, 2)),
-            Field(24 * total + 8 * first, np.float32, (length, 2)),
-        ]
-        first += length
-    return fields
+def _match_fields(total: int) -> list[Field]:
+    """The columns that `compact` writes, in the order of `Matches`."""
+    return [
+        Field(0, np.int64, (total, 2)),
+        Field(32 * total, np.float32, (total,)),
+        Field(36 * total, np.float32, (total,)),
+        Field(16 * total, np.float32, (total, 2)),
+        Field(24 * total, np.float32, (total, 2)),
+    ]
 
 
 def _pack(queue: Queue, a: Descriptors, b: Descriptors, measure: Measure) -> tuple[Bank, Batch]:

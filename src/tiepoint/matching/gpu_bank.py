@@ -51,7 +51,7 @@ class Layout(NamedTuple):
 
 
 @cache
-def layout_for(measure: Measure, width: int, tensor_cores: bool) -> Layout:
+def layout_for(measure: Measure, width: int, tensor_cores: str) -> Layout:
     """The layout for descriptors of this width."""
     value_bytes = 4 if measure.on_floats else 2 if measure is Measure.BIT_PAIRS else 1
     used_chunks = ceil_div(width * value_bytes, CHUNK_BYTES)
@@ -63,17 +63,20 @@ def layout_for(measure: Measure, width: int, tensor_cores: bool) -> Layout:
 
 
 @cache
-def _kernels(measure: Measure, slabs: int, half_slab: bool, tensor_cores: bool) -> tuple[Program, bool, bool]:
+def _kernels(measure: Measure, slabs: int, half_slab: bool, tensor_cores: str) -> tuple[Program, bool, bool]:
     row_bytes = slabs * SLAB_CHUNKS * CHUNK_BYTES
+    if tensor_cores and (measure is not Measure.BYTES or slabs > 1):
+        tensor_cores = "mma"
+    sweep = ["sweep.h", f"sweep_{tensor_cores}.cu"]
     if measure.on_floats:
-        score_bits, finds_two = 31, tensor_cores and measure is not Measure.MAGNITUDES
-        pack, search = "pack_floats.cl", ["sweep.cu", "bounds.cu"]
+        score_bits, finds_two = 31, bool(tensor_cores) and measure is not Measure.MAGNITUDES
+        pack, search = "pack_floats.cl", [*sweep, "bounds.cu"]
     else:
         score_bits = ((255**2 if measure is Measure.BYTES else 8) * row_bytes).bit_length()
         finds_two, pack = slabs <= _MOST_SLABS, "pack.cl"
-        search = [*(["sweep.cu", "shortlist.cu"] if tensor_cores else ["shortlist.cl"]), "rescore.cl"]
-    tensor_cores &= finds_two
-    one_pass, columns = tensor_cores and score_bits <= _ONE_PASS_SCORE_BITS, row_bytes // 2
+        search = [*([*sweep, "shortlist.cu"] if tensor_cores else ["shortlist.cl"]), "rescore.cl"]
+    tensor_cores = tensor_cores if finds_two else ""
+    one_pass, columns = bool(tensor_cores) and score_bits <= _ONE_PASS_SCORE_BITS, row_bytes // 2
     constants = {
         **MEASURES,
         "MEASURE": measure,
@@ -87,7 +90,7 @@ def _kernels(measure: Measure, slabs: int, half_slab: bool, tensor_cores: bool) 
         "TRAIN_TILE": TRAIN_TILE,
         "SWEEP_ITEMS": SWEEP_ITEMS,
         "ITEMS": ITEMS,
-        "HALVES": tensor_cores,
+        "HALVES": bool(tensor_cores),
         "MAX_VALUE": MAX_VALUE,
         "RELATIVE_SLACK": 1.25 / 2**10 + columns / 2**20,  # see bounds.cu
         "SLACK": columns / 2**36,
@@ -104,8 +107,8 @@ PROGRAMS = [
         (Measure.BIT_PAIRS, 32),
         (Measure.COSINE, 128),
     ]
-    for tensor_cores in (False, True)
-]
+    for tensor_cores in ("", "mma")
+] + [layout_for(Measure.BYTES, 128, "wgmma").program]
 
 
 class Rows(NamedTuple):
