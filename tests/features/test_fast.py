@@ -125,3 +125,12 @@ def test_it_has_no_descriptors():
 def test_a_bad_option_is_named(name, value):
     with pytest.raises(tp.InputError, match=name):
         tp.FAST(**{name: value})
+
+
+def test_a_frame_with_few_corners_may_follow_one_that_reached_the_limit(gpu_device):
+    busy, plain = texture(64, 64), np.zeros((64, 64), np.uint8)
+    plain[20, 30] = 255
+    fast = tp.FAST(threshold=5, max_features=10)
+    found = [fast.extract(image, device=gpu_device).xy.tolist() for image in (busy, busy, plain, busy)]
+    assert len(found[0]) == 10
+    assert found == [found[0], found[0], [[30, 20]], found[0]]

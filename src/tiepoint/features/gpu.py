@@ -98,7 +98,7 @@ class ExtractionPlan(Plan, ABC):
     def make_room(self, queue: Queue, capacity: int) -> None:
         """Replace the buffers that grow with the number of candidates. A failure leaves no room."""
         self.nbytes = self._fixed_bytes = self._fixed_bytes or self.nbytes
-        self.capacity, self.recording = 0, Recording()
+        self.capacity, self.recording, self._was_full = 0, Recording(), False
         self.table = FeatureTable(min(self.limit, capacity), self.descriptor_size)
         self.features = self.reserve(queue.gpu, self.table.nbytes)
         self.reserve_candidates(queue, capacity)
@@ -120,11 +120,15 @@ class ExtractionPlan(Plan, ABC):
         """The results of `enqueue_all`, which is run again if it lacked room."""
         result = queue.allocate(self.table.nbytes)
         queue.copy(result, self.features, self.table.nbytes)
+        # The last frame's count is likely again if it was the limit, so make the views while kernels run.
+        columns = queue.export(result, *self.table.fields(self.limit)) if self._was_full else None
         candidates, count = queue.read(result, _COUNTERS)[0].tolist()
         if (needed := max(candidates, count)) > self.capacity:
             self.make_room(queue, needed + needed // 2)
             return self.run(queue)
-        columns = queue.export(result, *self.table.fields(count))
+        self._was_full = count == self.limit
+        if columns is None or not self._was_full:
+            columns = queue.export(result, *self.table.fields(count))
         # Views of a large table that is mostly empty would keep all of it alive.
         wasteful = 4 * count < self.table.rows and self.table.nbytes > _SMALL_TABLE_BYTES
         return [column.copy() for column in columns] if wasteful else columns
