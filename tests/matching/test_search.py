@@ -114,14 +114,14 @@ def test_calls_from_many_threads(device):
         list(pool.map(lambda count: assert_exact(rows(count), rows(count + 1), device), range(50, 450, 25)))
 
 
-@pytest.mark.parametrize("target", ["generic", "avx2"])
+@pytest.mark.parametrize("target", ["generic", "avx2", "avxvnni"])
 @pytest.mark.parametrize("metric", ["l2", "hamming"])
 def test_lesser_cpus_are_exact(target, metric, tmp_path):
-    from tiepoint.devices.simd import REGISTER_BYTES
+    from tiepoint.devices.simd import vector
 
-    if target == "avx2" and REGISTER_BYTES <= 32:
-        pytest.skip("this CPU has nothing beyond AVX2")
-    name, abilities = ("haswell", "+sse2,+avx,+avx2") if target == "avx2" else ("generic", "")
+    if target != "generic" and not {target, "avx512bw"} <= vector.FEATURES:
+        pytest.skip(f"this CPU does not have both {target} and more")
+    name, abilities = ("generic", "") if target == "generic" else ("haswell", f"+sse2,+avx,+avx2,+{target}")
     query, train = rows(70, 61), rows(301, 61)
     np.savez(tmp_path / "sets.npz", query=query, train=train)
     script = (

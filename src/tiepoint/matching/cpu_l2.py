@@ -33,13 +33,14 @@ if simd.HAS_VNNI:
     @helper
     def products(panel: Ints, train: Ints, row: int) -> tuple[Vector, ...]:
         words = train.shape[1]
+        step = words if TRAIN_ROWS > 1 else 0  # sums that are not used are not compiled either
         sums0 = sums1 = sums2 = sums3 = simd.splat(i32(0), PANEL)
         for word in range(words):
             queries, at = simd.load(panel, word * PANEL, PANEL), row * words + word
             sums0 = simd.dot_bytes(sums0, simd.load_one(train, at), queries)
-            sums1 = simd.dot_bytes(sums1, simd.load_one(train, at + words), queries)
-            sums2 = simd.dot_bytes(sums2, simd.load_one(train, at + 2 * words), queries)
-            sums3 = simd.dot_bytes(sums3, simd.load_one(train, at + 3 * words), queries)
+            sums1 = simd.dot_bytes(sums1, simd.load_one(train, at + step), queries)
+            sums2 = simd.dot_bytes(sums2, simd.load_one(train, at + 2 * step), queries)
+            sums3 = simd.dot_bytes(sums3, simd.load_one(train, at + 3 * step), queries)
         return sums0, sums1, sums2, sums3
 
     @helper

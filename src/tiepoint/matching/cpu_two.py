@@ -17,7 +17,7 @@ Nearest = tuple[Vector, Vector, Vector, Vector]
 
 # Queries, one in each lane, and the train rows that meet them at once. With AVX-512 the sums of four fill
 # half of the registers.
-PANEL, TRAIN_ROWS = (64, 4) if simd.HAS_VNNI else (8 * simd.FLOAT_LANES, 1)
+PANEL, TRAIN_ROWS = (64, 4) if simd.HAS_VNNI and simd.REGISTER_BYTES == 64 else (8 * simd.FLOAT_LANES, 1)
 
 
 @helper

@@ -265,7 +265,8 @@ def dot_bytes(typing: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
         if HAS_VNNI and _fills_registers(sums):
             # LLVM 22 retyped the operands from int32 to bytes.
             element_bits = 8 if llvm_version_info[0] >= 22 else 32
-            return _by_register(builder, "llvm.x86.avx512.vpdpbusd.512", element_bits, sums, a, b)
+            name = f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER_BYTES}"
+            return _by_register(builder, name, element_bits, sums, a, b)
         return _widened_dot(builder, sums, a, b, 8, False)
 
     return _lanewise(emit, sums, unsigned, signed)

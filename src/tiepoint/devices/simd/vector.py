@@ -19,7 +19,7 @@ FEATURES = frozenset(
 )
 REGISTER_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
 FLOAT_LANES = REGISTER_BYTES // 4
-HAS_VNNI = {"avx512bw", "avx512vnni"} <= FEATURES
+HAS_VNNI = {64: "avx512vnni", 32: "avxvnni"}.get(REGISTER_BYTES) in FEATURES
 HAS_VECTOR_POPCOUNT = "avx512vpopcntdq" in FEATURES
 
 INT32 = ir.IntType(32)
