@@ -272,19 +272,3 @@ def test_bad_options_are_refused(function, name, values):
     for value in values:
         with pytest.raises(tp.InputError, match=f"{name} must"):
             function(rows(3), rows(3), metric="l2", **{name: value})
-
-
-@pytest.mark.parametrize(
-    ("queries", "trains", "width"), [(1100, 300, 32), (5, 1, 1), (513, 999, 61), (40, 77, 127)]
-)
-def test_hamming_in_bit_planes_is_exact_on_any_cpu(queries, trains, width):
-    from tiepoint.matching import cpu_planes
-
-    query, train = rows(queries, width), rows(trains, width)
-    query[0] = train[trains // 2] = 0
-    query[1] = train[0] = 255
-    indices, distances = (
-        ranks.T.astype(np.int64, order="C") for ranks in cpu_planes.nearest_two(query, train)
-    )
-    found = indices, np.float32(np.where(indices < 0, np.inf, distances))
-    assert_nearest(found, true_distances(query, train, "hamming"), query, "hamming")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.gpu import round_up
 from tiepoint.devices.team import in_parallel
-from tiepoint.matching import cpu_bits, cpu_l2, cpu_planes, cpu_sums
+from tiepoint.matching import cpu_bits, cpu_coarse, cpu_l2, cpu_planes, cpu_sums
 from tiepoint.matching.cpu_lists import Keys, empty_lists, sort_lists
 from tiepoint.matching.cpu_two import PANEL
 from tiepoint.matching.descriptors import Descriptors
@@ -70,7 +70,8 @@ def match(a: Descriptors, b: Descriptors, measure: Measure, filters: Filters, ga
 
 def _nearest_two(query: Rows, train: Rows, measure: Measure) -> Any:
     if measure is Measure.BYTES:
-        return cpu_l2.nearest_two(query, train)
+        found = cpu_coarse.nearest_two(query, train) if cpu_coarse.suits(train) else None
+        return cpu_l2.nearest_two(query, train) if found is None else found
     if measure is Measure.BITS and cpu_planes.suits(*query.shape):
         return cpu_planes.nearest_two(query, train)
     return cpu_bits.nearest_two(query, train, measure is Measure.BIT_PAIRS)

@@ -15,7 +15,7 @@ from tiepoint.devices.gpu import round_up
 from tiepoint.devices.jit import helper, i32, i64, u8, u16
 from tiepoint.devices.simd import Vector
 from tiepoint.devices.team import in_parallel, parallel_kernel
-from tiepoint.matching.cpu_lists import Lists, Scanner, agreeing, as_panels, offer
+from tiepoint.matching.cpu_lists import Lists, Scanner, agreeing, as_panels, offer, padded_rows
 from tiepoint.matching.cpu_two import PANEL, Ints, keep_two, none_yet, store_nearest, with_run
 from tiepoint.primitives.views import read_only
 
@@ -31,19 +31,11 @@ def count_differences(changed: Vector, in_pairs: bool) -> Vector:
     return simd.popcount((changed | changed >> 1) & 0x55555555 if in_pairs else changed)
 
 
-def _padded(rows: Codes, multiple: int) -> Codes:
-    if rows.shape[1] % multiple == 0 and rows.ctypes.data % 4 == 0:
-        return rows
-    padded = np.zeros((len(rows), round_up(rows.shape[1], multiple)), np.uint8)
-    padded[:, : rows.shape[1]] = rows
-    return padded
-
-
 if simd.HAS_VECTOR_POPCOUNT:
     SCORE, NONE, TABLE_BYTES, ROWS = i32, 2**31 - 1, 0, 4
 
     def _encode(rows: Codes) -> Codes:
-        return _padded(rows, 4).view(np.int32)
+        return padded_rows(rows, 4).view(np.int32)
 
     @helper
     def fill_table(table: Codes, panel: Codes, in_pairs: bool) -> None:
@@ -68,7 +60,7 @@ else:
 
     def _encode(rows: Codes) -> Codes:
         """Nibbles times four: an address can then scale one to its entry for free."""
-        return _padded(np.concatenate([rows & 15, rows >> 4], axis=1) * np.uint8(4), CHUNK)
+        return padded_rows(np.concatenate([rows & 15, rows >> 4], axis=1) * np.uint8(4), CHUNK)
 
     @helper
     def fill_table(table: Codes, panel: Codes, in_pairs: bool) -> None:

@@ -40,6 +40,15 @@ class Lists(NamedTuple):
     train_points: NDArray[np.float32]
 
 
+def padded_rows(rows: NDArray[np.uint8], multiple: int) -> NDArray[np.uint8]:
+    """Rows that can be read as words, filled with zeros to a multiple of so many bytes."""
+    if rows.shape[1] % multiple == 0 and rows.ctypes.data % 4 == 0:
+        return rows
+    padded = np.zeros((len(rows), round_up(rows.shape[1], multiple)), np.uint8)
+    padded[:, : rows.shape[1]] = rows
+    return padded
+
+
 def as_panels(rows: NDArray[Any]) -> NDArray[Any]:
     """(N, D) rows as (panels, D, PANEL), the last panel filled with zeros."""
     (full, rest), width = divmod(len(rows), PANEL), rows.shape[1]

@@ -10,8 +10,6 @@ plain scalars, so that one formula serves both.
 from tiepoint.devices.simd.arithmetic import (
     absolute,
     add_saturated,
-    dot_bytes,
-    dot_shorts,
     floor,
     fma,
     logic,
@@ -24,6 +22,7 @@ from tiepoint.devices.simd.arithmetic import (
     subtract_saturated,
     trailing_zeros,
 )
+from tiepoint.devices.simd.dots import dot_byte_pairs, dot_bytes, dot_shorts
 from tiepoint.devices.simd.lanes import (
     convert,
     evens,
@@ -52,6 +51,7 @@ __all__ = [
     "absolute",
     "add_saturated",
     "convert",
+    "dot_byte_pairs",
     "dot_bytes",
     "dot_shorts",
     "evens",

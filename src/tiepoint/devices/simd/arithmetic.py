@@ -5,14 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from llvmlite.binding import llvm_version_info
 from numba import types
 from numba.core.imputils import lower_builtin
 from numba.core.typing.templates import AbstractTemplate, infer_global
 
 from tiepoint.devices.simd.vector import (
-    FEATURES,
-    HAS_VNNI,
     INT32,
     REGISTER_BYTES,
     VectorType,
@@ -22,7 +19,6 @@ from tiepoint.devices.simd.vector import (
     is_constant,
     operation,
     shaped_like,
-    shuffle,
     sized_operation,
 )
 
@@ -47,7 +43,7 @@ def _generator(emit: Emitter) -> Callable[..., Any]:
     return generate
 
 
-def _lanewise(emit: Emitter, *operands: Any) -> Any:
+def lanewise(emit: Emitter, *operands: Any) -> Any:
     common = _common_type(*operands)
     return None if common is None else (common(*operands), _generator(emit))
 
@@ -109,13 +105,13 @@ _define_operator(operator.invert, _instruction("not_"), arity=1)
 @operation
 def minimum(typing: Any, a: Any, b: Any) -> Any:
     """``a if a < b else b``."""
-    return _lanewise(SMALLER, a, b)
+    return lanewise(SMALLER, a, b)
 
 
 @operation
 def maximum(typing: Any, a: Any, b: Any) -> Any:
     """``a if a > b else b``."""
-    return _lanewise(LARGER, a, b)
+    return lanewise(LARGER, a, b)
 
 
 @operation
@@ -134,57 +130,57 @@ def select(typing: Any, mask: Any, a: Any, b: Any) -> Any:
 @operation
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, rounded once."""
-    return _lanewise(_intrinsic("llvm.fma"), a, b, c)
+    return lanewise(_intrinsic("llvm.fma"), a, b, c)
 
 
 @operation
 def sqrt(typing: Any, value: Any) -> Any:
     """The square root."""
-    return _lanewise(_intrinsic("llvm.sqrt"), value)
+    return lanewise(_intrinsic("llvm.sqrt"), value)
 
 
 @operation
 def floor(typing: Any, value: Any) -> Any:
     """The whole number below, still a float."""
-    return _lanewise(_intrinsic("llvm.floor"), value)
+    return lanewise(_intrinsic("llvm.floor"), value)
 
 
 @operation
 def rint(typing: Any, value: Any) -> Any:
     """The nearest whole number, halves going to the even one, still a float."""
-    return _lanewise(_intrinsic("llvm.rint"), value)
+    return lanewise(_intrinsic("llvm.rint"), value)
 
 
 @operation
 def absolute(typing: Any, value: Any) -> Any:
     """The magnitude of a float or signed integer."""
     if family(value) == "f":
-        return _lanewise(_intrinsic("llvm.fabs"), value)
-    return _lanewise(lambda builder, kind, a: LARGER(builder, kind, a, builder.neg(a)), value)
+        return lanewise(_intrinsic("llvm.fabs"), value)
+    return lanewise(lambda builder, kind, a: LARGER(builder, kind, a, builder.neg(a)), value)
 
 
 @operation
 def add_saturated(typing: Any, a: Any, b: Any) -> Any:
     """``a + b``, held to the range of the integer type."""
-    return _lanewise(_intrinsic("llvm.{}add.sat"), a, b)
+    return lanewise(_intrinsic("llvm.{}add.sat"), a, b)
 
 
 @operation
 def subtract_saturated(typing: Any, a: Any, b: Any) -> Any:
     """``a - b``, held to the range of the integer type."""
-    return _lanewise(_intrinsic("llvm.{}sub.sat"), a, b)
+    return lanewise(_intrinsic("llvm.{}sub.sat"), a, b)
 
 
 @operation
 def popcount(typing: Any, value: Any) -> Any:
     """The number of set bits."""
-    return _lanewise(_intrinsic("llvm.ctpop"), value)
+    return lanewise(_intrinsic("llvm.ctpop"), value)
 
 
 @operation
 def trailing_zeros(typing: Any, bits: Any) -> Any:
     """The place of the lowest set bit of a scalar that is not zero."""
-    return _lanewise(lambda builder, kind, a: builder.cttz(a, ir.IntType(1)(1)), bits)
+    return lanewise(lambda builder, kind, a: builder.cttz(a, ir.IntType(1)(1)), bits)
 
 
 @sized_operation
@@ -206,67 +202,3 @@ def logic(typing: Any, a: Any, b: Any, c: Any, table: Any) -> Any:
         return terms[0]
 
     return a(a, b, c, table), generate
-
-
-def _by_register(builder: Any, name: str, element_bits: int, sums: Any, a: Any, b: Any) -> Any:
-    """Emit an x86 dot product for each register of int32 lanes; `sums` is None if it does not add."""
-    lanes = REGISTER_BYTES // 4
-    packed = ir.VectorType(ir.IntType(element_bits), REGISTER_BYTES * 8 // element_bits)
-    parts = []
-    for first in range(0, a.type.count, lanes):
-        part = range(first, first + lanes)
-        operands = [builder.bitcast(shuffle(builder, value, value, part), packed) for value in (a, b)]
-        operands = operands if sums is None else [shuffle(builder, sums, sums, part), *operands]
-        parts.append(call_llvm(builder, name, ir.VectorType(INT32, lanes), operands, typed=False))
-    while len(parts) > 1:
-        pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts = [shuffle(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
-    return parts[0]
-
-
-def _widened_dot(builder: Any, sums: Any, a: Any, b: Any, element_bits: int, a_signed: bool) -> Any:
-    terms = 32 // element_bits
-    count = sums.type.count * terms
-    narrow, wide = ir.VectorType(ir.IntType(element_bits), count), ir.VectorType(INT32, count)
-    widen_a = builder.sext if a_signed else builder.zext
-    products = builder.mul(
-        widen_a(builder.bitcast(a, narrow), wide), builder.sext(builder.bitcast(b, narrow), wide)
-    )
-    for term in range(terms):
-        sums = builder.add(sums, shuffle(builder, products, products, range(term, count, terms)))
-    return sums
-
-
-def _fills_registers(value: Any) -> bool:
-    registers, rest = divmod(value.type.count * 4, REGISTER_BYTES)
-    return not rest and bool(registers.bit_count() == 1)
-
-
-@operation
-def dot_shorts(typing: Any, sums: Any, a: Any, b: Any) -> Any:
-    """`sums` plus, in each int32 lane, the dot product of the two int16 packed in that lane of a and b."""
-    names = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
-
-    def emit(builder: Any, kind: str, sums: Any, a: Any, b: Any) -> Any:
-        if "sse2" in FEATURES and _fills_registers(sums):
-            return builder.add(
-                sums, _by_register(builder, f"llvm.x86.{names[REGISTER_BYTES]}", 16, None, a, b)
-            )
-        return _widened_dot(builder, sums, a, b, 16, True)
-
-    return _lanewise(emit, sums, a, b)
-
-
-@operation
-def dot_bytes(typing: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
-    """`sums` plus, in each int32 lane, the dot product of four uint8 and four int8. Fast if `HAS_VNNI`."""
-
-    def emit(builder: Any, kind: str, sums: Any, a: Any, b: Any) -> Any:
-        if HAS_VNNI and _fills_registers(sums):
-            # LLVM 22 retyped the operands from int32 to bytes.
-            element_bits = 8 if llvm_version_info[0] >= 22 else 32
-            name = f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER_BYTES}"
-            return _by_register(builder, name, element_bits, sums, a, b)
-        return _widened_dot(builder, sums, a, b, 8, False)
-
-    return _lanewise(emit, sums, unsigned, signed)
