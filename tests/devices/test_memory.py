@@ -38,15 +38,16 @@ def test_a_failure_to_make_room_for_candidates_spoils_no_later_call(gpu_device, 
         lambda image: tp.SIFT().extract(image),
         lambda image: tp.warp(image, np.eye(3), image.shape),
         lambda image: tp.normxcorr(image[:60, :60], image),
+        lambda image: tp.track(image, image, [[100, 100]]),
     ],
-    ids=["extract", "warp", "normxcorr"],
+    ids=["extract", "warp", "normxcorr", "track"],
 )
 def test_cupys_refusal_is_a_device_error_with_the_size(cupy, work):
     image, pool = cupy.asarray(np.tile(texture(260, 260) / 255, (8, 8))), cupy.get_default_memory_pool()
     tp.release_memory()
     pool.set_limit(pool.total_bytes() + 10**6)
     try:
-        with pytest.raises(tp.DeviceError, match=r"cuda:0 is out of memory: this needs [1-9]\d* MB"):
+        with pytest.raises(tp.DeviceError, match=r"is out of memory: this needs [1-9]\d* MB"):
             work(image)
     finally:
         pool.set_limit(0)

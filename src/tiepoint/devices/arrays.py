@@ -11,12 +11,14 @@ from tiepoint.devices.gpu import out_of_memory
 
 
 @contextmanager
-def memory_errors(device: str) -> Iterator[None]:
-    """Turns CuPy's failure to allocate into a DeviceError. Only its message has the size."""
+def memory_errors(device: str = "the GPU") -> Iterator[None]:
+    """Turns CuPy's failure to allocate into a DeviceError. It also decorates a function."""
     try:
         yield
-    except sys.modules["cupy"].cuda.memory.OutOfMemoryError as error:
-        nbytes = int(re.findall(r"\d[\d,]*", str(error))[0].replace(",", ""))
+    except MemoryError as error:
+        if not type(error).__module__.startswith("cupy"):
+            raise
+        nbytes = int(re.findall(r"\d[\d,]*", str(error))[0].replace(",", ""))  # only its message has the size
         raise out_of_memory(device, nbytes) from error
 
 

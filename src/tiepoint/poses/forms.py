@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tiepoint.devices.arrays import memory_errors
 from tiepoint.devices.call import array_module, contiguous, to_host
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
@@ -54,6 +55,7 @@ def pose_rows(name: str, array: Array, scalar_first: bool) -> tuple[Array, bool]
     )
 
 
+@memory_errors()
 def matrix_rows(matrices: Array) -> Array:
     """(N, 7) rows for (N, 3|4, 4) matrices, each with the quaternion of the nearest true rotation."""
     xp = array_module(matrices)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint import checks
+from tiepoint.devices.arrays import memory_errors
 from tiepoint.devices.call import Call, array_module, as_array, contiguous, to_host
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
@@ -103,6 +104,7 @@ def _checked_fill(fill: Any, dtype: np.dtype[Any]) -> float:
     return checks.number(f"fill for a {dtype} image", fill, low, high)
 
 
+@memory_errors()
 def _as_dtype(warped: Array, dtype: np.dtype[Any]) -> Array:
     if warped.dtype == dtype or dtype.kind == "f":
         return contiguous(warped, dtype)
