@@ -42,7 +42,9 @@ def match_many(
         [[[0, 1], [1, 0]], [[0, 0]]]
     """
     filters = checked_filters(ratio, max_distance, mutual)
-    listed = isinstance(features, Sized) and hasattr(features, "__getitem__") and getattr(features, "ndim", 1)
+    listed = (
+        isinstance(features, Sized) and hasattr(features, "__getitem__") and getattr(features, "ndim", 1) > 0
+    )
     if not listed or isinstance(features, Features | Mapping):
         raise InputError(f"features must be a list of sets of descriptors, not {type(features).__name__}")
     if not isinstance(pairs, Iterable) or getattr(pairs, "ndim", 1) == 0:

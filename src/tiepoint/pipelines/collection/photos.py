@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tiepoint.devices.device import DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.features.record import Features
-from tiepoint.files import FilePath
+from tiepoint.files import FilePath, as_path
 from tiepoint.images.folders import absolute, image_files, natural
 from tiepoint.images.read import read_exif, read_image
 from tiepoint.pipelines.collection.cameras import Lens, lens_of
@@ -53,16 +53,17 @@ class Skipped(NamedTuple):
 
 def named_files(images: FilePath | Iterable[FilePath]) -> tuple[Path, dict[str, Path]]:
     """The folder that the paths share, and the files in natural order of their names below it."""
-    single = isinstance(images, str | os.PathLike) or not isinstance(images, Iterable)
-    given: list[Any] = [images] if single else list(images)  # type: ignore[arg-type]
+    several = isinstance(images, Iterable) and not isinstance(images, str) and getattr(images, "ndim", 1) > 0
+    given: list[Any] = list(images) if several else [images]  # type: ignore[arg-type]
     if not given or not all(isinstance(path, str | os.PathLike) for path in given):
         raise InputError("images must be a folder, or a list of one or more folders and image files")
-    paths = [path.resolve() if path.is_dir() else absolute(path) for path in map(Path, given)]
-    root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in paths]))
+    paths = [as_path("each of images", path) for path in given]
     try:
-        files = {path.relative_to(root).as_posix(): path for path in image_files(paths, subfolders=True)}
+        paths = [path.resolve() if path.is_dir() else absolute(path) for path in paths]
     except OSError as error:
-        raise InputError(f"cannot list {error.filename}: {error.strerror}") from error
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
+    root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in paths]))
+    files = {path.relative_to(root).as_posix(): path for path in image_files(paths, subfolders=True)}
     return root, {
         name: files[name] for name in sorted(files, key=natural) if not name.endswith(PICTURE_SUFFIX)
     }
