@@ -67,6 +67,15 @@ def test_an_offset_or_a_hot_pixel_costs_no_precision(device, shape):
         assert np.unravel_index(scores.argmax(), scores.shape) == (20, 30) and np.abs(scores).max() <= 1
 
 
+@pytest.mark.parametrize("shape", SHAPES[2:])
+@pytest.mark.parametrize("values", [(1e7, 0.5), (-3.4e38, 1e6), (1e5, 1e11)])
+def test_huge_pixels_disturb_no_other_window(device, shape, values):
+    image = np.float32(IMAGE / 255)
+    image[5, 5], image[120:, 150:] = values
+    scores = tp.normxcorr(cut(shape), image, device=device)
+    assert_allclose(scores, definition(cut(shape), image), atol=1e-4)
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_flat_templates_and_windows_score_zero(device, shape):
     image = IMAGE / 7

@@ -6,6 +6,7 @@ and the numerator is direct or by FFT (Lewis, "Fast normalized cross-correlation
 small templates on any GPU, a kernel takes all three sums directly.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from tiepoint import checks
 from tiepoint.correlation.picture import level_and_scale, take_grey
-from tiepoint.devices.arrays import array_library
+from tiepoint.devices.arrays import array_library, memory_errors
 from tiepoint.devices.call import Call, array_module, contiguous, to_host
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.devices.gpu import Field, ceil_div
@@ -25,6 +26,8 @@ _MODES = ("valid", "same", "full")
 _BREAK_EVEN = 1000
 # A variance below this share of the running sum that it came from is float64 rounding.
 _FLAT = 1e-14
+# In units of the image's contrast: what is correlated apart, and what float32 can still square and sum.
+_HUGE, _LARGEST = 1e4, 1e14
 _TILE_WIDTH, _TILE_HEIGHT = 32, 8
 _PROGRAM = Program(["correlation/normxcorr.cl"], {"TILE_WIDTH": _TILE_WIDTH, "TILE_HEIGHT": _TILE_HEIGHT})
 PROGRAMS = [_PROGRAM]
@@ -66,13 +69,13 @@ def normxcorr(template: Array, image: Array, mode: str = "valid", *, device: Dev
         from tiepoint.correlation.cpu_normxcorr import correlate
 
         return call.give(
-            _around_missing(partial(correlate, flat=_FLAT), _unit(pattern), _centred(pixels, borders))
+            _keeping_apart(partial(correlate, flat=_FLAT), _unit(pattern), _centred(pixels, borders))
         )
     padded = np.add(pixels.shape, np.sum(borders, 1))
     with array_library(call.device) as xp:
         if xp and pattern.size * np.prod((padded - pattern.shape + 1) / padded) > _BREAK_EVEN:
             centred = _centred(xp.asarray(pixels), borders)
-            scores = _around_missing(_by_library, xp.asarray(_unit(pattern)), centred)
+            scores = _keeping_apart(_by_library, xp.asarray(_unit(pattern)), centred)
             return call.give(scores if call.resident else to_host(scores))
         return call.give(_by_kernel(call, _unit(pattern), _centred(pixels, borders)))
 
@@ -87,24 +90,31 @@ def _unit(template: Array) -> Array:
     return centred / np.sqrt((centred * centred).sum())
 
 
+@memory_errors()
 def _centred(image: Array, borders: list[tuple[int, int]]) -> Array:
     """The padded image in float64, about a typical value, so that an offset costs its sums no precision."""
     xp = array_module(image)
-    level, scale = level_and_scale(image[xp.isfinite(image)] if image.dtype.kind == "f" else image.ravel())
-    centred = xp.subtract(xp.pad(image, borders), level, dtype=np.float64)
-    centred /= scale
+    floats = image.dtype.kind == "f"
+    level, scale = level_and_scale(image[xp.isfinite(image)] if floats else image.ravel())
+    padded = xp.pad(image, borders)
+    with np.errstate(over="ignore"):
+        centred = xp.subtract(padded, level, dtype=np.float64)
+        centred /= scale
+    if floats:
+        centred = xp.where(xp.isfinite(padded), centred.clip(-_LARGEST, _LARGEST), np.nan)
     return contiguous(centred, np.float64)
 
 
-def _around_missing(correlate: Callable[[Array, Array], Array], template: Array, image: Array) -> Array:
-    """Running sums and FFTs would spread a pixel that is not finite beyond its own windows."""
-    missing = ~array_module(image).isfinite(image)
-    if not missing.any():
+def _keeping_apart(correlate: Callable[[Array, Array], Array], template: Array, image: Array) -> Array:
+    """Running sums and FFTs would spread a missing pixel, or a huge one's rounding, beyond its windows."""
+    xp, peak = array_module(image), max(float(image.max()), -float(image.min()))
+    if peak <= _HUGE:
         return correlate(template, image)
-    image[missing] = 0
-    scores = correlate(template, image)
-    scores[_window_sums(missing, template.shape)[0] > 0] = np.nan
-    return scores
+    missing = math.isnan(peak)
+    apart = xp.isnan(image) if missing else abs(image) > peak / _HUGE
+    others = _keeping_apart(correlate, template, xp.where(apart, 0, image))
+    touched = _window_sums(apart, template.shape)[0] > 0
+    return xp.where(touched, np.float32(np.nan) if missing else correlate(template, image), others)
 
 
 def _by_library(template: Array, image: Array) -> Array:
