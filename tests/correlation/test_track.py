@@ -236,6 +236,16 @@ def test_cupy_arrays_come_back_as_cupy(cupy, dtype):
         assert isinstance(tp.strain(tracks).exx, cupy.ndarray)
 
 
+@pytest.mark.parametrize("points", [POINTS, np.float32([[-5, 9], *POINTS]), POINTS[:0]])
+def test_peaks_from_cupy_arrays_are_those_from_numpy(cupy, points):
+    given = cupy.asarray(points)
+    found = tp.track(cupy.asarray(REFERENCE), cupy.asarray(DEFORMED), given, refine="peak")
+    given[:] = 0
+    expected = tp.track(REFERENCE, DEFORMED, points, refine="peak", device="cuda")
+    for name in ("xy", "displacement", "gradient", "score", "status"):
+        np.testing.assert_array_equal(getattr(found, name).get(), getattr(expected, name), strict=True)
+
+
 def test_the_challenges_rigid_shifts(device):
     folder = data_path("dic/sample3_shift")
     # OpenCL on a CPU would take a minute over them all.

@@ -3,6 +3,7 @@
 A point's *subset* is the square of reference pixels around the whole pixel nearest to it. Its *warp* is the
 displacement of the pixel at (x, y) from that centre, as a polynomial: the warps of N subsets are a float32
 array (terms, 2, N) of the coefficients of 1, x, y and, for a quadratic, x², xy, y², each for u and v.
+Peaks that are found without a guess have only the first term.
 
 The devices do three things, and `solver` strings them together:
 

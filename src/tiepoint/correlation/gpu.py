@@ -18,7 +18,7 @@ from tiepoint.correlation.settings import (
     plane_of,
 )
 from tiepoint.correlation.subsets import Subsets
-from tiepoint.correlation.warps import Warps, is_zero
+from tiepoint.correlation.warps import Warps, is_zero, with_gradients
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
 from tiepoint.devices.gpu import Argument, Buffer, Field, Queue, ceil_div, round_up
@@ -135,9 +135,10 @@ class Correlator:
     def _inputs(self, queue: Queue, frame: Planes, places: NDArray[np.int32], warps: Warps) -> list[Argument]:
         if self._stencils is None:
             self._stencils = queue.borrow(self._subsets.stencils)
-        tables = queue.borrow(np.ascontiguousarray(places)), queue.allocate(warps.nbytes)
+        nbytes = max(len(warps), 3) * warps[0].nbytes
+        tables = queue.borrow(np.ascontiguousarray(places)), queue.allocate(nbytes)
         if is_zero(warps):
-            queue.zero(tables[1], warps.nbytes)
+            queue.zero(tables[1], nbytes)
         else:
-            queue.write(tables[1], np.ascontiguousarray(warps))
+            queue.write(tables[1], with_gradients(warps))
         return [self._reference.plane.pitch, *frame.plane[1:], self._stencils, *tables]

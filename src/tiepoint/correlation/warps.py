@@ -15,9 +15,14 @@ def is_zero(terms: Warps) -> bool:
     return not terms.view(np.uint32).max(initial=0)
 
 
+def with_gradients(warps: Warps) -> Warps:
+    """C-contiguous warps of at least three terms, as kernels take them."""
+    return np.ascontiguousarray(warps) if len(warps) > 1 else np.pad(warps, ((0, 2), (0, 0), (0, 0)))
+
+
 def recentred(warps: Warps, shift: NDArray[Any]) -> Warps:
     """The same motion, as polynomials about points that lie `shift`, (2, N), from the present ones."""
-    if not np.count_nonzero(shift != 0):
+    if len(warps) == 1 or not np.count_nonzero(shift != 0):
         return warps
     moved, (x, y) = warps.copy(), shift
     moved[0] += warps[1] * x + warps[2] * y
