@@ -69,6 +69,12 @@ def test_pickled_results():
         assert_same(found, expected)
 
 
+def test_pickled_extractors():
+    found = pickle.loads((HERE / "extractors_1.pickle").read_bytes())
+    assert found == [tp.SIFT(upsample=True), tp.ORB(spread=(2, 3)), tp.AKAZE(upright=True), tp.FAST(border=9)]
+    assert found[-1].extract(np.diag(np.uint8([200, 0, 0, 0] * 6)), device="cpu").xy.tolist() == [[12, 12]]
+
+
 def test_a_pickled_pose_index():
     index = pickle.loads((HERE / "pose_index_1.pickle").read_bytes())
     assert (index.metric, index.weight, str(index.device)) == ("pseudo", 2, "cpu")

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -27,6 +29,10 @@ class Points(NamedTuple):
 
 class Extractor(ABC):
     """The base of the detectors. A subclass is a frozen dataclass of its options."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Only the options are pickled, so that a later version makes its own settings from them.
+        return partial(type(self), **asdict(cast(Any, self))), ()
 
     @property
     @abstractmethod
