@@ -126,3 +126,16 @@ def test_odd_points_give_a_finite_matrix_or_none(points, method):
         with suppress(tp.InputError):
             matrix, _ = fit(*points, method=method)
             assert matrix is None or np.isfinite(matrix).all()
+
+
+@pytest.mark.parametrize(
+    ("make", "option"),
+    [
+        ("SIFT_create", {"sigma": None}),
+        ("FastFeatureDetector_create", {"nonmaxSuppression": np.ones(3)}),
+        ("BFMatcher", {"crossCheck": np.ones(3)}),
+    ],
+)
+def test_an_option_of_the_wrong_type_is_named(make, option):
+    with pytest.raises(cv2.error, match=next(iter(option))):
+        getattr(cv2, make)(**option)

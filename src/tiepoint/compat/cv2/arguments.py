@@ -24,6 +24,13 @@ def offered(name: str, value: Any, meanings: Mapping[int, T], advice: str) -> T:
     return meanings[int(value)]
 
 
+def truth(name: str, value: Any) -> bool:
+    """A flag, for which OpenCV also takes a whole number or None."""
+    if value is not None and not isinstance(value, Integral | np.bool_):
+        raise InputError(f"{name} must be True or False, not {type(value).__name__}")
+    return bool(value)
+
+
 def optional_array(name: str, value: Any) -> NDArray[Any] | None:
     """A NumPy array, or None for None and for an array without elements, which OpenCV treats alike."""
     if value is None:

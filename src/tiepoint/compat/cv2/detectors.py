@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 import tiepoint as tp
 from tiepoint import checks
 from tiepoint.compat.cv2 import constants as cv
-from tiepoint.compat.cv2.arguments import offered
+from tiepoint.compat.cv2.arguments import offered, truth
 from tiepoint.compat.cv2.feature2d import Feature2D, accessors
 from tiepoint.compat.cv2.objects import KeyPoints, make_keypoints
 from tiepoint.errors import InputError
@@ -77,7 +77,7 @@ class SIFT(Feature2D):
             root=False,
             ranking="contrast",
             layers=checks.integer("nOctaveLayers", self.nOctaveLayers, 2, 5),
-            sigma=self.sigma,
+            sigma=checks.number("sigma", self.sigma),
         )
 
     def _keypoints(self, features: tp.Features) -> KeyPoints:
@@ -200,7 +200,7 @@ class FastFeatureDetector(Feature2D):
 
     def _make_extractor(self) -> tp.FAST:
         _require_defaults(self, "type")
-        return tp.FAST(threshold=self.threshold, nonmax=bool(self.nonmaxSuppression))
+        return tp.FAST(threshold=self.threshold, nonmax=truth("nonmaxSuppression", self.nonmaxSuppression))
 
     def _keypoints(self, features: tp.Features) -> KeyPoints:
         x, y = features.xy.astype(np.int64).T

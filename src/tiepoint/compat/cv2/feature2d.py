@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.compat.cv2.arguments import grey, optional_array, required_image, written_to
+from tiepoint.compat.cv2.arguments import grey, optional_array, required_image, truth, written_to
 from tiepoint.compat.cv2.constants import CV_8U, CV_32F, NORM_HAMMING, NORM_HAMMING2, NORM_L2
 from tiepoint.compat.cv2.errors import raising_cv2_error
 from tiepoint.compat.cv2.objects import KeyPoints, read_keypoints
@@ -92,7 +92,7 @@ class Feature2D(ABC):
         self, image: Any, mask: Any = None, descriptors: Any = None, useProvidedKeypoints: bool = False
     ) -> tuple[KeyPoints, Descriptors]:
         """The keypoints of an image, and their descriptors: a row for each, or None if there are none."""
-        if useProvidedKeypoints:
+        if truth("useProvidedKeypoints", useProvidedKeypoints):
             raise InputError("useProvidedKeypoints has no keypoints to use; call compute(image, keypoints)")
         self._require_descriptors()
         features = self._extract(image, mask)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from tiepoint import checks
 from tiepoint.compat.cv2 import constants as cv
-from tiepoint.compat.cv2.arguments import offered
+from tiepoint.compat.cv2.arguments import offered, truth
 from tiepoint.compat.cv2.errors import raising_cv2_error
 from tiepoint.compat.cv2.objects import DMatches
 from tiepoint.compat.cv2.searches import METRICS, Found, Search, TrainSets
@@ -52,7 +52,7 @@ class BFMatcher(DescriptorMatcher):
     @raising_cv2_error
     def __init__(self, normType: int = cv.NORM_L2, crossCheck: bool = False) -> None:
         offered("normType", normType, METRICS, "NORM_L1, NORM_L2, NORM_L2SQR, NORM_HAMMING or NORM_HAMMING2")
-        self._norm, self._cross_check, self._added = normType, bool(crossCheck), TrainSets(())
+        self._norm, self._cross_check, self._added = normType, truth("crossCheck", crossCheck), TrainSets(())
 
     @classmethod
     def create(cls, normType: int = cv.NORM_L2, crossCheck: bool = False) -> Self:  # type: ignore[override]
@@ -114,7 +114,9 @@ class BFMatcher(DescriptorMatcher):
             trainDescriptors: Any, k: int, mask: Any = None, compactResult: bool = False, *, masks: Any = None
         ) -> tuple[DMatches, ...]:
             search = self._search(queryDescriptors, trainDescriptors, mask, masks)
-            return self._nearest(search, checks.integer("k", k, 1)).grouped(compactResult)
+            return self._nearest(search, checks.integer("k", k, 1)).grouped(
+                truth("compactResult", compactResult)
+            )
 
         return run(*_with_train(arguments, named), **named)
 
@@ -131,7 +133,7 @@ class BFMatcher(DescriptorMatcher):
             masks: Any = None,
         ) -> tuple[DMatches, ...]:
             search = self._search(queryDescriptors, trainDescriptors, mask, masks)
-            return search.within(maxDistance).grouped(compactResult)
+            return search.within(maxDistance).grouped(truth("compactResult", compactResult))
 
         return run(*_with_train(arguments, named), **named)
 
