@@ -2,12 +2,14 @@
 
 import os
 import signal
+import socket
+import threading
 
 import pytest
 
 import tiepoint as tp
 from album import contents, save_strip
-from tiepoint.pipelines.collection.cluster import local_client
+from tiepoint.pipelines.collection.cluster import local_client, remote_client
 
 pytest.importorskip("distributed")
 
@@ -55,3 +57,17 @@ def test_a_device_that_workers_lack_is_reported_before_any_work(tmp_path, collec
     save_strip(tmp_path / "photos", 1)
     with pytest.raises(tp.DeviceError, match="cuda:99"):
         collect(client=client, device="cuda:99")
+
+
+def test_a_server_that_is_no_scheduler_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+
+        def answer():
+            with server.accept()[0] as connection:
+                connection.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+                while connection.recv(4096):
+                    pass
+
+        threading.Thread(target=answer, daemon=True).start()
+        with pytest.raises(tp.InputError, match="no Dask scheduler"):
+            remote_client(f"tcp://127.0.0.1:{server.getsockname()[1]}")

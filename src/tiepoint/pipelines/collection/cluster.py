@@ -48,6 +48,8 @@ def remote_client(address: str) -> Any:
         return require("distributed", "dask").Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    except MemoryError as error:  # Dask takes the first bytes of any answer for its length
+        raise InputError(f"what answers at {address} is no Dask scheduler; check the port") from error
 
 
 class Cluster:
