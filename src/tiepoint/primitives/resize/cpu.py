@@ -6,13 +6,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32
+from tiepoint.devices.jit import f32, helper
 from tiepoint.devices.stages import Schedule, first_part, in_stages, next_part
 from tiepoint.devices.team import parallel_kernel
 from tiepoint.primitives.resize import Chain
 
 LANES = simd.FLOAT_LANES
+ROWS, WIDE = 2, 32  # two rows share the choice of columns
 _PIXELS_PER_GRAIN = 1 << 15
+
+
+@helper
+def twice(vector: simd.Vector) -> simd.Vector:
+    return simd.join(vector, vector)
+
+
+@helper
+def from_lines(lines: NDArray[np.float32], length: int, at: int) -> simd.Vector:
+    return simd.join(simd.load(lines, at, LANES), simd.load(lines, length + at, LANES))
 
 
 @parallel_kernel
@@ -24,7 +35,8 @@ def resize(
     sources: NDArray[np.int32],
     weights: NDArray[np.float32],
 ) -> None:
-    line = np.zeros(2 * (planes[0, 3] + LANES), np.float32)
+    length = 2 * (planes[0, 3] + WIDE)
+    lines = np.zeros(ROWS * length, np.float32)
     stage, first, stop = first_part(schedule)
     while stage >= 0:
         old, old_pitch, old_width = planes[stage, 0], planes[stage, 1], planes[stage, 3]
@@ -32,25 +44,32 @@ def resize(
         start = starts[stage]
         # How far a lane's source can be beyond where it would be at the same scale.
         most_drift = min(-((LANES - 1) * (width - old_width) // width), old_width)
-        for y in range(first, stop):
-            row, down = old + sources[start + width + y] * old_pitch, weights[start + width + y]
-            for x in range(0, old_width, LANES):
-                above = simd.convert(simd.load(pixels, row + x, LANES), f32)
-                below = simd.convert(simd.load(pixels, row + old_pitch + x, LANES), f32)
-                simd.store(line, x, simd.fma(below - above, down, above))
-            line[old_width] = line[old_width - 1]  # for a last lane that drifts back, as at an equal width
+        for top in range(first, stop, ROWS):
+            for i in range(ROWS):
+                entry = start + width + min(top + i, stop - 1)
+                row, down = old + sources[entry] * old_pitch, weights[entry]
+                for x in range(0, old_width, WIDE):
+                    above = simd.convert(simd.load(pixels, row + x, WIDE), f32)
+                    below = simd.convert(simd.load(pixels, row + old_pitch + x, WIDE), f32)
+                    simd.store(lines, i * length + x, simd.fma(below - above, down, above))
+                # For a last lane that drifts back, as at an equal width.
+                lines[i * length + old_width] = lines[i * length + old_width - 1]
             for x in range(0, width, LANES):
                 # Choosing among a few shifted loads is quicker than gathering.
                 at = simd.load_one(sources, start + x)
-                drifts = simd.load(sources, start + x, LANES) - at - simd.lane_numbers(LANES)
-                left = simd.load(line, at, LANES)
-                right = ahead = simd.load(line, at + 1, LANES)
+                drifts = twice(simd.load(sources, start + x, LANES) - at - simd.lane_numbers(LANES))
+                left = from_lines(lines, length, at)
+                right = ahead = from_lines(lines, length, at + 1)
                 for drift in range(most_drift):
                     left = simd.select(drifts > drift, ahead, left)
-                    ahead = simd.load(line, at + drift + 2, LANES)
+                    ahead = from_lines(lines, length, at + drift + 2)
                     right = simd.select(drifts > drift, ahead, right)
-                blend = simd.fma(right - left, simd.load(weights, start + x, LANES), left)
-                simd.store(pixels, new + y * pitch + x, simd.convert(simd.floor(blend + 0.5), pixels.dtype))
+                blend = simd.fma(right - left, twice(simd.load(weights, start + x, LANES)), left) + 0.5
+                whole = simd.convert(blend if pixels.itemsize == 1 else simd.floor(blend), pixels.dtype)
+                simd.store(
+                    pixels, new + min(top + 1, stop - 1) * pitch + x, simd.lane_range(whole, LANES, LANES)
+                )
+                simd.store(pixels, new + top * pitch + x, simd.lane_range(whole, 0, LANES))
         stage, first, stop = next_part(schedule)
 
 
