@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i32, kernel, u8
+from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u8
+from tiepoint.devices.plans import aligned_empty
 
 LANES = 32
 BYTES = 4 * LANES
@@ -84,3 +85,16 @@ def test_lanes_move_where_they_should():
     pairs = np.stack([values[offsets], values[offsets + 1]])
     np.testing.assert_array_equal(out[0], pairs.ravel())
     np.testing.assert_array_equal(out[1], np.stack([pairs[0], pairs.T.ravel()[3:11]], 1).ravel())
+
+
+@kernel
+def bit_operations(words, byte, out):
+    a, b, c = simd.load(words, 0, 8), simd.load(words, 8, 8), simd.load(words, 16, 8)
+    simd.stream(out, 0, simd.logic(a, b, c, 0xCA))
+    simd.store(out, 8, simd.convert(simd.set_bits(byte), i64))
+
+
+def test_operations_on_bits():
+    (a, b, c), out = (words := RANDOM.integers(-(2**63), 2**63, (3, 8))), aligned_empty(16, np.int64)
+    bit_operations(words, 0b1010_0110, out)
+    np.testing.assert_array_equal(out[:12], [*(a & b | ~a & c), 1, 2, 5, 7])

@@ -39,7 +39,16 @@ from tiepoint.devices.simd.lanes import (
     splat,
     total,
 )
-from tiepoint.devices.simd.memory import gather, gather_pairs, load, load_one, prefetch, store, store_one
+from tiepoint.devices.simd.memory import (
+    gather,
+    gather_pairs,
+    load,
+    load_one,
+    prefetch,
+    store,
+    store_one,
+    stream,
+)
 from tiepoint.devices.simd.vector import FLOAT_LANES, HAS_VECTOR_POPCOUNT, HAS_VNNI, REGISTER_BYTES, Vector
 
 __all__ = [
@@ -82,6 +91,7 @@ __all__ = [
     "sqrt",
     "store",
     "store_one",
+    "stream",
     "subtract_saturated",
     "total",
     "trailing_zeros",

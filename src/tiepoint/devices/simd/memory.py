@@ -77,6 +77,18 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @operation
+def stream(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write whole, aligned cache lines past the cache, which spares reading them first."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        write = builder.store(args[2], _pointer(context, builder, signature, args, vector), align=64)
+        write.set_metadata("nontemporal", builder.module.add_metadata([INT32(1)]))
+
+    writable = _is_flat(array) and array.mutable and array.dtype == vector.dtype
+    return (types.void(array, offset, vector), generate) if writable else None
+
+
+@operation
 def store_one(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     """Write one element."""
     writable = _is_flat(array) and array.mutable

@@ -72,7 +72,7 @@ def store_pixels(level: Level, y: int, planes: Floats, image: int, lines: Floats
         front = interleave(load(planes, image + x, 8), load(lines, dx + x, 8))
         back = interleave(load(lines, dx + level.pitch + x, 8), load(lines, response + x, 8))
         pixels = interleave(simd.reinterpret(front, i64), simd.reinterpret(back, i64))
-        store(field, 4 * (level.start + y * level.pitch + x), simd.reinterpret(pixels, f32))
+        simd.stream(field, 4 * (level.start + y * level.pitch + x), simd.reinterpret(pixels, f32))
 
 
 @helper
