@@ -22,7 +22,7 @@ Recipe = tuple[Any, Hashable]
 
 
 class Extractor(ABC):
-    """The base of the detectors. A subclass is a frozen dataclass of its options, checked into `_settings`."""
+    """The base of the detectors. Each is a frozen dataclass of its options, checked into `_settings`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Only the options are pickled, so that a later version makes its own settings from them.

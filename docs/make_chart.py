@@ -1,0 +1,60 @@
+"""Draws docs/speed.png from the tables of docs/performance.md: `python -m docs.make_chart`."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+PAGE = Path(__file__).with_name("performance.md")
+TARGET = {"marker": "|", "color": "black", "s": 160}
+# For each heading that is drawn, its label and its style.
+GPU_SERIES = {
+    "Target": ("Target", TARGET),
+    "CUDA": ("tiepoint, CUDA", {"color": "C0"}),
+    "Peer on CUDA": ("Peer on CUDA (some quoted)", {"color": "grey", "marker": "s"}),
+    "OpenCV's OpenCL": ("OpenCV's OpenCL (G4 quoted)", {"color": "grey", "marker": "^"}),
+}
+CPU_SERIES = {
+    "Target": ("Target (C5, C6 and C8: less on AVX2)", TARGET),
+    "Xeon, 1 thread": ("Xeon, 1 thread", {"color": "C0"}),
+    "Xeon, 16 threads": ("Xeon, 16 threads", {"color": "C0", "marker": "D"}),
+    "EPYC, 1 thread": ("EPYC, 1 thread", {"color": "C1"}),
+}
+
+
+def table(letter):
+    """The rows whose names start with a letter, by their headings."""
+    text = PAGE.read_text(encoding="utf-8")
+    lines = re.search(rf"^\| Row .*\n.*\n(\| {letter}\d+ .*\n)+", text, re.MULTILINE)[0].splitlines()
+    headings, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
+def draw(ax, rows, series, figure_pattern, title):
+    for heading, (label, style) in series.items():
+        found = [re.search(figure_pattern, row[heading]) for row in rows]
+        ax.scatter(
+            [float(one[1]) if one else np.nan for one in found], range(len(rows)), label=label, **style
+        )
+    ax.set_yticks(range(len(rows)), [f"{row['Row']}  {row['Work']}".replace("`", "") for row in rows])
+    ax.set(xscale="log", title=title, ylim=(len(rows) - 0.5, -0.5))
+    ax.xaxis.set(
+        major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter()
+    )
+    ax.grid(alpha=0.3)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def main():
+    figure = Figure((11, 8), layout="constrained")
+    gpu, cpu = figure.subplots(2, height_ratios=(3, 2))
+    draw(gpu, table("G"), GPU_SERIES, r"^([\d.]+)", "H100: milliseconds, less is better")
+    draw(cpu, table("C"), CPU_SERIES, r"([\d.]+)×", "CPU: times as fast as the peer")
+    cpu.set_xticks([1, 2, 3, 5, 10, 20])
+    figure.savefig(PAGE.with_name("speed.png"), dpi=90)
+
+
+if __name__ == "__main__":
+    main()
