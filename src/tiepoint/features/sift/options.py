@@ -1,10 +1,13 @@
 """The public `SIFT` extractor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from types import ModuleType
 
 from tiepoint import checks
-from tiepoint.features.extractor import Extractor, Recipe
+from tiepoint.devices.call import Call
+from tiepoint.devices.device import Array
+from tiepoint.features import gpu
+from tiepoint.features.extractor import Extractor, Points, Recipe
 from tiepoint.features.selection import Spread, checked_limit, checked_spread
 from tiepoint.features.sift.gpu import SiftPlan
 from tiepoint.features.sift.tables import DESCRIPTOR_SIZE, Settings
@@ -84,7 +87,16 @@ class SIFT(Extractor):
     def _recipe(self, frame: Frame) -> Recipe:
         return SiftPlan, vars(self)["_settings"]
 
-    def _cpu(self) -> ModuleType:
+    def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
+        if call.gpu is not None:
+            return gpu.extract(call, *self._recipe(frame), frame)
         from tiepoint.features.sift import cpu
 
-        return cpu
+        return cpu.extract(vars(self)["_settings"], frame)
+
+    def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
+        if call.gpu is not None:
+            return gpu.describe(call, *self._recipe(frame), frame, points)
+        from tiepoint.features.sift import cpu
+
+        return cpu.describe(vars(self)["_settings"], frame, points)
