@@ -3,7 +3,7 @@
 import math
 import reprlib
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,11 @@ def shape(name: str, value: Any, longest: int) -> tuple[int, int]:
         raise InputError(f"{name} must be an image's (height, width), not {reprlib.repr(value)}")
     height, width = (integer(f"each side of {name}", side, 0, longest) for side in sides[:2])
     return height, width
+
+
+def is_iterable(value: Any) -> bool:
+    """Whether a loop can go over it, told without starting one. A 0-d array only claims so."""
+    return isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0
 
 
 def flag(name: str, value: Any) -> bool:

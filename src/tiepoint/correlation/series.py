@@ -68,11 +68,7 @@ def track_series(
     """
     settings = Settings(subset, search, refine, smooth, min_score)
     update = None if update is None else checks.number("update", update, 0, 1)
-    if (
-        isinstance(frames, str | os.PathLike)
-        or not isinstance(frames, Iterable)
-        or getattr(frames, "ndim", 1) == 0
-    ):
+    if isinstance(frames, str | os.PathLike) or not checks.is_iterable(frames):
         raise InputError(f"frames must be a list or iterator of images or files, not {frames!r}")
     xy, sources = take_points("points", points), iter(frames)
     if (source := next(sources, None)) is None:

@@ -60,7 +60,7 @@ def fit_many(
     threshold = chosen.threshold if threshold is None else threshold
     options = Options(threshold, confidence, max_iterations, seed, check_chance)
     choose_device(device)
-    if not isinstance(point_pairs, Iterable) or getattr(point_pairs, "ndim", 1) == 0:
+    if not checks.is_iterable(point_pairs):
         raise InputError(f"point_pairs must be an iterable of (xy_a, xy_b), not {type(point_pairs).__name__}")
     return (fit for batch in _batches(point_pairs, device) for fit in _fit_batch(chosen, batch, options))
 

@@ -47,7 +47,7 @@ def match_many(
     )
     if not listed or isinstance(features, Features | Mapping):
         raise InputError(f"features must be a list of sets of descriptors, not {type(features).__name__}")
-    if not isinstance(pairs, Iterable) or getattr(pairs, "ndim", 1) == 0:
+    if not checks.is_iterable(pairs):
         raise InputError(f"pairs must be an iterable of (i, j), not {type(pairs).__name__}")
     numbers = _checked_pairs(pairs, len(features))
     if not len(features):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint import checks
 from tiepoint.devices.device import DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.features.record import Features
@@ -53,7 +54,7 @@ class Skipped(NamedTuple):
 
 def named_files(images: FilePath | Iterable[FilePath]) -> tuple[Path, dict[str, Path]]:
     """The folder that the paths share, and the files in natural order of their names below it."""
-    several = isinstance(images, Iterable) and not isinstance(images, str) and getattr(images, "ndim", 1) > 0
+    several = checks.is_iterable(images) and not isinstance(images, str)
     given: list[Any] = list(images) if several else [images]  # type: ignore[arg-type]
     if not given or not all(isinstance(path, str | os.PathLike) for path in given):
         raise InputError("images must be a folder, or a list of one or more folders and image files")
