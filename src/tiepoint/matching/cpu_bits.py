@@ -17,6 +17,7 @@ from tiepoint.devices.simd import Vector
 from tiepoint.devices.team import in_parallel, parallel_kernel
 from tiepoint.matching.cpu_lists import Lists, Scanner, agreeing, as_panels, offer, padded_rows
 from tiepoint.matching.cpu_two import PANEL, Ints, keep_two, none_yet, store_nearest, with_run
+from tiepoint.primitives.alignment import CACHE_LINE, first_aligned
 from tiepoint.primitives.views import read_only
 
 Codes = NDArray[Any]
@@ -95,8 +96,8 @@ else:
 
 @parallel_kernel
 def scan(start: int, stop: int, lists: Lists, panels: Codes, train: Codes, in_pairs: bool) -> None:
-    memory = np.empty(TABLE_BYTES * train.shape[1] + 64, u8)
-    table = memory[-i64(memory.ctypes.data) % 64 :]
+    memory = np.empty(TABLE_BYTES * train.shape[1] + CACHE_LINE, u8)
+    table = memory[first_aligned(memory) :]
     for first_query in range(start, stop, PANEL):
         panel = panels[first_query // PANEL]
         fill_table(table, panel, in_pairs)
@@ -112,8 +113,8 @@ def scan(start: int, stop: int, lists: Lists, panels: Codes, train: Codes, in_pa
 def search(
     start: int, stop: int, panels: Codes, train: Codes, in_pairs: bool, bits: int, found: Ints
 ) -> None:
-    memory = np.empty(TABLE_BYTES * train.shape[1] + 64, u8)
-    table = memory[-i64(memory.ctypes.data) % 64 :]
+    memory = np.empty(TABLE_BYTES * train.shape[1] + CACHE_LINE, u8)
+    table = memory[first_aligned(memory) :]
     for first_query in range(start, stop, PANEL):
         panel, nearest = panels[first_query // PANEL], none_yet(NONE >> bits)
         fill_table(table, panel, in_pairs)

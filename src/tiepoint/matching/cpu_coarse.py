@@ -15,6 +15,7 @@ from tiepoint.devices.jit import f64, helper, i16, i32, i64, u16
 from tiepoint.devices.team import in_parallel, parallel_kernel
 from tiepoint.matching.cpu_lists import padded_rows
 from tiepoint.matching.cpu_two import Ints
+from tiepoint.primitives.alignment import CACHE_LINE, first_aligned
 from tiepoint.primitives.views import read_only
 
 Bytes = NDArray[np.uint8]
@@ -74,8 +75,8 @@ def search(
 ) -> None:
     """`pairs` is the train rows, two bytes at a time. Terms, sums and bounds are squares ÷ 8."""
     words = pairs.shape[1]
-    memory = np.zeros(words * WORD_BYTES + 64, np.int8)
-    panel = memory[-i64(memory.ctypes.data) % 64 :]
+    memory = np.zeros(words * WORD_BYTES + CACHE_LINE, np.int8)
+    panel = memory[first_aligned(memory) :]
     terms, bounds, errors = np.zeros(QUERIES, u16), np.zeros(QUERIES, u16), np.empty(QUERIES)
     for first in range(start, stop, QUERIES):
         count, measurements = min(QUERIES, stop - first), 0

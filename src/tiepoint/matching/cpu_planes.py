@@ -18,6 +18,7 @@ from tiepoint.devices.simd import Vector, logic
 from tiepoint.devices.team import in_parallel, parallel_kernel
 from tiepoint.devices.threads import thread_count
 from tiepoint.matching.cpu_two import Ints
+from tiepoint.primitives.alignment import first_aligned
 from tiepoint.primitives.views import read_only
 
 Bytes = NDArray[np.uint8]
@@ -173,7 +174,7 @@ def unsliced(planes: Planes, at: int, digits: int, lane: int) -> Vector:
 def search(start: int, stop: int, query: Bytes, train: Bytes, found: Ints) -> None:
     bits, padded = 8 * query.shape[1], found.shape[2]
     memory, column = np.zeros(BITS + (bits + 1) * WORDS, i64), np.zeros(QUERIES, u8)
-    planes = memory[-i64(memory.ctypes.data) // 8 % WORDS :]
+    planes = memory[first_aligned(memory) :]
     places, counts = np.empty((BATCH, bits + GROUP), u16), np.empty(BATCH, i64)
     for first_query in range(start, stop, QUERIES):
         for at in range(BITS):

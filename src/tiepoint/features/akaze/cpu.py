@@ -35,6 +35,7 @@ from tiepoint.features.extractor import Points, empty_columns
 from tiepoint.features.selection.cpu import select
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.cpu import intensity, mask_of
+from tiepoint.primitives.alignment import first_aligned
 from tiepoint.primitives.plane import SLACK
 
 Floats = NDArray[np.float32]
@@ -64,7 +65,7 @@ def evolve(
 ) -> None:
     """Run the stages of an `Evolution`."""
     memory = np.zeros(line_floats + LANES, np.float32)
-    lines = memory[-np.int64(memory.ctypes.data) // 4 % LANES :]  # from a cache line on
+    lines = memory[first_aligned(memory) :]
     index, first, stop = first_part(schedule)
     while index >= 0:
         row = simd.load(stages, 7 * index, 7)

@@ -10,6 +10,7 @@ from tiepoint.devices.jit import f32, helper, i64
 from tiepoint.devices.simd import Vector
 from tiepoint.devices.team import parallel_kernel
 from tiepoint.features.orb.tables import BLUR_RADIUS, BLUR_TAPS, REACH
+from tiepoint.primitives.alignment import CACHE_LINE, first_aligned
 from tiepoint.primitives.blur.cpu import mirrored
 
 Pixels = NDArray[Any]
@@ -79,8 +80,11 @@ def blur_tiles(
     first: int, stop: int, pixels: Pixels, planes: NDArray[np.int64], tiles: Tiles, blurred: Pixels
 ) -> None:
     """Blur to whole values, columns first. The parts are of the rows of `tiles`, level after level."""
-    memory, starts = np.zeros(TILE_HEIGHT * LINE + LANES, f32), np.empty(TILE_HEIGHT + 2 * BLUR_RADIUS, i64)
-    lines = memory[-i64(memory.ctypes.data) // 4 % LANES :]
+    memory, starts = (
+        np.zeros(TILE_HEIGHT * LINE + CACHE_LINE // 4, f32),
+        np.empty(TILE_HEIGHT + 2 * BLUR_RADIUS, i64),
+    )
+    lines = memory[first_aligned(memory) :]
     for band in range(first, stop):
         level, row = divmod(band, tiles.shape[1])
         offset, pitch, height, width = planes[level, 0], planes[level, 1], planes[level, 2], planes[level, 3]
