@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
 from tiepoint.devices.call import Call, contiguous
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
+from tiepoint.features import gpu
+from tiepoint.features.columns import Points, empty_columns
 from tiepoint.features.record import Features, trusted_features
 from tiepoint.files import FilePath
 from tiepoint.images.frame import Frame, ValueRange, take_frame
@@ -19,16 +21,8 @@ Recipe = tuple[Any, Hashable]
 """A subclass of `ExtractionPlan`, and the settings that it is made from."""
 
 
-class Points(NamedTuple):
-    """What a descriptor depends on: C-contiguous float32 columns of `Features`."""
-
-    xy: Array
-    size: Array
-    angle: Array
-
-
 class Extractor(ABC):
-    """The base of the detectors. A subclass is a frozen dataclass of its options."""
+    """The base of the detectors. Each is a frozen dataclass of its options, checked into `_settings`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Only the options are pickled, so that a later version makes its own settings from them.
@@ -54,12 +48,20 @@ class Extractor(ABC):
         """The plan that a GPU needs for a frame."""
 
     @abstractmethod
+    def _cpu(self) -> Any:
+        """The module with the CPU's `extract` and `describe`. It brings Numba, so it is imported only now."""
+
     def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
         """The columns xy, size, angle, response, level and any descriptors, for a frame with pixels."""
+        if call.gpu is not None:
+            return gpu.extract(call, *self._recipe(frame), frame)
+        return cast("Sequence[Array]", self._cpu().extract(vars(self)["_settings"], frame))
 
-    @abstractmethod
     def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
         """The descriptors of one or more points, in a frame of at least 2 x 2 pixels."""
+        if call.gpu is not None:
+            return gpu.describe(call, *self._recipe(frame), frame, points)
+        return self._cpu().describe(vars(self)["_settings"], frame, points)
 
     def extract(
         self,
@@ -160,13 +162,3 @@ class Extractor(ABC):
             metric=self.metric,
             image_shape=frame.shape,
         )
-
-
-def column_types(descriptor_size: int) -> list[tuple[Any, tuple[int, ...]]]:
-    """The dtype and the shape of one row, for each column that `Extractor._extract` returns."""
-    return [(np.float32, (2,)), *[(np.float32, ())] * 3, (np.int32, ()), (np.uint8, (descriptor_size,))]
-
-
-def empty_columns(count: int, descriptor_size: int) -> list[Array]:
-    """Uninitialised NumPy columns for `count` features."""
-    return [np.empty((count, *row), dtype) for dtype, row in column_types(descriptor_size)]

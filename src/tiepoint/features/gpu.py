@@ -11,7 +11,7 @@ from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
 from tiepoint.devices.gpu import Buffer, Field, Queue, Recording, round_up
 from tiepoint.devices.plans import Plan, checkout
-from tiepoint.features.extractor import Points, column_types
+from tiepoint.features.columns import Points, column_types
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.gpu import intensity
 

@@ -18,7 +18,8 @@ from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import limited, thread_count
 from tiepoint.errors import InputError
 from tiepoint.features.batches import gains_by_batches, in_batches
-from tiepoint.features.extractor import Extractor, empty_columns
+from tiepoint.features.columns import empty_columns
+from tiepoint.features.extractor import Extractor
 from tiepoint.features.job import Done, Job, attempt
 from tiepoint.features.record import Features
 from tiepoint.images.frame import ValueRange, checked_range, take_frame

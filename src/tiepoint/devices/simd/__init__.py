@@ -9,7 +9,6 @@ plain scalars, so that one formula serves both.
 
 from tiepoint.devices.simd.arithmetic import (
     absolute,
-    add_saturated,
     floor,
     fma,
     logic,
@@ -19,7 +18,6 @@ from tiepoint.devices.simd.arithmetic import (
     rint,
     select,
     sqrt,
-    subtract_saturated,
     trailing_zeros,
 )
 from tiepoint.devices.simd.dots import dot_byte_pairs, dot_bytes, dot_shorts
@@ -58,7 +56,6 @@ __all__ = [
     "REGISTER_BYTES",
     "Vector",
     "absolute",
-    "add_saturated",
     "convert",
     "dot_byte_pairs",
     "dot_bytes",
@@ -92,7 +89,6 @@ __all__ = [
     "store",
     "store_one",
     "stream",
-    "subtract_saturated",
     "total",
     "trailing_zeros",
 ]

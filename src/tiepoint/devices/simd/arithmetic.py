@@ -160,18 +160,6 @@ def absolute(typing: Any, value: Any) -> Any:
 
 
 @operation
-def add_saturated(typing: Any, a: Any, b: Any) -> Any:
-    """``a + b``, held to the range of the integer type."""
-    return lanewise(_intrinsic("llvm.{}add.sat"), a, b)
-
-
-@operation
-def subtract_saturated(typing: Any, a: Any, b: Any) -> Any:
-    """``a - b``, held to the range of the integer type."""
-    return lanewise(_intrinsic("llvm.{}sub.sat"), a, b)
-
-
-@operation
 def popcount(typing: Any, value: Any) -> Any:
     """The number of set bits."""
     return lanewise(_intrinsic("llvm.ctpop"), value)

@@ -31,7 +31,7 @@ from tiepoint.features.akaze.cpu_extrema import (
 )
 from tiepoint.features.akaze.evolution import OCTAVE_GAINS, Evolution, Stage
 from tiepoint.features.akaze.tables import CONTRAST_BINS, DESCRIPTOR_SIZE, LAYERS, Settings, comparisons
-from tiepoint.features.extractor import Points, empty_columns
+from tiepoint.features.columns import Points, empty_columns
 from tiepoint.features.selection.cpu import select
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.cpu import intensity, mask_of

@@ -1,17 +1,14 @@
 """The public `AKAZE` extractor."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
 
 from tiepoint import checks
-from tiepoint.devices.call import Call
-from tiepoint.devices.device import Array
-from tiepoint.features import gpu
 from tiepoint.features.akaze.gpu import AkazePlan
 from tiepoint.features.akaze.tables import CHARBONNIER, DESCRIPTOR_SIZE, G1, G2, WEICKERT, Settings
-from tiepoint.features.extractor import Extractor, Points, Recipe
+from tiepoint.features.extractor import Extractor, Recipe
 from tiepoint.features.selection import Spread, checked_limit, checked_spread
 from tiepoint.images.frame import Frame
 
@@ -75,16 +72,7 @@ class AKAZE(Extractor):
     def _recipe(self, frame: Frame) -> Recipe:
         return AkazePlan, vars(self)["_settings"]
 
-    def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
-        if call.gpu is not None:
-            return gpu.extract(call, *self._recipe(frame), frame)
+    def _cpu(self) -> ModuleType:
         from tiepoint.features.akaze import cpu
 
-        return cpu.extract(vars(self)["_settings"], frame)
-
-    def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
-        if call.gpu is not None:
-            return gpu.describe(call, *self._recipe(frame), frame, points)
-        from tiepoint.features.akaze import cpu
-
-        return cpu.describe(vars(self)["_settings"], frame, points)
+        return cpu

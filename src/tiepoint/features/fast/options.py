@@ -1,14 +1,14 @@
 """The public `FAST` detector."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from types import ModuleType
 
 from tiepoint import checks
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
-from tiepoint.features import gpu
-from tiepoint.features.extractor import Extractor, Points, Recipe
+from tiepoint.features.columns import Points
+from tiepoint.features.extractor import Extractor, Recipe
 from tiepoint.features.fast.gpu import FastPlan
 from tiepoint.features.fast.settings import MAX_BORDER, RADIUS, Search, Settings
 from tiepoint.features.selection import Spread, checked_limit, checked_spread
@@ -78,12 +78,10 @@ class FAST(Extractor):
         settings = vars(self)["_settings"]
         return FastPlan, (settings, settings.search.in_eight_bits(frame))
 
-    def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
-        if call.gpu is not None:
-            return gpu.extract(call, *self._recipe(frame), frame)
+    def _cpu(self) -> ModuleType:
         from tiepoint.features.fast import cpu
 
-        return cpu.extract(vars(self)["_settings"], frame)
+        return cpu
 
     def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
         raise InputError(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.plans import Workspace, checkout
 from tiepoint.devices.team import in_parallel
-from tiepoint.features.extractor import Points, empty_columns
+from tiepoint.features.columns import Points, empty_columns
 from tiepoint.features.fast.cpu import corners
 from tiepoint.features.orb import cpu_blur, cpu_patches
 from tiepoint.features.orb.tables import (

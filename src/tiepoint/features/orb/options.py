@@ -1,13 +1,10 @@
 """The public `ORB` extractor."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from types import ModuleType
 
 from tiepoint import checks
-from tiepoint.devices.call import Call
-from tiepoint.devices.device import Array
-from tiepoint.features import gpu
-from tiepoint.features.extractor import Extractor, Points, Recipe
+from tiepoint.features.extractor import Extractor, Recipe
 from tiepoint.features.fast.settings import MAX_BORDER, Search
 from tiepoint.features.orb.gpu import OrbPlan
 from tiepoint.features.orb.tables import DESCRIPTOR_SIZE, PATCH_RADIUS, Settings
@@ -80,16 +77,7 @@ class ORB(Extractor):
         settings = vars(self)["_settings"]
         return OrbPlan, (settings, settings.search.in_eight_bits(frame))
 
-    def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
-        if call.gpu is not None:
-            return gpu.extract(call, *self._recipe(frame), frame)
+    def _cpu(self) -> ModuleType:
         from tiepoint.features.orb import cpu
 
-        return cpu.extract(vars(self)["_settings"], frame)
-
-    def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
-        if call.gpu is not None:
-            return gpu.describe(call, *self._recipe(frame), frame, points)
-        from tiepoint.features.orb import cpu
-
-        return cpu.describe(vars(self)["_settings"], frame, points)
+        return cpu

@@ -13,7 +13,7 @@ from tiepoint.devices.jit import f32, helper
 from tiepoint.devices.plans import Workspace, aligned_empty, checkout
 from tiepoint.devices.stages import in_stages
 from tiepoint.devices.team import in_parallel, parallel_kernel
-from tiepoint.features.extractor import Points
+from tiepoint.features.columns import Points
 from tiepoint.features.selection.cpu import select
 from tiepoint.features.sift import cpu_patches
 from tiepoint.features.sift.cpu_extrema import find_extrema

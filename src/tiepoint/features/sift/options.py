@@ -1,13 +1,10 @@
 """The public `SIFT` extractor."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from types import ModuleType
 
 from tiepoint import checks
-from tiepoint.devices.call import Call
-from tiepoint.devices.device import Array
-from tiepoint.features import gpu
-from tiepoint.features.extractor import Extractor, Points, Recipe
+from tiepoint.features.extractor import Extractor, Recipe
 from tiepoint.features.selection import Spread, checked_limit, checked_spread
 from tiepoint.features.sift.gpu import SiftPlan
 from tiepoint.features.sift.tables import DESCRIPTOR_SIZE, Settings
@@ -87,16 +84,7 @@ class SIFT(Extractor):
     def _recipe(self, frame: Frame) -> Recipe:
         return SiftPlan, vars(self)["_settings"]
 
-    def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
-        if call.gpu is not None:
-            return gpu.extract(call, *self._recipe(frame), frame)
+    def _cpu(self) -> ModuleType:
         from tiepoint.features.sift import cpu
 
-        return cpu.extract(vars(self)["_settings"], frame)
-
-    def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
-        if call.gpu is not None:
-            return gpu.describe(call, *self._recipe(frame), frame, points)
-        from tiepoint.features.sift import cpu
-
-        return cpu.describe(vars(self)["_settings"], frame, points)
+        return cpu
