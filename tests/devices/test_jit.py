@@ -8,7 +8,7 @@ from tiepoint.devices.program import PACKAGE
 MODULES = {
     "probe_helper": """
 from tiepoint.devices.jit import helper
-from tiepoint.probe_constant import STEP
+from tiepoint.probe_package import STEP
 
 @helper
 def advanced(value):
@@ -24,7 +24,8 @@ from tiepoint.probe_helper import (
 def advance(value):
     return advanced(value)
 """,
-    "probe_constant": "STEP = 1",
+    "probe_package/__init__": "from tiepoint.probe_package.constant import STEP",
+    "probe_package/constant": "STEP = 1",
 }
 SCRIPT = """
 from tiepoint.devices import compiling
@@ -36,6 +37,7 @@ print(advance(10))
 
 def test_the_cache_is_used_until_something_that_a_kernel_imports_changes(tmp_path):
     copy = shutil.copytree(PACKAGE, tmp_path / "tiepoint", ignore=shutil.ignore_patterns("__pycache__"))
+    (copy / "probe_package").mkdir()
     for name, source in MODULES.items():
         (copy / f"{name}.py").write_text(source)
 
@@ -49,5 +51,5 @@ def test_the_cache_is_used_until_something_that_a_kernel_imports_changes(tmp_pat
     assert run() == ["11"]
     (copy / "probe_helper.py").write_text(MODULES["probe_helper"].replace("+", "-"))
     assert run() == ["compiling", "9"]
-    (copy / "probe_constant.py").write_text("STEP = 5")
+    (copy / "probe_package/constant.py").write_text("STEP = 5")
     assert run() == ["compiling", "5"]

@@ -34,7 +34,8 @@ _IMPORT = re.compile(r"^from (tiepoint[\w.]*) import (\([^)]*\)|.*)", re.MULTILI
 
 @cache
 def _source(module: str) -> str:
-    path = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
+    stem = PACKAGE.parent.joinpath(*module.split("."))
+    path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
     return path.read_text(encoding="utf-8") if path.is_file() else ""
 
 
