@@ -15,3 +15,8 @@ class DeviceError(TiepointError):
 
 class NoFitError(TiepointError):
     """The points support no model."""
+
+
+def blamed(name: object, error: Exception) -> Exception:
+    """The error, naming the file or image that it is about if that was the cause."""
+    return InputError(f"cannot use {name}: {error}") if isinstance(error, InputError) else error

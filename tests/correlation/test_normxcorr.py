@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import sliding_window_view
+from definitions import correlation_scores
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tiepoint as tp
@@ -9,17 +9,6 @@ from support import texture
 IMAGE = texture(150, 171)
 # Direct on every device, and the last by FFT wherever there is one.
 SHAPES = [(1, 4), (3, 3), (8, 13), (60, 51)]
-
-
-def definition(template, image):
-    windows = sliding_window_view(image.astype(float), template.shape)
-    template = template - template.mean(dtype=float)
-    rows = []
-    for row in windows:
-        row = row - row.mean((1, 2), keepdims=True)
-        norms = np.sqrt((row**2).sum((1, 2)) * (template**2).sum())
-        rows.append((row * template).sum((1, 2)) / np.where(norms < 1e-9, np.inf, norms))
-    return np.array(rows)
 
 
 def match_template(*arguments, **options):
@@ -33,8 +22,14 @@ def cut(shape, image=IMAGE):
 @pytest.mark.parametrize("shape", [*SHAPES, (130, 141)])
 def test_it_is_the_definition_and_agrees_with_scikit_image(device, shape):
     scores = tp.normxcorr(cut(shape), IMAGE, device=device)
-    assert_allclose(scores, definition(cut(shape), IMAGE), atol=1e-4)
+    assert_allclose(scores, correlation_scores(cut(shape), IMAGE), atol=1e-4)
     assert_allclose(scores, match_template(IMAGE, cut(shape)), atol=1e-4)
+
+
+def test_values_may_span_all_of_float64(device):
+    image = (IMAGE / 127.5 - 1) * 1.7e308
+    scores = tp.normxcorr(cut((8, 13), image), image, device=device)
+    assert_allclose(scores, correlation_scores(cut((8, 13)), IMAGE), atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(5, 7), (25, 30)])
@@ -43,7 +38,7 @@ def test_tiles_and_threads_leave_no_seams(monkeypatch, shape):
     for threads in "13":
         monkeypatch.setenv("TIEPOINT_THREADS", threads)
         results.append(tp.normxcorr(cut(shape), np.asfortranarray(image), device="cpu"))
-    assert_allclose(results[0], match_template(image, cut(shape)), atol=1e-4)
+    assert_allclose(results[0], correlation_scores(cut(shape), image), atol=1e-4)
     assert_array_equal(*results)
 
 
@@ -51,10 +46,9 @@ def test_tiles_and_threads_leave_no_seams(monkeypatch, shape):
 def test_the_modes_pad_with_zeros(device, shape):
     image = IMAGE + 1000.0
     same, full = (tp.normxcorr(cut(shape), image, mode, device=device) for mode in ("same", "full"))
+    padded = np.pad(image, [(side - 1,) * 2 for side in shape])
+    assert_allclose(full, correlation_scores(cut(shape), padded), atol=1e-4)
     assert_allclose(same, match_template(image, cut(shape), pad_input=True), atol=1e-4)
-    assert_allclose(
-        full, definition(cut(shape), np.pad(image, [(side - 1,) * 2 for side in shape])), atol=1e-4
-    )
 
 
 @pytest.mark.parametrize("shape", SHAPES[2:])
@@ -63,7 +57,7 @@ def test_an_offset_or_a_hot_pixel_costs_no_precision(device, shape):
     hot[100, 100] = 65535
     for image in (IMAGE.astype(np.float32) / 255 + 1000, hot):
         scores = tp.normxcorr(cut(shape, image), image, device=device)
-        assert_allclose(scores, definition(cut(shape, image), image), atol=1e-4)
+        assert_allclose(scores, correlation_scores(cut(shape, image), image), atol=1e-4)
         assert np.unravel_index(scores.argmax(), scores.shape) == (20, 30) and np.abs(scores).max() <= 1
 
 
@@ -73,7 +67,7 @@ def test_huge_pixels_disturb_no_other_window(device, shape, values):
     image = np.float32(IMAGE / 255)
     image[5, 5], image[120:, 150:] = values
     scores = tp.normxcorr(cut(shape), image, device=device)
-    assert_allclose(scores, definition(cut(shape), image), atol=1e-4)
+    assert_allclose(scores, correlation_scores(cut(shape), image), atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -94,9 +88,9 @@ def test_a_missing_pixel_spoils_only_its_windows(device, shape, value):
 
 
 @pytest.mark.parametrize(("template", "message"), [(np.eye(151, 3), "larger"), ([[1, np.nan]], "x=1, y=0")])
-def test_a_template_that_is_too_large_or_not_finite_is_refused(template, message):
+def test_a_template_that_is_too_large_or_not_finite_is_refused(device, template, message):
     with pytest.raises(tp.InputError, match=message):
-        tp.normxcorr(template, IMAGE, device="cpu")
+        tp.normxcorr(template, IMAGE, device=device)
 
 
 @pytest.mark.parametrize("shape", SHAPES[2:])

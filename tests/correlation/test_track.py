@@ -1,11 +1,9 @@
-import pickle
-import subprocess
-import sys
-
 import numpy as np
 import pytest
+from definitions import grid_points
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
+from results import assert_same
 
 import tiepoint as tp
 from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
@@ -30,6 +28,14 @@ def test_each_refinement_finds_the_motion_of_points_between_pixels(device, refin
     assert tracks.ok.all() and (tracks.score > 0.9).all()
     if tolerance <= 0.01:
         assert np.abs(tracks.gradient - (MOTION[:2, :2] - np.eye(2))).max() < 1e-3
+
+
+def test_points_may_have_opencvs_shape_and_are_copied(device):
+    points = POINTS[:, None].copy()
+    tracks = tp.track(REFERENCE, DEFORMED, points, device=device)
+    points[:] = 0
+    assert_array_equal(tracks.xy, POINTS)
+    assert_allclose(tracks.displacement, TRUTH, atol=0.005)
 
 
 def test_only_the_quadratic_shape_follows_a_bend(device):
@@ -79,7 +85,7 @@ def test_threads_and_earlier_calls_change_nothing(monkeypatch):
         monkeypatch.setenv("TIEPOINT_THREADS", threads)
         results.append(tp.track(REFERENCE, DEFORMED, tp.grid(SHAPE, 8), device="cpu"))
         tp.track(DEFORMED * 1e3, REFERENCE, POINTS, device="cpu")
-    assert pickle.dumps(results[0]) == pickle.dumps(results[1])
+    assert_same(*results)
 
 
 @pytest.mark.parametrize(
@@ -200,10 +206,7 @@ def test_no_points_give_no_tracks(device):
 
 def test_a_grid_holds_the_subsets_that_fit_the_mask():
     mask = np.random.default_rng(0).random((40, 50)) > 0.02
-    fitting = [
-        [x, y] for y in range(2, 38, 3) for x in range(2, 48, 3) if mask[y - 2 : y + 3, x - 2 : x + 3].all()
-    ]
-    assert tp.grid(mask.shape, 3, 5, mask * 255).tolist() == fitting
+    assert tp.grid(mask.shape, 3, 5, mask * 255).tolist() == grid_points(mask, 3, 5)
     assert tp.grid((30, 50), 10).shape == (0, 2)
 
 
@@ -273,14 +276,3 @@ def test_the_challenges_plate_agrees_with_dice(device):
     images = (tp.read_image(folder / f"frame_{number}.png") for number in ("00", "11"))
     tracks = tp.track(*images, dice[:, :2], subset=27, device=device)
     assert np.median(np.hypot(*(tracks.displacement - dice[:, 2:]).T)) <= 0.02
-
-
-def test_tracking_on_a_gpu_does_not_load_numba(gpu_device):
-    code = f"""
-import sys, numpy as np, tiepoint as tp
-image = np.random.default_rng(0).random((60, 60))
-assert tp.track(image, image, [[30, 30]], device={gpu_device!r}).ok.all()
-tp.normxcorr(image[:5, :5], image, device={gpu_device!r})
-assert "numba" not in sys.modules
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)

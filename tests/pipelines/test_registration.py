@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import tiepoint as tp
+from benchmarks.homographies import corners, distances, mapped
 from support import data_path, texture
 from tiepoint.pipelines.registration import fit_matches
 
@@ -15,9 +16,7 @@ B = cv2.warpPerspective(A, TRUTH, (300, 260))
 
 
 def corner_error(matrix, truth, shape):
-    corners = np.array([[[0, 0], [1, 0], [1, 1], [0, 1]]]) * (np.array(shape[::-1]) - 1.0)
-    offsets = cv2.perspectiveTransform(corners, matrix) - cv2.perspectiveTransform(corners, truth)
-    return np.linalg.norm(offsets, axis=-1).mean()
+    return distances(matrix, truth, corners(shape)).mean()
 
 
 def test_a_known_homography_is_found(device):
@@ -52,8 +51,8 @@ def test_options_reach_their_stages():
     result = tp.register(A, B, features=tp.SIFT(max_features=200), ratio=0.5, threshold=0.2)
     matches, fit = result.matches, result.fit
     assert len(result.features_a) == 200 and matches.ratio.max() < 0.5
-    mapped = cv2.perspectiveTransform(matches.xy_a[None].astype(float), fit.matrix)[0]
-    np.testing.assert_array_equal(fit.inliers, np.linalg.norm(mapped - matches.xy_b, axis=1) <= 0.2)
+    errors = np.linalg.norm(mapped(fit.matrix, matches.xy_a) - matches.xy_b, axis=1)
+    np.testing.assert_array_equal(fit.inliers, errors <= 0.2)
 
 
 @pytest.mark.parametrize(
@@ -84,6 +83,14 @@ def test_fifteen_inliers_are_needed():
 def test_bad_options(options, reason):
     with pytest.raises(tp.InputError, match=reason):
         tp.register(A, B, **options)
+
+
+def test_an_unusable_image_is_named(tmp_path):
+    Image.fromarray(np.full((9, 9), np.nan, np.float32)).save(tmp_path / "holes.tif")
+    with pytest.raises(tp.InputError, match=r"holes\.tif: the pixel at x=0, y=0"):
+        tp.register(tmp_path / "holes.tif", B, device="cpu")
+    with pytest.raises(tp.InputError, match="image_b: image must have the shape"):
+        tp.register(A, B[0], device="cpu")
 
 
 def test_gpu_arrays_stay_there(cupy):

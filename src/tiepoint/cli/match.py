@@ -10,7 +10,6 @@ import typer
 from numpy.typing import NDArray
 
 from tiepoint import __version__, checks
-from tiepoint.cli.inputs import features_of
 from tiepoint.cli.options import (
     DeviceOption,
     OutputOption,
@@ -26,7 +25,7 @@ from tiepoint.geometry.find import MODELS
 from tiepoint.images.read import read_image
 from tiepoint.matching import search
 from tiepoint.matching.record import Matches
-from tiepoint.pipelines.registration import DEFAULT_RATIO, fit_matches
+from tiepoint.pipelines.registration import DEFAULT_RATIO, features_of, fit_matches
 
 _FORMAT, _VERSION = "tiepoint.match", 1
 _RESULT, _TABLE, _PICTURE = "result.json", "matches.csv", "matches.png"

@@ -10,7 +10,6 @@ from tiepoint.correlation.cpu_sampling import LANES, Floats
 from tiepoint.correlation.cpu_search import search_subsets
 from tiepoint.correlation.settings import MARGIN, Settings, plane_of
 from tiepoint.correlation.subsets import Subsets
-from tiepoint.correlation.warps import with_gradients
 from tiepoint.devices import simd
 from tiepoint.devices.call import Call
 from tiepoint.devices.gpu import round_up
@@ -88,7 +87,7 @@ class Correlator:
         """(4, N) of the peaks around the warps: their u, v, scores and kinds."""
         peaks = np.empty((4, places.shape[1]), np.float32)
         images = (self._reference.grey, self._reference.plane.pitch, frame.grey, tuple(frame.plane))
-        self._run(search_subsets, images, places, with_gradients(warps), self._settings.search, peaks)
+        self._run(search_subsets, images, places, np.ascontiguousarray(warps), self._settings.search, peaks)
         return peaks
 
     def refine(self, frame: Planes, places: NDArray[np.int32], warps: Floats) -> tuple[Any, Any, Any]:

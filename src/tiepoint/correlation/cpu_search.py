@@ -135,14 +135,22 @@ def _read_template(
 
 
 @helper
+def _slopes(warps: Floats, point: int) -> tuple[Any, Any, Any, Any]:
+    """∂u/∂x, ∂v/∂x, ∂u/∂y and ∂v/∂y. A warp of one term has none."""
+    if len(warps) == 1:
+        return f32(0), f32(0), f32(0), f32(0)
+    return warps[1, 0, point], warps[1, 1, point], warps[2, 0, point], warps[2, 1, point]
+
+
+@helper
 def _read_window(
     plane: Floats, layout: Layout, x: int, y: int, warps: Floats, point: int, reach: int, window: Floats
 ) -> None:
     """Resample the pixels within `reach` of a centre through its warp, less the value at the centre."""
     pitch, stride = layout[1], window.shape[1]
     u, v = simd.rint(warps[0, 0, point]), simd.rint(warps[0, 1, point])
-    xx, yx = warps[1, 0, point] + f32(1), warps[1, 1, point]
-    xy, yy = warps[2, 0, point], warps[2, 1, point] + f32(1)
+    xx, yx, xy, yy = _slopes(warps, point)
+    xx, yy = xx + f32(1), yy + f32(1)
     level = simd.load_one(plane, locate(layout, x, y, simd.splat(u, LANES), simd.splat(v, LANES))[0][0])
     left, top = x + MARGIN + i64(u) - reach, y + MARGIN + i64(v) - reach
     inside = min(left, top) > 0 and left + 2 * reach < layout[3] - 2 and top + 2 * reach < layout[2] - 2
@@ -194,22 +202,17 @@ def _summit(scores: Floats, x: int, y: int) -> tuple[Any, Any, int]:
     """The top of the least-squares quadratic through the scores around (x, y), if it is within a pixel."""
     left = middle = right = above = level = below = f32(0)
     for i in range(-1, 2):
-        left, middle, right = (
-            left + scores[y + i, x - 1],
-            middle + scores[y + i, x],
-            right + scores[y + i, x + 1],
-        )
-        above, level, below = (
-            above + scores[y - 1, x + i],
-            level + scores[y, x + i],
-            below + scores[y + 1, x + i],
-        )
+        left += scores[y + i, x - 1]
+        middle += scores[y + i, x]
+        right += scores[y + i, x + 1]
+        above += scores[y - 1, x + i]
+        level += scores[y, x + i]
+        below += scores[y + 1, x + i]
     # Slopes and curvatures, each three times too large.
     gx, gy = (right - left) * f32(0.5), (below - above) * f32(0.5)
     xx, yy = (left - middle) + (right - middle), (above - level) + (below - level)
-    xy = (scores[y + 1, x + 1] - scores[y + 1, x - 1] + (scores[y - 1, x - 1] - scores[y - 1, x + 1])) * f32(
-        0.75
-    )
+    twist = scores[y + 1, x + 1] - scores[y + 1, x - 1] + (scores[y - 1, x - 1] - scores[y - 1, x + 1])
+    xy = twist * f32(0.75)
     determinant, along, down = xx * yy - xy * xy, xy * gy - yy * gx, xy * gx - xx * gy
     if xx < 0 and max(abs(along), abs(down)) < determinant:
         return along / determinant, down / determinant, SUMMIT
@@ -258,6 +261,7 @@ def search_subsets(
         if min(best_x, best_y) > 0 and max(best_x, best_y) < span - 1:
             along, down, kind = _summit(products, best_x, best_y)
         along, down = along + f32(best_x - radius), down + f32(best_y - radius)
-        peaks[0, point] = u + along + (warps[1, 0, point] * along + warps[2, 0, point] * down)
-        peaks[1, point] = v + down + (warps[1, 1, point] * along + warps[2, 1, point] * down)
+        ux, vx, uy, vy = _slopes(warps, point)
+        peaks[0, point] = u + along + (ux * along + uy * down)
+        peaks[1, point] = v + down + (vx * along + vy * down)
         peaks[2, point], peaks[3, point] = products[best_y, best_x], kind

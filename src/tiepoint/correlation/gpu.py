@@ -18,7 +18,7 @@ from tiepoint.correlation.settings import (
     plane_of,
 )
 from tiepoint.correlation.subsets import Subsets
-from tiepoint.correlation.warps import Warps, is_zero, with_gradients
+from tiepoint.correlation.warps import Warps
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
 from tiepoint.devices.gpu import Argument, Buffer, Field, Queue, ceil_div, round_up
@@ -112,7 +112,7 @@ class Correlator:
         with self._call.queue() as queue:
             peaks = queue.allocate(result.end)
             inputs = (self._reference.grey, frame.grey, *self._inputs(queue, frame, places[:3], warps[:3]))
-            queue.launch(program, "search_subsets", count, _SEARCH_ITEMS, *inputs, radius, peaks)
+            queue.launch(program, "search_subsets", count, _SEARCH_ITEMS, *inputs, len(warps), radius, peaks)
             return queue.read(peaks, result)[0]
 
     def refine(self, frame: Planes, places: NDArray[np.int32], warps: Warps) -> tuple[Any, Any, Any]:
@@ -135,10 +135,5 @@ class Correlator:
     def _inputs(self, queue: Queue, frame: Planes, places: NDArray[np.int32], warps: Warps) -> list[Argument]:
         if self._stencils is None:
             self._stencils = queue.borrow(self._subsets.stencils)
-        nbytes = max(len(warps), 3) * warps[0].nbytes
-        tables = queue.borrow(np.ascontiguousarray(places)), queue.allocate(nbytes)
-        if is_zero(warps):
-            queue.zero(tables[1], nbytes)
-        else:
-            queue.write(tables[1], with_gradients(warps))
+        tables = [queue.borrow(np.ascontiguousarray(table)) for table in (places, warps)]
         return [self._reference.plane.pitch, *frame.plane[1:], self._stencils, *tables]

@@ -82,7 +82,8 @@ def normxcorr(template: Array, image: Array, mode: str = "valid", *, device: Dev
 
 def _unit(template: Array) -> Array:
     """The template with a mean of 0 and a norm of 1, or all 0 if it is flat."""
-    centred = template.astype(np.float64, order="C") - float(template[0, 0])
+    halves = template.astype(np.float64, order="C") / 2  # whose differences cannot overflow
+    centred = halves - halves[0, 0]
     if not centred.any():
         return centred
     centred /= np.abs(centred).max()
@@ -113,14 +114,14 @@ def _keeping_apart(correlate: Callable[[Array, Array], Array], template: Array, 
     missing = math.isnan(peak)
     apart = xp.isnan(image) if missing else abs(image) > peak / _HUGE
     others = _keeping_apart(correlate, template, xp.where(apart, 0, image))
-    touched = _window_sums(apart, template.shape)[0] > 0
+    touched = window_sums(apart, template.shape)[0] > 0
     return xp.where(touched, np.float32(np.nan) if missing else correlate(template, image), others)
 
 
 def _by_library(template: Array, image: Array) -> Array:
     xp = array_module(image)
-    sums, _ = _window_sums(image, template.shape)
-    squares, magnitude = _window_sums(image * image, template.shape)
+    sums, _ = window_sums(image, template.shape)
+    squares, magnitude = window_sums(image * image, template.shape)
     variance = squares - sums * sums / template.size
     variance[variance <= _FLAT * magnitude] = np.inf
     # The product wraps round only outside the offsets that are kept.
@@ -129,7 +130,7 @@ def _by_library(template: Array, image: Array) -> Array:
     return (products[: len(sums), : sums.shape[1]] / xp.sqrt(variance)).clip(-1, 1).astype(np.float32)
 
 
-def _window_sums(values: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
+def window_sums(values: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     """The sum in each window, and the size of the running sums, to which its rounding is proportional."""
     down = values.cumsum(0)
     bands = down[shape[0] - 1 :].copy()

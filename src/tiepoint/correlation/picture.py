@@ -10,7 +10,7 @@ from tiepoint.devices.arrays import memory_errors
 from tiepoint.devices.call import Call, array_module, as_array, contiguous, to_host
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
-from tiepoint.images.frame import MAX_PIXELS
+from tiepoint.images.frame import take_pixels
 from tiepoint.images.intensity import BLUE, GREEN, RED
 
 Flags = NDArray[np.bool_]
@@ -34,11 +34,9 @@ class Picture(NamedTuple):
 @memory_errors()
 def take_grey(call: Call, name: str, image: Any) -> Array:
     """A caller's image as (H, W), of any real dtype."""
-    pixels = call.take(name, image)
-    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
-        raise InputError(f"{name} must be (H, W) or (H, W, 3|4), and not empty; its shape is {pixels.shape}")
-    if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
-        raise InputError(f"{name} has over {MAX_PIXELS:,} pixels; crop or shrink it")
+    pixels = take_pixels(call, name, image)
+    if not pixels.size:
+        raise InputError(f"{name} must not be empty, but its shape is {pixels.shape}")
     if pixels.shape[2:] in ((), (1,)):
         return pixels if pixels.ndim == 2 else pixels[..., 0]
     with np.errstate(invalid="ignore"):

@@ -107,13 +107,19 @@ DEVICE Peak summit(LOCAL const float *score, int pitch) {
   return none;
 }
 
+// The k-th of du/dx, dv/dx, du/dy and dv/dy for a point. A warp of one term has none.
+DEVICE float slope(GLOBAL const float *RESTRICT own, int terms, int k) {
+  return terms > 1 ? own[(2 + k) * GROUPS(0)] : 0.0f;
+}
+
 // A work-group searches for one subset, a TILE x TILE square of offsets at a time. Tiles overlap by two, so
 // that one of them holds the best offset with all its neighbours. A work-item owns RUN offsets along a row:
 // each value that it reads from shared memory then serves up to RUN multiplications.
 SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL const float *RESTRICT frame,
                                         int reference_pitch, int pitch, int height, int width,
                                         GLOBAL const u8 *RESTRICT stencils, GLOBAL const int *RESTRICT places,
-                                        GLOBAL const float *RESTRICT warps, int radius, GLOBAL float *RESTRICT peaks) {
+                                        GLOBAL const float *RESTRICT warps, int terms, int radius,
+                                        GLOBAL float *RESTRICT peaks) {
   SHARED float4 window[WINDOW_HEIGHT * PITCH / 4], block[BLOCK_HEIGHT * STRIDE / 4];
   SHARED u8 weights[BLOCK_HEIGHT * STRIDE];
   SHARED u64 scratch[ITEMS];
@@ -121,8 +127,8 @@ SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, 
   int point = GROUP(0), points = GROUPS(0), span = 2 * radius + 1, stencil = places[2 * points + point];
   View view = {pitch, height, width, places[point] + MARGIN, places[points + point] + MARGIN};
   GLOBAL const float *own = warps + point, *corner = reference + (view.y - HALF) * reference_pitch + view.x - HALF;
-  Affine warp = {rint(own[0]), rint(own[points]), own[2 * points] + 1.0f, own[3 * points], own[4 * points],
-                 own[5 * points] + 1.0f};
+  Affine warp = {rint(own[0]), rint(own[points]), slope(own, terms, 0) + 1.0f, slope(own, terms, 1),
+                 slope(own, terms, 2), slope(own, terms, 3) + 1.0f};
   GLOBAL const u8 *counted = stencils + (i64)stencil * SUBSET * SUBSET;
   float subset_level = corner[HALF * (reference_pitch + 1)], level = frame[locate(view, warp.u, warp.v).at];
   bool whole = !stencil && SUBSET % BLOCK_WIDTH == 0;
@@ -181,8 +187,8 @@ SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, 
       Peak peak = {0.0f, 0.0f, ON_RIM};
       if (min(best_x, best_y) > 0 && max(best_x, best_y) < span - 1) peak = summit(score, TILE + 1);
       float along = peak.along + (best_x - radius), down = peak.down + (best_y - radius);
-      peaks[point] = warp.u + along + (own[2 * points] * along + warp.xy * down);
-      peaks[points + point] = warp.v + down + (warp.yx * along + own[5 * points] * down);
+      peaks[point] = warp.u + along + (slope(own, terms, 0) * along + warp.xy * down);
+      peaks[points + point] = warp.v + down + (warp.yx * along + slope(own, terms, 3) * down);
       peaks[2 * points + point] = *score, peaks[3 * points + point] = peak.kind;
     }
     best = min(best, key);

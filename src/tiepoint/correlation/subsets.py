@@ -11,10 +11,11 @@ from tiepoint import checks
 from tiepoint.correlation.picture import Flags, count_in_boxes, take_mask
 from tiepoint.correlation.record import Status
 from tiepoint.correlation.settings import checked_subset
-from tiepoint.devices.call import as_array, contiguous, to_host
+from tiepoint.devices.call import contiguous, to_host
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
 from tiepoint.images.frame import MAX_PIXELS
+from tiepoint.primitives.points import as_points, require_finite
 
 MAX_GRID = 1 << 26
 # A point in a corner of the mask keeps a little under a quarter of its subset.
@@ -55,15 +56,11 @@ def grid(
 
 
 def take_points(name: str, points: Any) -> NDArray[np.float64]:
-    """A copy on the host of a caller's (N, 2) points."""
-    xy: NDArray[np.float64] = contiguous(to_host(given := as_array(name, points)), np.float64)
-    xy = xy.copy() if xy is given else xy
-    xy = xy.reshape(0, 2) if xy.shape == (0,) else xy
-    if xy.ndim != 2 or xy.shape[1] != 2:
-        raise InputError(f"{name} must have the shape (N, 2), as x and y, not {xy.shape}")
-    if not np.isfinite(xy).all():
-        raise InputError(f"{name} is not finite in row {np.argwhere(~np.isfinite(xy))[0, 0]}; leave it out")
-    return xy
+    """A copy on the host of a caller's points."""
+    given = as_points(name, points)
+    xy: NDArray[np.float64] = contiguous(to_host(given), np.float64)
+    require_finite(name, xy)
+    return xy.copy() if xy is given else xy
 
 
 def outside(low: NDArray[Any], high: NDArray[Any], shape: tuple[int, int], border: int = 0) -> Flags:
@@ -111,10 +108,8 @@ class Subsets:
         if unusable := [flags for flags in (missing, None if mask is None else ~mask) if flags is not None]:
             self._cut(np.logical_or.reduce(unusable), subset)
         if missing is not None:
-            rows, absent = (
-                np.flatnonzero(self.status == Status.MASKED),
-                missing if mask is None else missing & mask,
-            )
+            rows = np.flatnonzero(self.status == Status.MASKED)
+            absent = missing if mask is None else missing & mask
             self.status[rows[absent[self.places[1, rows], self.places[0, rows]]]] = Status.MISSING_PIXELS
         inner = slice(self._rim, subset - self._rim)
         twins = np.zeros_like(self.stencils)

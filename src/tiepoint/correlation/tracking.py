@@ -1,7 +1,5 @@
 """`track`: the motion of points between two images."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,11 +8,9 @@ from tiepoint.correlation.record import Status, Tracks
 from tiepoint.correlation.settings import Settings
 from tiepoint.correlation.solver import Solution, Solver, borrow_planes, load_frame
 from tiepoint.correlation.subsets import take_points
-from tiepoint.correlation.warps import Warps, from_matrix, from_motion, is_zero
-from tiepoint.devices.arrays import memory_errors
+from tiepoint.correlation.warps import Warps, from_matrix, from_motion
 from tiepoint.devices.call import Call, as_array, to_host
 from tiepoint.devices.device import Array, DeviceLike
-from tiepoint.devices.gpu import Field, Queue
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.features.sift.options import SIFT
 from tiepoint.geometry.find import find_homography
@@ -81,16 +77,7 @@ def track(
     ):
         solver = Solver(call, settings, load_frame(call, before, first, settings), xy, flags)
         found = solver.solve(load_frame(call, after, second, settings), start)
-    return give_tracks(call, _own_points(call, points, xy), found)
-
-
-@memory_errors()
-def _own_points(call: Call, points: Any, xy: NDArray[np.float64]) -> Array:
-    """Points that are on the call's GPU are copied there, which spares an upload."""
-    if call.resident and not isinstance(given := call.take("points", points), np.ndarray):
-        with given.device:
-            return given.astype(np.float64, order="C").reshape(-1, 2)
-    return xy
+    return give_tracks(call, xy, found)
 
 
 def matrix_from_features(
@@ -127,31 +114,13 @@ def take_guess(guess: Guess, xy: NDArray[np.float64], terms: int) -> Warps:
     return np.where(np.abs(warps) < _LARGEST_GUESS, warps, 0)
 
 
-def give_tracks(call: Call, xy: Array, found: Solution) -> Tracks:
+def give_tracks(call: Call, xy: NDArray[np.float64], found: Solution) -> Tracks:
     """A solution as the caller's kind of arrays. The result takes over `xy`."""
-    displacement, shape = np.empty((len(xy), 2)), (len(xy), 2, 2)
+    displacement, gradient = np.empty((len(xy), 2)), np.zeros((len(xy), 2, 2), np.float32)
     # Column by column, which is several times as fast as a transposed copy.
     displacement[:, 0], displacement[:, 1] = found.warps[0]
-    lost, sloped = np.flatnonzero(found.status != int(Status.OK)), not is_zero(found.warps[1:3])
-    gradient = np.zeros(shape, np.float32) if sloped or len(lost) or not call.resident else None
-    if gradient is not None:
-        for axis in range(2 if sloped else 0):
-            gradient[:, axis, 0], gradient[:, axis, 1] = found.warps[1:3, axis]
-        displacement[lost] = gradient[lost] = np.nan
-    arrays: list[Any] = [xy, displacement, gradient, found.score.copy(), found.status.copy()]
-    if call.resident:
-        with call.queue() as queue:  # one wait for all the uploads
-            arrays = [_zeros(queue, shape) if one is None else _uploaded(queue, one) for one in arrays]
-    return Tracks(*map(call.give, arrays))
-
-
-def _zeros(queue: Queue, shape: tuple[int, ...]) -> Array:
-    field = Field(0, np.float32, shape)
-    queue.zero(buffer := queue.allocate(field.end), field.end)
-    return queue.export(buffer, field)[0]
-
-
-def _uploaded(queue: Queue, array: Array) -> Array:
-    if not isinstance(array, np.ndarray):
-        return array
-    return queue.export(queue.borrow(array), Field(0, array.dtype, array.shape))[0]
+    for axis, slopes in enumerate(found.warps[1:3]):
+        gradient[:, 0, axis], gradient[:, 1, axis] = slopes
+    lost = np.flatnonzero(found.status != int(Status.OK))
+    displacement[lost] = gradient[lost] = np.nan
+    return Tracks(*call.give_together(xy, displacement, gradient, found.score.copy(), found.status.copy()))

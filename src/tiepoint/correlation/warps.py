@@ -10,16 +10,6 @@ Warps = NDArray[np.float32]
 _AXES = np.eye(2, dtype=np.float32)[..., None]
 
 
-def is_zero(terms: Warps) -> bool:
-    """Whether every bit is 0, as in a motion that was not guessed. It is quicker than any use of them."""
-    return not terms.view(np.uint32).max(initial=0)
-
-
-def with_gradients(warps: Warps) -> Warps:
-    """C-contiguous warps of at least three terms, as kernels take them."""
-    return np.ascontiguousarray(warps) if len(warps) > 1 else np.pad(warps, ((0, 2), (0, 0), (0, 0)))
-
-
 def recentred(warps: Warps, shift: NDArray[Any]) -> Warps:
     """The same motion, as polynomials about points that lie `shift`, (2, N), from the present ones."""
     if len(warps) == 1 or not np.count_nonzero(shift != 0):
@@ -45,9 +35,8 @@ def footprints(warps: Warps, centres: NDArray[Any], subset: int) -> tuple[NDArra
     """The least and greatest (x, y), each (2, N), that the subsets reach in the deformed image."""
     middle, half = centres.astype(np.float32), subset // 2
     middle += warps[0]
-    reach = (
-        half if is_zero(warps[1:3]) else half * (np.abs(warps[1] + _AXES[0]) + np.abs(warps[2] + _AXES[1]))
-    )
+    sloped = warps[1:3].view(np.uint32).max(initial=0)  # much quicker than any()
+    reach = half * (np.abs(warps[1] + _AXES[0]) + np.abs(warps[2] + _AXES[1])) if sloped else half
     return middle - reach, middle + reach
 
 

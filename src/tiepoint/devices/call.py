@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from tiepoint.devices.arrays import memory_errors
 from tiepoint.devices.device import Array, DeviceLike
-from tiepoint.devices.gpu import Queue
+from tiepoint.devices.gpu import Field, Queue
 from tiepoint.devices.registry import FORKED, choose_device, open_gpu
 from tiepoint.errors import DeviceError, InputError
 
@@ -139,3 +139,16 @@ class Call:
             with cupy.cuda.Device(self._arrays_on), memory_errors(f"cuda:{self._arrays_on}"):
                 array = cupy.asarray(array, blocking=True)
         return _to_torch(array) if self._torch else array
+
+    def give_together(self, *arrays: NDArray[Any]) -> list[Array]:
+        """As `give`, but with one upload for all. They are C-contiguous, and by falling size of element."""
+        if not self.resident:
+            return list(map(self.give, arrays))
+        fields, offset = [], 0
+        for array in arrays:
+            fields.append(Field(offset, array.dtype, array.shape))
+            offset += array.nbytes
+        packed = np.frombuffer(b"".join([array.data for array in arrays]), np.uint8)
+        with self.queue() as queue:
+            uploaded = queue.export(queue.borrow(packed), *fields)
+        return list(map(self.give, uploaded))

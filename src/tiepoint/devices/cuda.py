@@ -113,7 +113,7 @@ class CudaQueue(Queue):
 
     def __init__(self, gpu: CudaGpu, resident: bool) -> None:
         self.gpu = gpu
-        self._resident = resident
+        self.resident = resident
         self._stream = cupy.cuda.get_current_stream(gpu.device.index)
         self._busy = False
         self._in_flight: list[Any] = []
@@ -223,7 +223,7 @@ class CudaQueue(Queue):
         return np.frombuffer(pinned, np.uint8, nbytes)
 
     def export(self, buffer: Buffer, *fields: Field) -> Sequence[Array]:
-        if not self._resident:
+        if not self.resident:
             return self.read(buffer, *fields)
         return [cupy.ndarray(shape, dtype, buffer + offset) for offset, dtype, shape in fields]
 

@@ -66,9 +66,14 @@ class Recording:
 
 
 class Queue(ABC):
-    """The ordered work of one call. Leaving its ``with`` block waits for whatever is still running."""
+    """The ordered work of one call. Leaving its ``with`` block waits for whatever is still running.
+
+    Attributes:
+        resident: Whether the caller's arrays are on this device, so that results stay there.
+    """
 
     gpu: "Gpu"
+    resident = False
 
     def __enter__(self) -> Self:
         return self
@@ -145,7 +150,7 @@ class Queue(ABC):
     def export(self, buffer: Buffer, *fields: Field) -> Sequence[Array]:
         """Results, from a buffer that came from `allocate` and is not used again.
 
-        They are views of it where the caller's arrays are on this device, else as from `read`.
+        They are views of it if `resident`, else as from `read`.
         """
         return self.read(buffer, *fields)
 
@@ -176,7 +181,7 @@ class Gpu(ABC):
 
     @abstractmethod
     def queue(self, resident: bool = False) -> Queue:
-        """A queue for one call; `resident` says that the caller's arrays are on this device."""
+        """A queue for one call."""
 
     @abstractmethod
     def side_queue(self) -> Queue:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +43,11 @@ class Program:
             for name in (PRELUDE, *self.files)
         ]
         return "\n".join(macros + texts)
+
+
+def constants_of(module: ModuleType) -> dict[str, Constant]:
+    """The public constants of a module, so that kernels know them by the same names."""
+    return {name: value for name, value in vars(module).items() if name.isupper() and name[0] != "_"}
 
 
 def _literal(value: Constant) -> str:

@@ -121,13 +121,14 @@ class ExtractionPlan(Plan, ABC):
         result = queue.allocate(self.table.nbytes)
         queue.copy(result, self.features, self.table.nbytes)
         # The last frame's count is likely again if it was the limit, so make the views while kernels run.
-        columns = queue.export(result, *self.table.fields(self.limit)) if self._was_full else None
+        early = self._was_full and queue.resident
+        columns = queue.export(result, *self.table.fields(self.limit)) if early else []
         candidates, count = queue.read(result, _COUNTERS)[0].tolist()
         if (needed := max(candidates, count)) > self.capacity:
             self.make_room(queue, needed + needed // 2)
             return self.run(queue)
         self._was_full = count == self.limit
-        if columns is None or not self._was_full:
+        if not (early and self._was_full):
             columns = queue.export(result, *self.table.fields(count))
         # Views of a large table that is mostly empty would keep all of it alive.
         wasteful = 4 * count < self.table.rows and self.table.nbytes > _SMALL_TABLE_BYTES

@@ -11,18 +11,19 @@ from contextlib import closing
 from itertools import groupby, starmap
 from typing import Any
 
+from tiepoint import checks
 from tiepoint.devices.call import Call, as_array, contiguous
 from tiepoint.devices.device import Array, Device, DeviceLike
 from tiepoint.devices.gpu import ceil_div
 from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import limited, thread_count
-from tiepoint.errors import InputError
+from tiepoint.errors import InputError, blamed
 from tiepoint.features.batches import gains_by_batches, in_batches
 from tiepoint.features.columns import empty_columns
 from tiepoint.features.extractor import Extractor
 from tiepoint.features.job import Done, Job, attempt
 from tiepoint.features.record import Features
-from tiepoint.images.frame import ValueRange, checked_range, take_frame
+from tiepoint.images.frame import CHANNELS, ValueRange, checked_range, take_frame
 from tiepoint.images.read import read_image
 
 # Each holds a whole image.
@@ -38,8 +39,8 @@ def extract_many(
 ) -> Iterator[Features]:
     """Check at once what can be, and start nothing until a result is asked for."""
     shape = getattr(images, "shape", None)
-    one_image = shape is not None and (len(shape) in (0, 2) or shape[2:] in ((1,), (3,), (4,)))
-    if one_image or isinstance(images, str | bytes | os.PathLike) or not isinstance(images, Iterable):
+    one_image = shape is not None and (len(shape) == 2 or shape[2:] in CHANNELS)
+    if one_image or isinstance(images, str | bytes | os.PathLike) or not checks.is_iterable(images):
         raise InputError("images must be a list or iterator of arrays or files; for one image, use extract")
     choose_device(device)
     mask = None if mask is None else contiguous(as_array("mask", mask), bool).copy()
@@ -71,13 +72,13 @@ def outcomes(
             call = Call(device, image)
             return Job(name, call, take_frame(call, image, mask, value_range))
         except Exception as error:
-            return _blamed(name, error)
+            return blamed(name, error)
 
     def give(job: Job | Exception, columns: Sequence[Array] | Exception) -> Features | Exception:
         if isinstance(job, Exception):
             return job
         if isinstance(columns, Exception):
-            return _blamed(job.name, columns)
+            return blamed(job.name, columns)
         return extractor._features(job.call, job.frame, columns)
 
     decoders = min(thread_count(), _MOST_DECODERS)
@@ -120,10 +121,6 @@ def _route(job: Job | Exception) -> tuple[_Runner, Device | None]:
     if job.call.gpu is None:
         return _on_threads, job.call.device
     return in_batches if gains_by_batches(job.call.gpu, job.frame) else _in_turn, job.call.device
-
-
-def _blamed(name: str, error: Exception) -> Exception:
-    return InputError(f"cannot use {name}: {error}") if isinstance(error, InputError) else error
 
 
 def _without_work(extractor: Extractor, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:

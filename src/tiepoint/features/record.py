@@ -14,6 +14,7 @@ from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
 from tiepoint.files import FilePath, as_path, written_atomically
 from tiepoint.images.frame import MAX_PIXELS
+from tiepoint.primitives.points import as_points, require_finite
 
 METRICS = ("l2", "l1", "cosine", "hamming", "hamming2")
 
@@ -61,10 +62,7 @@ class Features:
     image_shape: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
-        xy = as_array("xy", self.xy)
-        xy = xy.reshape(0, 2) if xy.shape == (0,) else xy
-        if xy.ndim != 2 or xy.shape[1] != 2:
-            raise InputError(f"xy must have the shape (N, 2), not {xy.shape}")
+        xy = as_points("xy", self.xy)
         arrays = {"xy": contiguous(xy, np.float32)}
         for name, dtype in _COLUMNS.items():
             column = as_array(name, getattr(self, name))
@@ -76,9 +74,7 @@ class Features:
             if dtype is np.int32 and (changed := arrays[name] != column).any():
                 raise InputError(f"{name} is not a whole number of 32 bits in row {int(changed.argmax())}")
         for name, array in arrays.items():
-            if not array_module(array).isfinite(array).all():
-                row = np.argwhere(~np.isfinite(to_host(array)))[0, 0]
-                raise InputError(f"{name} is not finite in row {row}; leave that point out")
+            require_finite(name, array)
         if self.descriptors is not None:
             arrays["descriptors"] = as_array("descriptors", self.descriptors)
             if arrays["descriptors"].ndim != 2 or len(arrays["descriptors"]) != len(xy):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.devices.gpu import Field, Queue, ceil_div
-from tiepoint.devices.program import Program
+from tiepoint.devices.program import Program, constants_of
 from tiepoint.geometry import constants
 from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES
 from tiepoint.geometry.model import Floats, Model, Round
@@ -22,7 +22,7 @@ _ROUND = struct.Struct("=8iIf")
 @cache
 def program(model: Model) -> Program:
     """The loop's kernels, joined to a model's functions."""
-    shared = {name: value for name, value in vars(constants).items() if name.isupper()}
+    shared = constants_of(constants)
     sizes = {
         "SCORE_ITEMS": _SCORE_ITEMS,
         "ITEMS": _REFINE_ITEMS,

@@ -11,6 +11,7 @@ from tiepoint.devices.gpu import ceil_div, round_up
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.geometry.constants import LANES, MAX_MATCHES
 from tiepoint.geometry.model import Doubles, Floats, Frame
+from tiepoint.primitives.points import as_points
 
 # How many points are looked at to choose a frame.
 _FRAME_SAMPLE = 64
@@ -27,7 +28,7 @@ class Matched(NamedTuple):
 
 def checked_matches(call: Call, xy_a: Any, xy_b: Any, quality: Any = None) -> Matched:
     """A copy of the caller's matches, or InputError."""
-    a, b = _on_host(call, _checked_xy("xy_a", xy_a), _checked_xy("xy_b", xy_b))
+    a, b = _on_host(call, as_points("xy_a", xy_a), as_points("xy_b", xy_b))
     if (count := len(a)) != len(b):
         raise InputError(f"xy_a has {count} points and xy_b has {len(b)}; give a row of each for every match")
     if count > MAX_MATCHES:
@@ -38,15 +39,6 @@ def checked_matches(call: Call, xy_a: Any, xy_b: Any, quality: Any = None) -> Ma
         row, coordinate = np.argwhere(~finite.T)[0]
         raise InputError(f"xy_{'aabb'[coordinate]} is not finite in row {row}; leave that match out")
     return Matched(points, None if quality is None else _best_first(quality, count))
-
-
-def _checked_xy(name: str, value: Any) -> Array:
-    xy = as_array(name, value)
-    if xy.shape[1:] == (2,):
-        return xy
-    if xy.shape != (0,) and xy.shape[1:] != (1, 2):  # the last is OpenCV's
-        raise InputError(f"{name} must have the shape (N, 2), not {xy.shape}")
-    return xy.reshape(-1, 2)
 
 
 def _on_host(call: Call, *arrays: Array) -> list[NDArray[Any]]:

@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.call import Call
-from tiepoint.devices.device import Array
-from tiepoint.devices.gpu import Field
 from tiepoint.errors import NoFitError
 from tiepoint.geometry import chance
 from tiepoint.geometry.fit import Fit
@@ -98,9 +96,8 @@ def fitting(call: Call, model: Model, matched: Matched, options: Options) -> Ste
         raise NoFitError(f"too few matches: the {model.noun} needs at least {model.sample_size}, not {count}")
     best, iterations = yield from _best_consensus(Problem(model, matched.points, options), matched.order)
     best.verify()
-    return Fit(
-        model.name, *_in_kind(call, best.matrix, best.inliers), best.rms, iterations, options.threshold
-    )
+    matrix, inliers = call.give_together(best.matrix, best.inliers)
+    return Fit(model.name, matrix, inliers, best.rms, iterations, options.threshold)
 
 
 def _best_consensus(problem: Problem, order: NDArray[np.intp] | None) -> Steps[tuple[Consensus, int]]:
@@ -123,13 +120,3 @@ def _best_consensus(problem: Problem, order: NDArray[np.intp] | None) -> Steps[t
             if rival.count_distinct() > best.count_distinct():
                 return rival, again.iterations
     return best, search.iterations
-
-
-def _in_kind(call: Call, matrix: Doubles, inliers: NDArray[np.bool_]) -> tuple[Array, Array]:
-    """The arrays as the caller's kind. For arrays on a GPU, one upload carries both."""
-    if call.resident:
-        packed = np.frombuffer(matrix.tobytes() + inliers.tobytes(), np.uint8)
-        fields = Field(0, np.float64, (3, 3)), Field(matrix.nbytes, np.bool_, inliers.shape)
-        with call.queue() as queue:
-            matrix, inliers = queue.export(queue.borrow(packed), *fields)
-    return call.give(matrix), call.give(inliers)

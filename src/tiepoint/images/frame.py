@@ -10,6 +10,7 @@ from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
 
 MAX_PIXELS = 1 << 28
+CHANNELS = ((1,), (3,), (4,))
 
 ValueRange = tuple[float, float]
 
@@ -38,22 +39,28 @@ class Frame(NamedTuple):
         return int(self.pixels.shape[2]) if self.pixels.ndim == 3 else 1
 
 
+def take_pixels(call: Call, name: str, image: Any) -> Array:
+    """A caller's grey or colour image, if it has the shape of one and is not too large."""
+    pixels = call.take(name, image)
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), *CHANNELS):
+        raise InputError(f"{name} must have the shape (H, W), (H, W, 3) or (H, W, 4), not {pixels.shape}")
+    height, width = pixels.shape[:2]
+    if height * width > MAX_PIXELS:
+        raise InputError(
+            f"{name} has {width} × {height} pixels, over the limit of {MAX_PIXELS:,}; crop or shrink it"
+        )
+    return pixels
+
+
 def take_frame(call: Call, image: Any, mask: Any = None, value_range: ValueRange | None = None) -> Frame:
     """Check a caller's image, mask and range, and convert only what the kernels cannot read."""
-    pixels = call.take("image", image)
-    if pixels.ndim not in (2, 3) or pixels.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise InputError(f"image must have the shape (H, W), (H, W, 3) or (H, W, 4), not {pixels.shape}")
-    shape = pixels.shape[:2]
-    if shape[0] * shape[1] > MAX_PIXELS:
-        raise InputError(
-            f"image has {shape[1]} x {shape[0]} pixels, over the limit of {MAX_PIXELS:,}; shrink it"
-        )
+    pixels = take_pixels(call, "image", image)
     small_unsigned = pixels.dtype.kind == "u" and pixels.itemsize <= 2
     pixels = contiguous(pixels, f"u{pixels.itemsize}" if small_unsigned else np.float32)
     if mask is not None:
         mask = call.take("mask", mask)
-        if mask.shape != shape:
-            raise InputError(f"mask must have the image's shape {shape}, not {mask.shape}")
+        if mask.shape != pixels.shape[:2]:
+            raise InputError(f"mask must have the image's shape {pixels.shape[:2]}, not {mask.shape}")
         mask = contiguous(mask, np.bool_)
     if value_range is not None:
         value_range = checked_range(value_range)

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.gpu import round_up
 from tiepoint.devices.team import in_parallel
 from tiepoint.matching import cpu_bits, cpu_coarse, cpu_l2, cpu_planes, cpu_sums
 from tiepoint.matching.cpu_lists import Keys, empty_lists, sort_lists
-from tiepoint.matching.cpu_two import PANEL
+from tiepoint.matching.cpu_two import query_grain
 from tiepoint.matching.descriptors import Descriptors
 from tiepoint.matching.gate import Gate
 from tiepoint.matching.measures import NO_LIMIT, Measure
@@ -24,7 +23,6 @@ from tiepoint.primitives.lists import list_offsets
 Rows = NDArray[Any]
 Neighbours = tuple[NDArray[np.int64], NDArray[np.float32]]
 
-_BYTES_PER_PART = 1 << 22  # of train rows, met by one query each
 _LISTS_PER_PART = 1 << 14
 
 
@@ -86,9 +84,7 @@ def _filler(query: Rows, train: Rows, measure: Measure, limit: int, gate: Gate) 
 
     def fill(offsets: Keys) -> Keys:
         lists = empty_lists(offsets, limit, gate)
-        in_parallel(
-            scan, len(query), lists, *arguments, grain=round_up(1 + _BYTES_PER_PART // train.nbytes, PANEL)
-        )
+        in_parallel(scan, len(query), lists, *arguments, grain=query_grain(train.nbytes))
         return lists.keys
 
     return fill

@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
-from tiepoint.devices.gpu import round_up
 from tiepoint.devices.jit import helper, i32, i64, u8, u16
 from tiepoint.devices.simd import Vector
 from tiepoint.devices.team import in_parallel, parallel_kernel
 from tiepoint.matching.cpu_lists import Lists, Scanner, agreeing, as_panels, offer, padded_rows
-from tiepoint.matching.cpu_two import PANEL, Ints, keep_two, none_yet, store_nearest, with_run
+from tiepoint.matching.cpu_two import PANEL, Ints, keep_two, none_yet, query_grain, store_nearest, with_run
 from tiepoint.primitives.alignment import CACHE_LINE, first_aligned
 from tiepoint.primitives.views import read_only
 
@@ -24,7 +23,6 @@ Codes = NDArray[Any]
 
 ENTRY = PANEL // 2
 CHUNK = 33  # nibbles: three at a time fit half a byte, and this many fit a byte
-_BYTES_PER_PART = 1 << 22  # of train rows, met by one query each
 
 
 @helper
@@ -138,6 +136,5 @@ def nearest_two(query: Codes, train: Codes, in_pairs: bool) -> Ints:
     panels, codes = as_panels(_encode(query)), read_only(_encode(train))
     bits = NONE.bit_length() - (8 * query.shape[1]).bit_length()
     found = np.empty((2, 2, len(panels) * PANEL), np.int32)
-    grain = round_up(1 + _BYTES_PER_PART // train.size, PANEL)
-    in_parallel(search, len(query), panels, codes, in_pairs, bits, found, grain=grain)
+    in_parallel(search, len(query), panels, codes, in_pairs, bits, found, grain=query_grain(train.nbytes))
     return found[..., : len(query)]

@@ -19,10 +19,18 @@ from tiepoint.devices.jit import helper, i32, kernel
 from tiepoint.devices.plans import Workspace, checkout
 from tiepoint.devices.simd import Vector
 from tiepoint.devices.team import in_parallel, parallel_kernel
-from tiepoint.matching.cpu_two import PANEL, TRAIN_ROWS, Ints, keep_two, none_yet, store_nearest, with_run
+from tiepoint.matching.cpu_two import (
+    PANEL,
+    TRAIN_ROWS,
+    Ints,
+    keep_two,
+    none_yet,
+    query_grain,
+    store_nearest,
+    with_run,
+)
 
 CHUNK = 16  # rows are padded to a multiple of this many words
-_PRODUCTS_PER_PART = 1 << 23
 NONE = np.int32(2**31 - 1)  # the key of no row
 SIGNS = np.int32(-0x7F7F7F80)  # 0x80 in each byte
 
@@ -143,7 +151,7 @@ def nearest_two(query: NDArray[np.uint8], train: NDArray[np.uint8]) -> tuple[Int
         keys[len(train) :] = NONE  # only VNNI pads the train rows, and its product with zeros is 0
         panels = space.array("panels", (len(queries) // PANEL, queries.shape[1] * PANEL), np.int32)
         found = np.empty((2, 2, len(queries)), np.int32)
-        grain = round_up(1 + _PRODUCTS_PER_PART // train.size, PANEL)
+        grain = query_grain(train.nbytes)
         in_parallel(search, len(queries), queries, trains, keys, bits, panels, found, grain=grain)
     indices, scores = found[..., :count]
     return indices, scores + query_terms[:count]

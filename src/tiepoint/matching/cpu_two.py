@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices import simd
+from tiepoint.devices.gpu import round_up
 from tiepoint.devices.jit import helper, i32
 from tiepoint.devices.simd import Vector
 
@@ -18,6 +19,12 @@ Nearest = tuple[Vector, Vector, Vector, Vector]
 # Queries, one in each lane, and the train rows that meet them at once. With AVX-512 the sums of four fill
 # half of the registers.
 PANEL, TRAIN_ROWS = (64, 4) if simd.HAS_VNNI and simd.REGISTER_BYTES == 64 else (8 * simd.FLOAT_LANES, 1)
+_BYTES_PER_PART = 1 << 22
+
+
+def query_grain(train_bytes: int) -> int:
+    """The fewest queries that are worth a thread, if each meets so many bytes of train rows."""
+    return round_up(1 + _BYTES_PER_PART // train_bytes, PANEL)
 
 
 @helper

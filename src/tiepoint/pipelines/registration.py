@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from tiepoint import checks
 from tiepoint.devices.device import Array, DeviceLike
-from tiepoint.errors import InputError, NoFitError
+from tiepoint.devices.registry import choose_device
+from tiepoint.errors import InputError, NoFitError, blamed
 from tiepoint.features.extractor import Extractor
 from tiepoint.features.record import Features
 from tiepoint.features.sift.options import SIFT
@@ -74,11 +75,23 @@ def register(
     if not isinstance(extractor, Extractor):
         raise InputError(f"features must be an extractor such as tiepoint.SIFT(), not {features!r}")
     checks.choice("model", model, FINDERS)
-    images = [read_image(one) if isinstance(one, str | os.PathLike) else one for one in (image_a, image_b)]
-    features_a, features_b = (extractor.extract(image, device=device) for image in images)
+    choose_device(device)
+    named = [
+        (one, read_image(one)) if isinstance(one, str | os.PathLike) else (name, one)
+        for name, one in (("image_a", image_a), ("image_b", image_b))
+    ]
+    features_a, features_b = (features_of(name, image, extractor, device) for name, image in named)
     matches = match(features_a, features_b, ratio=ratio, device=device)
     fit = fit_matches(matches, model=model, threshold=threshold, seed=seed, device=device)
     return Registration(features_a, features_b, matches, fit)
+
+
+def features_of(name: FilePath, image: Array, extractor: Extractor, device: DeviceLike) -> Features:
+    """An image's features. If its pixels are unusable, the error has its name."""
+    try:
+        return extractor.extract(image, device=device)
+    except InputError as error:
+        raise blamed(name, error) from error
 
 
 def fit_matches(

@@ -1,5 +1,6 @@
 """`matchTemplate`, for TM_CCOEFF_NORMED."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import tiepoint as tp
 from tiepoint.compat.cv2.arguments import offered, optional_array, required_image, written_to
 from tiepoint.compat.cv2.constants import TM_CCOEFF_NORMED
 from tiepoint.compat.cv2.errors import raising_cv2_error
+from tiepoint.correlation.normxcorr import window_sums
 from tiepoint.errors import InputError
 
 
@@ -47,13 +49,10 @@ def _together(channels: list[tuple[NDArray[Any], NDArray[Any]]]) -> NDArray[np.f
 
 
 def _window_variances(image: NDArray[Any], shape: tuple[int, ...]) -> NDArray[np.float64]:
-    from scipy import ndimage
-
     # normxcorr has marked the windows with a pixel that is not finite; a running sum would spread it.
     values = np.where(np.isfinite(image), image, 0).astype(np.float64)
     values -= values.mean()
-    valid = tuple(
-        slice(side // 2, whole - (side - 1) // 2) for side, whole in zip(shape, image.shape, strict=True)
+    mean, mean_square = (
+        window_sums(power, shape)[0] / math.prod(shape) for power in (values, values * values)
     )
-    mean, mean_square = (ndimage.uniform_filter(power, shape)[valid] for power in (values, values * values))
     return np.asarray((mean_square - mean * mean).clip(0))

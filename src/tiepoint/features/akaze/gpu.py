@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from tiepoint.devices.gpu import Argument, Buffer, Queue, ceil_div, round_up
-from tiepoint.devices.program import Program
+from tiepoint.devices.program import Program, constants_of
 from tiepoint.features.akaze import evolution, tables
 from tiepoint.features.akaze.evolution import Evolution, Stage
 from tiepoint.features.akaze.tables import Settings
@@ -27,13 +27,12 @@ _PATCH_ITEMS = 32
 @cache
 def _program(conductivity: int) -> Program:
     stages = [f"features/akaze/{name}" for name in ("diffusion.cl", "extrema.cl", "patches.cl")]
-    numbers = {name: value for name, value in vars(tables).items() if name.isupper() and name[0] != "_"}
     return Program(
         ["primitives/plane.h", elementary.HEADER, TABLE_HEADER, *stages],
         {
             **elementary.CONSTANTS,
             **TABLE_CONSTANTS,
-            **numbers,
+            **constants_of(tables),
             "CONDUCTIVITY": conductivity,
             "MAX_LEVEL_SPACING": evolution.MAX_LEVEL_SPACING,
             "ITEMS": _ITEMS,

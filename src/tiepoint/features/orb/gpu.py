@@ -3,7 +3,7 @@
 from functools import cache
 
 from tiepoint.devices.gpu import Buffer, Queue, ceil_div
-from tiepoint.devices.program import Program
+from tiepoint.devices.program import Program, constants_of
 from tiepoint.features.fast.gpu import HEADERS, CornerFinder, tile_count
 from tiepoint.features.gpu import TABLE_CONSTANTS, ExtractionPlan, FeatureTable
 from tiepoint.features.orb import tables
@@ -25,7 +25,7 @@ def _program(eight_bit: bool, wta_k: int) -> Program:
         {
             **elementary.CONSTANTS,
             **TABLE_CONSTANTS,
-            **{name: value for name, value in vars(tables).items() if name.isupper() and name[0] != "_"},
+            **constants_of(tables),
             "PIXEL_BYTES": 1 if eight_bit else 4,
             "WTA_K": wta_k,
             "BLUR_ITEMS": _BLUR_ITEMS,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from tiepoint.devices.gpu import Buffer, Queue, ceil_div
-from tiepoint.devices.program import Program
+from tiepoint.devices.program import Program, constants_of
 from tiepoint.features.gpu import TABLE_CONSTANTS, TABLE_HEADER, ExtractionPlan, FeatureTable
 from tiepoint.features.selection.gpu import Selector
 from tiepoint.features.sift import tables
@@ -37,7 +37,7 @@ def _program(layers: int, by_scale: bool, root: bool) -> Program:
         {
             **elementary.CONSTANTS,
             **TABLE_CONSTANTS,
-            **{name: value for name, value in vars(tables).items() if name.isupper() and name[0] != "_"},
+            **constants_of(tables),
             "LAYERS": layers,
             "BY_SCALE": by_scale,
             "ROOT": root,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from tiepoint.devices.jit import f32, helper, i32, u64
 from tiepoint.devices.plans import aligned_empty
 from tiepoint.devices.team import in_parallel, parallel_kernel
+from tiepoint.primitives.views import read_only
 
 _PIXELS_PER_PART = 1 << 14
 
@@ -16,9 +17,7 @@ def warp(
     source: NDArray[Any], inverse: NDArray[np.float32], shape: tuple[int, int], fill: float, rounding: float
 ) -> NDArray[Any]:
     """An (H, W, C) source resampled to `shape`. `rounding` is added to each value before it is stored."""
-    source = source.view()
-    source.flags.writeable = False  # one signature for both kinds of array
-    warped = aligned_empty((*shape, source.shape[2]), source.dtype)
+    source, warped = read_only(source), aligned_empty((*shape, source.shape[2]), source.dtype)
     grain = 1 + _PIXELS_PER_PART // max(shape[1], 1)
     in_parallel(_warp_rows, shape[0], source, inverse, f32(fill), f32(rounding), warped, grain=grain)
     return warped
