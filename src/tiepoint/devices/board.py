@@ -68,10 +68,8 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         builder, (result, exception, first, _, *others) = self.builder, self.function.args
         with builder.if_then(builder.icmp_signed("<", first, INT64(0))):
             board, packed = builder.neg(first), cgutils.make_anonymous_struct(builder, others)
-            arguments, relay = (
-                cgutils.alloca_once(builder, packed.type),
-                _relay_to(self.function, packed.type),
-            )
+            arguments = cgutils.alloca_once(builder, packed.type)
+            relay = _relay_to(self.function, packed.type)
             builder.store(packed, arguments)
             for index, value in ((ARGUMENTS, arguments), (RELAY, relay)):
                 builder.store(builder.ptrtoint(value, INT64), _word(builder, board, index))

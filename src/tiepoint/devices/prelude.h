@@ -22,8 +22,6 @@
 #define make_float2(x, y) ((float2)(x, y))
 #define make_float4(x, y, z, w) ((float4)(x, y, z, w))
 #define make_int2(x, y) ((int2)(x, y))
-#define make_int4(x, y, z, w) ((int4)(x, y, z, w))
-#define make_uint2(x, y) ((uint2)(x, y))
 #define make_uint4(x, y, z, w) ((uint4)(x, y, z, w))
 typedef char i8;
 typedef long i64;
@@ -56,8 +54,6 @@ DEVICE uint dot_bytes(uint a, uint b, uint sum) {
 #define GROUP(axis) ((int)((axis) == 0 ? blockIdx.x : (axis) == 1 ? blockIdx.y : blockIdx.z))
 #define GROUPS(axis) ((int)((axis) == 0 ? gridDim.x : (axis) == 1 ? gridDim.y : gridDim.z))
 #define atomic_add atomicAdd
-#define atomic_min atomicMin
-#define atomic_max atomicMax
 #define atomic_or atomicOr
 #define as_int __float_as_int    // of a float
 #define as_uint __float_as_uint  // of a float

@@ -111,13 +111,11 @@ def count_likeness(planes: Planes, places: Any, start: int, count: int, unset: i
     """Put a row's likeness at NEW. The counter starts at half of `unset`, whose last digit is added below."""
     p, n = planes, unset >> 1
     low = constant(p, n, 4), constant(p, n, 3), constant(p, n, 2), constant(p, n, 1), constant(p, n, 0)
-    a, b, c, d, e = (
-        constant(p, n, 5),
-        constant(p, n, 6),
-        constant(p, n, 7),
-        constant(p, n, 8),
-        plane(p, ZEROS),
-    )
+    a = constant(p, n, 5)
+    b = constant(p, n, 6)
+    c = constant(p, n, 7)
+    d = constant(p, n, 8)
+    e = plane(p, ZEROS)
     for at in range(start, start + count, GROUP):
         low, carry = add_group(low, planes, places, at)
         a, carry = a ^ carry, a & carry

@@ -94,11 +94,9 @@ def match_batch(
         backward = _search(queue, bank, batch, 1, 1, gate.reversed()) if filters.mutual else forward
 
     groups = ceil_div(rows, ITEMS)
-    grid, places, counts = (
-        (groups, 1, pairs),
-        queue.allocate(4 * pairs * rows),
-        queue.allocate(4 * pairs * groups),
-    )
+    grid = (groups, 1, pairs)
+    places = queue.allocate(4 * pairs * rows)
+    counts = queue.allocate(4 * pairs * groups)
     common = batch.table, forward, rows, filters.lone_ratio, places, counts
     queue.launch(
         _FILTER, "judge", grid, ITEMS, *common, backward, backward_rows, filters.ratio, filters.max_distance
@@ -140,10 +138,8 @@ def _search(queue: Queue, bank: Bank, batch: Batch, side: int, k: int, gate: Gat
     """The k nearest rows for one side of each pair, as `Results`. Every pair has room for the longest."""
     each = batch.longest[side] * k
     total = len(batch.pairs) * each
-    neighbours, finds_two = (
-        queue.allocate(_NEIGHBOUR_BYTES * total),
-        bank.layout.finds_two and k <= 2 and gate.is_open,
-    )
+    neighbours = queue.allocate(_NEIGHBOUR_BYTES * total)
+    finds_two = bank.layout.finds_two and k <= 2 and gate.is_open
     if finds_two and not bank.layout.measure.on_floats:
         gpu_two.search_integers(queue, bank, batch, side, k, neighbours)
         return neighbours

@@ -64,10 +64,8 @@ def knn(
     check_result_size(counts[0] * k, "use a smaller k, or fewer queries in a call")
     gate = masked(call, allowed, counts)
     if not all(counts):
-        indices, distances = (
-            np.full((counts[0], k), -1, np.int64),
-            np.full((counts[0], k), np.inf, np.float32),
-        )
+        indices = np.full((counts[0], k), -1, np.int64)
+        distances = np.full((counts[0], k), np.inf, np.float32)
     elif call.gpu is None:
         from tiepoint.matching import cpu
 

@@ -22,6 +22,9 @@ class Plane(NamedTuple):
         return self.offset + self.pitch * self.height
 
 
+NO_PLANE = Plane(0, 0, 0, 0)
+
+
 def padded_plane(offset: int, height: int, width: int) -> Plane:
     """A plane whose rows hold whole vectors. An odd count of cache lines spreads a column over the cache."""
     return Plane(offset, round_up(width, SLACK) + 16, height, width)

@@ -36,6 +36,7 @@ from tiepoint.features.selection.cpu import select
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.cpu import intensity, mask_of
 from tiepoint.primitives.alignment import first_aligned
+from tiepoint.primitives.blur.cpu import WINDOW_ROWS, scratch_floats
 from tiepoint.primitives.plane import SLACK
 
 Floats = NDArray[np.float32]
@@ -65,7 +66,7 @@ def evolve(
 ) -> None:
     """Run the stages of an `Evolution`."""
     memory = np.zeros(line_floats + LANES, np.float32)
-    lines = memory[first_aligned(memory) :]
+    lines, starts = memory[first_aligned(memory) :], np.empty(WINDOW_ROWS, np.int64)
     index, first, stop = first_part(schedule)
     while index >= 0:
         row = simd.load(stages, 7 * index, 7)
@@ -84,7 +85,7 @@ def evolve(
             differentiate(stage, level, first, stop, planes, lines, threshold, field, peaks)
         else:
             sources, pitch = (planes, level.pitch) if stage.kind == evolution.BLUR else (image, level.width)
-            blur(stage, level, first, stop, sources, pitch, planes, numbers, lines)
+            blur(stage, level, first, stop, sources, pitch, planes, numbers, lines, starts)
         index, first, stop = next_part(schedule)
 
 
@@ -95,10 +96,11 @@ class _Layout(Evolution):
         super().__init__(shape)
         self.level_table, self.stage_table = np.array(self.levels, np.int64), np.array(self.stages, np.int64)
         self.parts = [self._rows_and_grain(stage) for stage in self.stages]
-        self.line_floats = 2 * SLACK + max(
+        rows = max(
             max(diffusion_lines(stage), DIFFERENTIATION_LINES) * self.levels[stage.level].pitch
             for stage in self.stages
         )
+        self.line_floats = max(2 * SLACK + rows, scratch_floats(self.levels[0].pitch))
 
     def _rows_and_grain(self, stage: Stage) -> tuple[int, int]:
         level = self.levels[stage.level]

@@ -22,15 +22,13 @@ from tiepoint.features.akaze.tables import (
     WEICKERT,
     WEICKERT_EXPONENT,
 )
-from tiepoint.primitives.blur.cpu import mirrored
+from tiepoint.primitives.blur.cpu import blur_rows, mirrored
 from tiepoint.primitives.elementary.cpu import power_of_two
-from tiepoint.primitives.plane import SLACK
+from tiepoint.primitives.plane import NO_PLANE, SLACK, Plane
 
 Floats = NDArray[np.float32]
 
 LANES = 16
-# A blur's sums fill several registers, which hides the latency of the fused multiply-add.
-BLUR_LANES = 64
 
 
 def diffusion_lines(stage: Stage) -> int:
@@ -88,26 +86,12 @@ def blur(
     planes: Floats,
     taps: Floats,
     lines: Floats,
+    starts: NDArray[np.int64],
 ) -> None:
-    """The filter of primitives/blur, as a stage among others."""
+    source = Plane(stage.source, source_pitch, level.height, level.width)
+    job = source, Plane(stage.target, level.pitch, level.height, level.width), NO_PLANE
+    blur_rows(first, stop, sources, planes, job, taps, stage.first, stage.count - 1, lines, starts)
     for y in range(first, stop):
-        for x in range(0, level.width, BLUR_LANES):
-            sums = load(sources, stage.source + y * source_pitch + x, BLUR_LANES) * load_one(
-                taps, stage.first
-            )
-            for i in range(1, stage.count):
-                above, below = mirrored(y - i, level.height), mirrored(y + i, level.height)
-                sides = load(sources, stage.source + above * source_pitch + x, BLUR_LANES)
-                sides += load(sources, stage.source + below * source_pitch + x, BLUR_LANES)
-                sums = fma(sides, load_one(taps, stage.first + i), sums)
-            store(lines, SLACK + x, sums)
-        mirror_ends(lines, i64(SLACK), level.width)
-        for x in range(0, level.width, BLUR_LANES):
-            sums = load(lines, SLACK + x, BLUR_LANES) * load_one(taps, stage.first)
-            for i in range(1, stage.count):
-                sides = load(lines, SLACK + x - i, BLUR_LANES) + load(lines, SLACK + x + i, BLUR_LANES)
-                sums = fma(sides, load_one(taps, stage.first + i), sums)
-            store(planes, stage.target + y * level.pitch + x, sums)
         mirror_ends(planes, stage.target + y * level.pitch, level.width)
 
 
@@ -212,11 +196,9 @@ def take_step(
     level: Level, lines: Floats, step: int, steps: int, y: int, size: Any, targets: Floats, target: int
 ) -> None:
     """Advance row y of the image that has taken `step` steps."""
-    above, row, below = (
-        image_line(level, step, y - 1),
-        image_line(level, step, y),
-        image_line(level, step, y + 1),
-    )
+    above = image_line(level, step, y - 1)
+    row = image_line(level, step, y)
+    below = image_line(level, step, y + 1)
     flows_above, flows = conductivity_line(level, steps, y - 1), conductivity_line(level, steps, y)
     flows_below = conductivity_line(level, steps, y + 1)
     for x in range(0, level.width, LANES):
@@ -255,13 +237,5 @@ def diffuse(
         for step in range(min(stage.count, (y - first + stage.count) // 2)):
             behind, last = y - 1 - step, step == stage.count - 1
             target = stage.target + behind * level.pitch if last else image_line(level, step + 1, behind)
-            take_step(
-                level,
-                lines,
-                step,
-                stage.count,
-                behind,
-                sizes[stage.first + step],
-                planes if last else lines,
-                target,
-            )
+            size, targets = sizes[stage.first + step], planes if last else lines
+            take_step(level, lines, step, stage.count, behind, size, targets, target)

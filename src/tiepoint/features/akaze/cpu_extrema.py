@@ -56,10 +56,8 @@ def mark_peaks(level: Level, y: int, lines: Floats, threshold: Any, peaks: Peaks
         if simd.mask_bits(centre > threshold):
             before = maximum(largest_of_three(lines, above + x), load(lines, row + x - 1, LANES))
             after = maximum(largest_of_three(lines, below + x), load(lines, row + x + 1, LANES))
-            found, column = (
-                (centre > maximum(before, threshold)) & (centre >= after),
-                simd.lane_numbers(LANES) + x,
-            )
+            found = (centre > maximum(before, threshold)) & (centre >= after)
+            column = simd.lane_numbers(LANES) + x
             bits = simd.mask_bits(found & (column >= level.border) & (column < end))
         simd.store_one(peaks, (level.start + y * level.pitch + x) >> 4, bits)
 
@@ -98,11 +96,9 @@ def differentiate(
             store(lines, ahead + pitch + x, dy)
         if y < first - 1:
             continue
-        behind, row, responses = (
-            gradient_line(level, y - spacing),
-            gradient_line(level, y),
-            response_line(level, y),
-        )
+        behind = gradient_line(level, y - spacing)
+        row = gradient_line(level, y)
+        responses = response_line(level, y)
         for x in range(0, level.width, LANES):
             xx, xy = gradient(lines, behind + x, row + x, ahead + x, spacing)
             _, yy = gradient(lines, behind + pitch + x, row + pitch + x, ahead + pitch + x, spacing)

@@ -32,6 +32,7 @@ from tiepoint.features.akaze.tables import (
     VOTERS,
 )
 from tiepoint.primitives.blur.cpu import mirrored
+from tiepoint.primitives.cpu_planes import plane_holding
 from tiepoint.primitives.elementary.cpu import direction_of, unit_vector
 
 Floats = NDArray[np.float32]
@@ -98,9 +99,8 @@ def orient(
     while stage >= 0:
         for turn in range(first, stop):
             row = order[turn]
-            place, index = i64(keys[row]) & 0xFFFF_FFFF, i64(0)
-            while index + 1 < len(levels) and place >= levels[index + 1, 0]:
-                index += 1
+            place = i64(keys[row]) & 0xFFFF_FFFF
+            index = plane_holding(levels, place)
             level = level_at(levels, index)
             y, x = divmod(place - level.start, level.pitch)
             xy[row, 0], xy[row, 1], _ = fit_peak(field, levels, index, x, y)

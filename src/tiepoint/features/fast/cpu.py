@@ -19,9 +19,8 @@ from tiepoint.features.selection import Budget
 from tiepoint.features.selection.cpu import candidate_key, response_of, select
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.cpu import intensity, mask_of
+from tiepoint.primitives.cpu_planes import Planes, plane_at
 from tiepoint.primitives.views import read_only
-
-Planes = NDArray[np.int64]
 
 _BYTES_PER_GRAIN = 1 << 17
 # Rows that are scored before any is suppressed. The one above and the one below are scored too.
@@ -99,7 +98,7 @@ def find_corners(
     found, kept = long[0], long[1]
     lists = bits[0], bits[1], short[0], short[1], short[2], found
     for level in range(len(planes)):
-        offset, pitch, height, width = planes[level, 0], planes[level, 1], planes[level, 2], planes[level, 3]
+        offset, pitch, height, width = plane_at(planes, level)
         end = min(stop * height // rows, height - border) if width > 2 * border else 0
         for top in range(max(first * height // rows, border), end, BAND):
             bottom, origin = min(top + BAND, end), (top - 2) * pitch - WORD
@@ -132,10 +131,8 @@ def corners(pixels: Pixels, planes: Planes, search: Search, frame: Frame) -> NDA
     """The keys of all corners. A plane narrower than a piece and two radii needs slack after it."""
     rows = frame.shape[0]
     grain = 1 + _BYTES_PER_GRAIN * rows // pixels.nbytes
-    room, arguments = (
-        pixels.size // _PIXELS_PER_CORNER,
-        (read_only(pixels.ravel()), planes, search, mask_of(frame)),
-    )
+    room = pixels.size // _PIXELS_PER_CORNER
+    arguments = (read_only(pixels.ravel()), planes, search, mask_of(frame))
     while True:
         keys = np.empty(1 + room, np.uint64)
         keys[0] = 0

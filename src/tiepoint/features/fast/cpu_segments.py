@@ -112,9 +112,8 @@ def possible_arcs(pixels: Pixels, at: Pieces, pitch: int, threshold: Vector) -> 
     highs, lows = larger_of(even, even[4:] + even[:4]), smaller_of(even, even[4:] + even[:4])
     bright = minimum(minimum(highs[0], highs[1]), minimum(highs[2], highs[3]))
     dark = maximum(maximum(lows[0], lows[1]), maximum(lows[2], lows[3]))
-    return simd.mask_bits(excess(bright, centre) > threshold), simd.mask_bits(
-        excess(centre, dark) > threshold
-    )
+    brighter, darker = excess(bright, centre), excess(centre, dark)
+    return simd.mask_bits(brighter > threshold), simd.mask_bits(darker > threshold)
 
 
 @helper

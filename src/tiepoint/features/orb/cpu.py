@@ -69,10 +69,8 @@ class Levels:
         in_parallel(cpu_patches.locate, count, *arguments, grain=8 * _POINTS_PER_GRAIN)
         if self._settings.blur:
             pixels = self._workspace.array("blurred", len(pixels), pixels.dtype)
-            bands, grain = (
-                len(planes) * tiles.shape[1],
-                1 + _PIXELS_PER_GRAIN // (cpu_blur.TILE_HEIGHT * planes.item(3)),
-            )
+            bands = len(planes) * tiles.shape[1]
+            grain = 1 + _PIXELS_PER_GRAIN // (cpu_blur.TILE_HEIGHT * planes.item(3))
             in_parallel(cpu_blur.blur_tiles, bands, self._pixels, planes, tiles, pixels, grain=grain)
         turns.sort()
         descriptors = np.empty((count, DESCRIPTOR_SIZE), np.uint8)

@@ -12,6 +12,7 @@ from tiepoint.devices.team import parallel_kernel
 from tiepoint.features.orb.tables import BLUR_RADIUS, BLUR_TAPS, REACH
 from tiepoint.primitives.alignment import CACHE_LINE, first_aligned
 from tiepoint.primitives.blur.cpu import mirrored
+from tiepoint.primitives.cpu_planes import Planes, plane_at
 
 Pixels = NDArray[Any]
 Floats = NDArray[np.float32]
@@ -76,18 +77,14 @@ def blur_along(lines: Floats, at: int) -> Vector:
 
 
 @parallel_kernel
-def blur_tiles(
-    first: int, stop: int, pixels: Pixels, planes: NDArray[np.int64], tiles: Tiles, blurred: Pixels
-) -> None:
+def blur_tiles(first: int, stop: int, pixels: Pixels, planes: Planes, tiles: Tiles, blurred: Pixels) -> None:
     """Blur to whole values, columns first. The parts are of the rows of `tiles`, level after level."""
-    memory, starts = (
-        np.zeros(TILE_HEIGHT * LINE + CACHE_LINE // 4, f32),
-        np.empty(TILE_HEIGHT + 2 * BLUR_RADIUS, i64),
-    )
+    memory = np.zeros(TILE_HEIGHT * LINE + CACHE_LINE // 4, f32)
+    starts = np.empty(TILE_HEIGHT + 2 * BLUR_RADIUS, i64)
     lines = memory[first_aligned(memory) :]
     for band in range(first, stop):
         level, row = divmod(band, tiles.shape[1])
-        offset, pitch, height, width = planes[level, 0], planes[level, 1], planes[level, 2], planes[level, 3]
+        offset, pitch, height, width = plane_at(planes, level)
         top, column = row * TILE_HEIGHT, 0
         for i in range(len(starts) if top < height else 0):
             starts[i] = offset + mirrored(top - BLUR_RADIUS + i, height) * pitch

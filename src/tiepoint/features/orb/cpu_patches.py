@@ -25,10 +25,10 @@ from tiepoint.features.orb.tables import (
 )
 from tiepoint.features.selection.cpu import candidate_key, response_of
 from tiepoint.primitives.blur.cpu import mirrored
+from tiepoint.primitives.cpu_planes import Planes, plane_at, plane_holding
 from tiepoint.primitives.elementary.cpu import direction_of, unit_vector
 
 Pixels = NDArray[Any]
-Planes = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Turns = NDArray[np.uint64]
 """For each point, place << 32 | row. Taken in ascending order, neighbours share the cache."""
@@ -40,14 +40,6 @@ SIDE = 2 * REACH + 1
 ROUNDER = 1.5 * 2**23
 ROUNDER_BITS = int(np.float32(ROUNDER).view(np.int32))
 MOST_PITCH = 2**22 // SIDE
-
-
-@helper
-def level_of(planes: Planes, place: int) -> int:
-    level = 0
-    while level + 1 < len(planes) and place >= planes[level + 1, 0]:
-        level += 1
-    return level
 
 
 @helper
@@ -75,7 +67,7 @@ def rank_by_harris(first: int, stop: int, pixels: Pixels, planes: Planes, keys: 
     """Put Harris's response into the keys, or 0 where it is negative."""
     for index in range(first, stop):
         place = i64(u32(keys[index]))
-        pitch = planes[level_of(planes, place), 1]
+        pitch = planes[plane_holding(planes, place), 1]
         at = place - HARRIS_RADIUS * pitch - HARRIS_RADIUS
         above, middle = sobel_row(pixels, at - pitch), sobel_row(pixels, at)
         xx = yy = xy = simd.splat(f32(0), WINDOW_LANES)
@@ -107,8 +99,8 @@ def orient(
     for index in range(first, stop):
         row = u32(turns[index])
         place, response = i64(u32(keys[row])), response_of(keys[row])
-        level = level_of(planes, place)
-        pitch = planes[level, 1]
+        level = plane_holding(planes, place)
+        offset, pitch, height, width = plane_at(planes, level)
         prefetch_square(pixels, i64(turns[min(index + 1, stop - 1)]) >> 32, pitch, i64(PATCH_RADIUS))
         sums = moments = simd.splat(f32(0), LANES)
         for down in range(-PATCH_RADIUS, PATCH_RADIUS + 1):
@@ -121,8 +113,8 @@ def orient(
         angles[row], levels[row] = degrees if degrees < 360 else 0, level
         sizes[row] = f32(PATCH_SIZE) * scales[level]
         responses[row] = response if harris else whole_threshold(response)
-        xy[row, 0] = in_image((place - planes[level, 0]) % pitch, planes[level, 3], planes[0, 3])
-        xy[row, 1] = in_image((place - planes[level, 0]) // pitch, planes[level, 2], planes[0, 2])
+        xy[row, 0] = in_image((place - offset) % pitch, width, planes[0, 3])
+        xy[row, 1] = in_image((place - offset) // pitch, height, planes[0, 2])
 
 
 @helper
@@ -154,17 +146,13 @@ def locate(
 ) -> None:
     """Each point's level, x and y there, and the tiles that it needs."""
     for row in range(first, stop):
-        level = i64(0)
-        while level + 1 < len(scales) and sizes[row] > f32(PATCH_SIZE / 2) * (
-            scales[level] + scales[level + 1]
-        ):
+        level, radius = i64(0), f32(PATCH_SIZE / 2)
+        while level + 1 < len(scales) and sizes[row] > radius * (scales[level] + scales[level + 1]):
             level += 1
-        offset, pitch, height, width = planes[level, 0], planes[level, 1], planes[level, 2], planes[level, 3]
+        offset, pitch, height, width = plane_at(planes, level)
         given_x, given_y, scale = held(xy[row, 0]), held(xy[row, 1]), scales[level]
-        x, y = (
-            i64(nearest_pixel(given_x, width, planes[0, 3])),
-            i64(nearest_pixel(given_y, height, planes[0, 2])),
-        )
+        x = i64(nearest_pixel(given_x, width, planes[0, 3]))
+        y = i64(nearest_pixel(given_y, height, planes[0, 2]))
         # OpenCV reports a pixel at its index times the scale, which is less than a pixel from where we do.
         if is_multiple(given_x, scale) and is_multiple(given_y, scale):
             x, y = i64(simd.rint(given_x / scale)), i64(simd.rint(given_y / scale))
@@ -191,7 +179,7 @@ def describe(
     for index in range(first, stop):
         row = u32(turns[index])
         level, x, y = centres[row, 0], centres[row, 1], centres[row, 2]
-        offset, pitch, height, width = planes[level, 0], planes[level, 1], planes[level, 2], planes[level, 3]
+        offset, pitch, height, width = plane_at(planes, level)
         prefetch_square(pixels, i64(turns[min(index + 1, stop - 1)]) >> 32, pitch, i64(REACH))
         source, centre = pixels, offset + y * pitch + x
         if min(x, y, width - 1 - x, height - 1 - y) < REACH or pitch > MOST_PITCH:

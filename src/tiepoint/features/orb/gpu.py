@@ -79,12 +79,10 @@ class OrbPlan(ExtractionPlan):
 
     def _enqueue_points(self, queue: Queue) -> None:
         """Everything from the corners' keys to the table's points."""
-        program, selector, features, harris = (
-            self._program,
-            self._selector,
-            self.features,
-            self._settings.harris,
-        )
+        program = self._program
+        selector = self._selector
+        features = self.features
+        harris = self._settings.harris
         levels, kept = (self.intensity, *self._levels), min(self.limit, selector.capacity)
         if harris:
             keys = self._shortlist.enqueue(queue, features) if self._shortlist else selector.keys

@@ -56,10 +56,8 @@ def double_image(first: int, stop: int, source: Floats, images: Floats, target: 
         line[0], line[width + 1] = line[1], line[width]
         for x in range(0, width, LANES):
             middle = simd.load(line, 1 + x, LANES)
-            left, right = (
-                towards(middle, simd.load(line, x, LANES)),
-                towards(middle, simd.load(line, 2 + x, LANES)),
-            )
+            left = towards(middle, simd.load(line, x, LANES))
+            right = towards(middle, simd.load(line, 2 + x, LANES))
             simd.store(images, target.offset + y * target.pitch + 2 * x, simd.interleave(left, right))
 
 
@@ -87,10 +85,8 @@ class ScaleSpace:
     def find_extrema(self, frame: Frame) -> NDArray[np.uint64]:
         """The keys of all extrema."""
         # No 2 x 2 pixels of a layer hold more than a maximum and a minimum. Untouched pages cost nothing.
-        keys, count = (
-            aligned_empty(self.pyramid.layers * self.pyramid.stride // 2, np.uint64),
-            np.zeros(1, np.int64),
-        )
+        keys = aligned_empty(self.pyramid.layers * self.pyramid.stride // 2, np.uint64)
+        count = np.zeros(1, np.int64)
         stages = [
             (plane.height - 2 * BORDER, 16 + _PIXELS_PER_GRAIN // plane.width)
             for plane in self.pyramid.octaves
@@ -109,10 +105,8 @@ class ScaleSpace:
 
     def orient(self, keys: NDArray[np.uint64], settings: Settings) -> list[NDArray[Any]]:
         """The columns xy, size, angle, response and level, with a row for each orientation of each key."""
-        fits, angles = (
-            np.empty((len(keys), 4), np.float32),
-            np.empty((len(keys), settings.orientations), np.float32),
-        )
+        fits = np.empty((len(keys), 4), np.float32)
+        angles = np.empty((len(keys), settings.orientations), np.float32)
         levels, counts = np.empty((2, len(keys)), np.int32)
         order = np.argsort(keys.astype(np.uint32))  # by place, so that neighbours share the cache
         self._for_each(cpu_patches.orient, order, (keys,), (fits, levels, angles, counts))

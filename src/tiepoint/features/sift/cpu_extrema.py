@@ -12,6 +12,7 @@ from tiepoint.devices.stages import Schedule, first_part, next_part
 from tiepoint.devices.team import parallel_kernel
 from tiepoint.features.selection.cpu import candidate_key
 from tiepoint.features.sift.tables import BORDER, MAX_OFFSET, Parameters
+from tiepoint.primitives.cpu_planes import Planes, plane_at, plane_holding
 from tiepoint.primitives.elementary.cpu import power_of_two
 
 Floats = NDArray[np.float32]
@@ -80,29 +81,23 @@ def mixed_derivative(images: Floats, at: int, a: int, b: int, stride: int) -> An
 def beats_neighbours(rows: Floats, above: int, at: int, below: int, layer_pitch: int) -> bool:
     """Whether a pixel is an extremum. Of equal neighbours the first by layer, row and column is."""
     centre = simd.load_one(rows, at)
-    sign = f32(1) if centre > 0 else f32(-1)
+    height, sign = abs(centre), f32(1) if centre > 0 else f32(-1)
     higher = equal = 0
     for layer in range(3):
         start = (layer - 1) * layer_pitch - 1
         top = simd.join(simd.load(rows, above + start, 4), simd.load(rows, at + start, 4)) * sign
         bottom = simd.load(rows, below + start, 4) * sign
-        higher |= (
-            simd.mask_bits(top > abs(centre)) | simd.mask_bits(bottom > abs(centre)) << 8
-        ) << 12 * layer
-        equal |= (
-            simd.mask_bits(top == abs(centre)) | simd.mask_bits(bottom == abs(centre)) << 8
-        ) << 12 * layer
+        higher |= (simd.mask_bits(top > height) | simd.mask_bits(bottom > height) << 8) << 12 * layer
+        equal |= (simd.mask_bits(top == height) | simd.mask_bits(bottom == height) << 8) << 12 * layer
     # A hexadecimal digit stands for a row, whose fourth lane is no neighbour.
     return not (higher & 0x777_777_777) | (equal & 0x000_017_777)
 
 
 @helper
 def row_extremes(rows: Floats, at: int) -> tuple[Vector, Vector]:
-    left, middle, right = (
-        simd.load(rows, at - 1, LANES),
-        simd.load(rows, at, LANES),
-        simd.load(rows, at + 1, LANES),
-    )
+    left = simd.load(rows, at - 1, LANES)
+    middle = simd.load(rows, at, LANES)
+    right = simd.load(rows, at + 1, LANES)
     return minimum(minimum(left, right), middle), maximum(maximum(left, right), middle)
 
 
@@ -117,10 +112,8 @@ def list_candidates(
         low_above, high_above = row_extremes(rows, above + x)
         low, high = row_extremes(rows, middle + x)
         low_below, high_below = row_extremes(rows, below + x)
-        low, high = (
-            minimum(minimum(low_above, low), low_below),
-            maximum(maximum(high_above, high), high_below),
-        )
+        low = minimum(minimum(low_above, low), low_below)
+        high = maximum(maximum(high_above, high), high_below)
         lanes = simd.mask_bits(
             (centre == simd.select(centre > 0, high, low)) & (simd.absolute(centre) > faint)
         )
@@ -135,7 +128,7 @@ def find_extrema(
     schedule: Schedule,
     images: Floats,
     stride: int,
-    octaves: NDArray[np.int64],
+    octaves: Planes,
     given: Parameters,
     mask: NDArray[np.uint8],
     mask_width: int,
@@ -148,12 +141,7 @@ def find_extrema(
     listed, faint = np.empty(octaves[0, 1], np.int64), f32(0.5) * given.least_contrast
     octave, first, stop = first_part(schedule)
     while octave >= 0:
-        offset, pitch, height, width = (
-            octaves[octave, 0],
-            octaves[octave, 1],
-            octaves[octave, 2],
-            octaves[octave, 3],
-        )
+        offset, pitch, height, width = plane_at(octaves, octave)
         for y in range(BORDER + first - 2, BORDER + stop):
             for x in range(0, width, LANES):
                 finer = simd.load(images, offset + (y + 1) * pitch + x, LANES)
@@ -187,13 +175,12 @@ def find_extrema(
 
 @helper
 def keypoint_of(
-    key: Any, images: Floats, stride: int, octaves: NDArray[np.int64], given: Parameters
+    key: Any, images: Floats, stride: int, octaves: Planes, given: Parameters
 ) -> tuple[tuple[Any, Any, Any, Any], int]:
     """The fit of the extremum that a key names, and its level."""
-    place, octave = i64(key) & 0xFFFF_FFFF, i64(0)
-    while octave + 1 < len(octaves) and place >= given.layers * octaves[octave + 1, 0]:
-        octave += 1
-    offset, pitch, height = octaves[octave, 0], octaves[octave, 1], octaves[octave, 2]
+    place = i64(key) & 0xFFFF_FFFF
+    octave = plane_holding(octaves, place // given.layers)
+    offset, pitch, height, _ = plane_at(octaves, octave)
     row, x = divmod(place - given.layers * offset, pitch)
     layer, y = row // height + 1, row % height
     fit = fit_extremum(

@@ -29,6 +29,7 @@ from tiepoint.features.sift.tables import (
     SIDE,
     Parameters,
 )
+from tiepoint.primitives.cpu_planes import Planes, plane_at
 from tiepoint.primitives.elementary.cpu import direction_of, unit_vector
 
 Floats = NDArray[np.float32]
@@ -57,7 +58,7 @@ def pixel_and_fraction(position: Vector, length: int) -> tuple[Vector, Vector]:
 def sample_grid(
     images: Floats,
     stride: int,
-    octaves: NDArray[np.int64],
+    octaves: Planes,
     given: Parameters,
     point: tuple[Any, Any, Any, Any],
     spacing: Any,
@@ -73,8 +74,8 @@ def sample_grid(
         layer, next_bound = layer + 1, next_bound * given.layer_ratio
         if layer > given.layers:
             octave, layer, next_bound, sigma, scale = octave + 1, 1, bound, f32(0.5) * sigma, f32(0.5) * scale
-    pitch, height, width = octaves[octave, 1], octaves[octave, 2], octaves[octave, 3]
-    start = octaves[octave, 0] + layer * stride
+    offset, pitch, height, width = plane_at(octaves, octave)
+    start = offset + layer * stride
     x, y = (x - given.origin) * scale, (y - given.origin) * scale
     cosine, sine = unit_vector(angle)
     along_x, along_y = cosine * (sigma * spacing), sine * (sigma * spacing)
@@ -90,14 +91,10 @@ def sample_grid(
         simd.store_one(samples, i, 0)
     # A loop of little but loads, so that many cache misses are under way at once.
     for i in range(0, SIDE * SIDE, LANES):
-        at, right_share = (
-            simd.reinterpret(simd.load(samples, i, LANES), i32),
-            simd.load(samples, ROOM + i, LANES),
-        )
-        upper_pairs, lower_pairs = (
-            simd.gather_pairs(images, start, at),
-            simd.gather_pairs(images, start + pitch, at),
-        )
+        at = simd.reinterpret(simd.load(samples, i, LANES), i32)
+        right_share = simd.load(samples, ROOM + i, LANES)
+        upper_pairs = simd.gather_pairs(images, start, at)
+        lower_pairs = simd.gather_pairs(images, start + pitch, at)
         upper = fma(simd.odds(upper_pairs) - simd.evens(upper_pairs), right_share, simd.evens(upper_pairs))
         lower = fma(simd.odds(lower_pairs) - simd.evens(lower_pairs), right_share, simd.evens(lower_pairs))
         simd.store(samples, i, fma(lower - upper, simd.load(samples, 2 * ROOM + i, LANES), upper))
@@ -185,7 +182,7 @@ def orient(
     keys: NDArray[np.uint64],
     images: Floats,
     stride: int,
-    octaves: NDArray[np.int64],
+    octaves: Planes,
     given: Parameters,
     fits: Floats,
     levels: Ints,
@@ -259,7 +256,7 @@ def describe(
     angles: Floats,
     images: Floats,
     stride: int,
-    octaves: NDArray[np.int64],
+    octaves: Planes,
     given: Parameters,
     descriptors: NDArray[np.uint8],
 ) -> None:

@@ -11,7 +11,7 @@ from tiepoint.devices.gpu import Buffer, Queue, ceil_div, round_up
 from tiepoint.devices.plans import Plan
 from tiepoint.devices.program import Program
 from tiepoint.primitives.blur import BlurJob, Taps, gaussian_taps
-from tiepoint.primitives.plane import Plane
+from tiepoint.primitives.plane import NO_PLANE, Plane
 
 _ITEMS = 256
 _COLUMNS = 128
@@ -56,7 +56,7 @@ class Blur:
         self._program, self._jobs, self._tiles = _program(taps), len(jobs), 0
         table = []
         for source, target, halved in jobs:
-            table.append([self._tiles, *source, *target, *(halved or Plane(0, 0, 0, 0))])
+            table.append([self._tiles, *source, *target, *(halved or NO_PLANE)])
             across = ceil_div(source.width, _COLUMNS - 2 * _halo(taps))
             self._tiles += across * ceil_div(source.height, _TILE_HEIGHT)
         self._table = plan.constant(queue, np.array(table, np.int64))
@@ -76,7 +76,7 @@ def blur_chain(
     halos = list(accumulate(len(taps) - 1 for taps in filters))
     stages = max(bisect(halos, _WIDEST_HALO), 1)
     tile, rest = _CHAIN_SIDE - 2 * halos[stages - 1], filters[stages:]
-    half = Plane(0, 0, 0, 0) if rest or halved is None else halved
+    half = NO_PLANE if rest or halved is None else halved
     arguments = (planes, np.int64(source.offset), *source[1:], stride, np.int64(half.offset), half.pitch)
     groups = ceil_div(source.height, tile) * ceil_div(source.width, tile)
     queue.launch(_chain_program(tuple(filters[:stages])), "blur_chain", groups, _CHAIN_ITEMS, *arguments)

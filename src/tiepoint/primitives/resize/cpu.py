@@ -9,6 +9,7 @@ from tiepoint.devices import simd
 from tiepoint.devices.jit import f32, helper
 from tiepoint.devices.stages import Schedule, first_part, in_stages, next_part
 from tiepoint.devices.team import parallel_kernel
+from tiepoint.primitives.cpu_planes import Planes, plane_at
 from tiepoint.primitives.resize import Chain
 
 LANES = simd.FLOAT_LANES
@@ -30,7 +31,7 @@ def from_lines(lines: NDArray[np.float32], length: int, at: int) -> simd.Vector:
 def resize(
     schedule: Schedule,
     pixels: NDArray[Any],
-    planes: NDArray[np.int64],
+    planes: Planes,
     starts: NDArray[np.int64],
     sources: NDArray[np.int32],
     weights: NDArray[np.float32],
@@ -39,8 +40,8 @@ def resize(
     lines = np.zeros(ROWS * length, np.float32)
     stage, first, stop = first_part(schedule)
     while stage >= 0:
-        old, old_pitch, old_width = planes[stage, 0], planes[stage, 1], planes[stage, 3]
-        new, pitch, width = planes[stage + 1, 0], planes[stage + 1, 1], planes[stage + 1, 3]
+        old, old_pitch, _, old_width = plane_at(planes, stage)
+        new, pitch, _, width = plane_at(planes, stage + 1)
         start = starts[stage]
         # How far a lane's source can be beyond where it would be at the same scale.
         most_drift = min(-((LANES - 1) * (width - old_width) // width), old_width)
