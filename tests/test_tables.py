@@ -29,6 +29,8 @@ def saved(tmp_path):
         "Points of run 3, left camera\n\nx,y\n1.5,-2\n\n30,4.25\n\n",
         "Run 3\nx y\n  +1.5   -2.\n 3E1  4.25\n",
         "# by hand\n# x y\n1.5 -2  # a corner\n# 7 8\n30 4.25\n",
+        "# columns: x, y\n# -----\n1.5 -2\n30 4.25\n",
+        "x y\n1.5,-2\n30,4.25\n",
         "x,y\n% in pixels, roughly\n1.5,-2\n30,4.25\n",
     ],
 )

@@ -28,6 +28,7 @@ _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _COMMENT_MARK = re.compile(r'^("?)(?!#N/A|#[A-Z/0]+[!?])(#++|%+|//)(?![,;\t])\s*')
 _TRAILING_COMMENT = re.compile(r"\s#\s.*")
 _SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|median|sd|std|stdev|min|max):?")
+_AXES = (r"(?i)\b([tpq]?_?x|lon|longitude)\b", r"(?i)\b([tpq]?_?y|lat|latitude)\b")
 _QUOTED = re.compile(r'"[^"]*"')
 _WORD = re.compile(r'"([^"]*)"|(\S+(?: [\[(][^\W\d][^\])]{0,40}[\])])?)')  # "x [px]" is one word
 
@@ -60,16 +61,18 @@ class Table:
     Attributes:
         path: The file.
         header: The columns' names in lower case, or None. A comment just above the first row counts if it
-            has a word for each column, so names that mean nothing to the caller may be prose. A row of
-            units is joined to them, as in "x [mm]".
+            has a word for each column, so names that mean nothing to the caller may be prose. So does a
+            remark that lists them, x and y among them. A row of units is joined on, as in "x [mm]".
         rows: The text of each row's cells.
         lines: Each row's line number.
+        preamble: The words above the rows.
     """
 
     path: Path
     header: list[str] | None
     rows: list[list[str]]
     lines: list[int]
+    preamble: str
 
     def unclear(self, remedy: str) -> InputError:
         """The error for columns whose meaning is unknown."""
@@ -194,7 +197,8 @@ def read_table(path: FilePath, names: Iterable[str] = ()) -> Table:
     else:
         rows = rows[next(at for at, row in enumerate(rows) if at == sound or not _is_title(row, width)) :]
     _check_rows(path, rows, width)
-    return Table(Path(path), headings, [row.cells[:width] for row in rows], [row.line for row in rows])
+    cells, lines = [row.cells[:width] for row in rows], [row.line for row in rows]
+    return Table(Path(path), headings, cells, lines, " ".join(cell for row in above for cell in row.cells))
 
 
 def _check_rows(path: FilePath, rows: Sequence[Row], width: int) -> None:
@@ -216,10 +220,22 @@ def _check_rows(path: FilePath, rows: Sequence[Row], width: int) -> None:
 def _header(above: Sequence[Row], widths: range) -> Row | None:
     """The last line of names that has one for each column. A comment serves only if no other line does."""
     fitting = [row for row in above if row.width in widths and _is_names(row)]
-    plain = [row for row in fitting if not row.comment]
-    first = all(row.comment or _is_title(row, widths[0]) for row in above)  # no damaged row is above it
-    fitting = plain or [row for row in fitting if first and row is above[-1]]
-    return fitting[-1] if fitting else None
+    if plain := [row for row in fitting if not row.comment]:
+        return plain[-1]
+    if not all(row.comment or _is_title(row, widths[0]) for row in above):
+        return None  # a damaged row, which must be reported
+    if len(names := _listed_names(above)) in widths:
+        return Row(above[-1].line, names, True)
+    return next((row for row in fitting if row is above[-1]), None)
+
+
+def _listed_names(above: Sequence[Row]) -> list[str]:
+    """The words of the last remark that names two axes, such as "columns: y, x", whatever their separator."""
+    for row in reversed(above):
+        text = re.sub(r"[,;|]", " ", " ".join(row.cells).rpartition(":")[2])
+        if all(re.search(axis, text) for axis in _AXES):
+            return _cells(text, " ")
+    return []
 
 
 def _is_names(row: Row) -> bool:

@@ -71,6 +71,7 @@ def test_every_format_gives_the_same_poses(read, text, format, times):
         ("0e99999999999999999999 1 2 3 0 0 0 1\n" + TUM, None, "line 1: .* not a number"),
         ("1 1 2 3 1e308 1.7e308 1.7e308 1\n", None, "line 1: .* quaternion of length"),
         ("x tx y z qx qy qz qw\n" + TUM, None, "both named"),
+        ("# times, positions and wxyz\n" + TUM, None, "mentions 'wxyz'"),
         (TUM, "kitti", "but there are 8"),
         (TUM, "g2o", "format must be one of"),
     ],

@@ -31,6 +31,7 @@ _SPELLINGS = {
     **{f"q{axis}": rf"{_QUATERNION}{axis}" for axis in "xyz"},
     "qw": rf"({_QUATERNION})?w|q_?0",
 }
+_SCALAR_FIRST = re.compile(r"(?i)\bq_?w\W+q_?x\b|\bw\W*x\W*y\W*z\b")
 _UNIT = re.compile(r" ?[\[(]([^\[(]*)[\])]$|[ _]([mnµu]?s|sec|m)$")
 _NANOSECONDS = {"ms": 10**6, "us": 10**3, "µs": 10**3, "ns": 1} | dict.fromkeys(
     ("s", "sec", "seconds"), 10**9
@@ -83,7 +84,7 @@ def read_poses(path: FilePath, *, format: str | None = None) -> Trajectory:
     table = read_table(path)
     columns = {} if format else _named_columns(table)
     if not columns.keys() >= set(_POSE):
-        format = format or _format_by_width(table)
+        format = format or _format_by_width(table, columns)
         columns = _standard_columns(table, format, columns)
     wanted = range(12) if format == "kitti" else [columns[name] for name in _POSE]
     poses = table_poses(table, table.numbers(wanted))
@@ -104,6 +105,15 @@ def table_poses(table: Table, values: NDArray[np.float64]) -> NDArray[np.float64
         raise table.error(error.row, f"the pose {error.problem}") from None
 
 
+def check_scalar_last(table: Table) -> None:
+    """Before unnamed columns are taken as qx qy qz qw, check that no remark says otherwise."""
+    if said := _SCALAR_FIRST.search(table.preamble):
+        raise InputError(
+            f"{table.path} mentions {said[0]!r}, so the quaternion's order is unclear; "
+            "add a header with one name for each column, such as x y z qw qx qy qz"
+        )
+
+
 def _named_columns(table: Table) -> dict[str, int]:
     """The columns whose names in the header we know."""
     columns: dict[str, int] = {}
@@ -117,7 +127,7 @@ def _named_columns(table: Table) -> dict[str, int]:
     return columns
 
 
-def _format_by_width(table: Table) -> str:
+def _format_by_width(table: Table, named: dict[str, int]) -> str:
     width = len(table.rows[0])
     if width == len(_COLUMNS["kitti"]):
         return "kitti"
@@ -136,6 +146,8 @@ def _format_by_width(table: Table) -> str:
             "the time is not in seconds, so the quaternion's order is unclear; "
             "name the format: 'euroc' has qw first, and 'tum' last",
         )
+    if "qw" not in named:
+        check_scalar_last(table)
     return "tum"
 
 

@@ -124,3 +124,22 @@ def test_forms_of_priors(tmp_path, text, expected):
 def test_faulty_lists(tmp_path, read, text, message):
     with pytest.raises(tp.InputError, match=message):
         read(written(tmp_path, text), NAMES)
+
+
+def test_a_no_break_space_is_a_space_unless_a_photo_has_one(tmp_path):
+    listed = written(tmp_path, "a.jpg,b\xa01.jpg\n")
+    assert read_pairs(listed, ["a.jpg", "b 1.jpg"]) == [("a.jpg", "b 1.jpg")]
+    assert read_pairs(listed, ["a.jpg", "b\xa01.jpg", "b 1.jpg"]) == [("a.jpg", "b\xa01.jpg")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# x y z qw qx qy qz\na.jpg 1 2 3 1 0 0 0\n",
+        "# ID, QW, QX, QY, QZ, TX, TY, TZ, CAMERA, NAME\n# POINTS2D as (X, Y)\n1 1 0 0 0 1 2 3 1 a.jpg\n",
+    ],
+    ids=["scalar first", "COLMAP's world to camera"],
+)
+def test_priors_in_another_convention_are_not_misread(tmp_path, text):
+    with pytest.raises(tp.InputError, match="header"):
+        read_priors(written(tmp_path, text), NAMES)

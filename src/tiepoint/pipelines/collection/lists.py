@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tiepoint.errors import InputError
 from tiepoint.files import FilePath
 from tiepoint.images.folders import has_image_suffix
-from tiepoint.poses.trajectory import table_poses
+from tiepoint.poses.trajectory import check_scalar_last, table_poses
 from tiepoint.tables import Table, read_table, split_rows
 
 _POSITIONS = (("x", "y", "z"), ("tx", "ty", "tz"), ("easting", "northing", "altitude"))
@@ -25,22 +25,26 @@ _EARTH_RADIUS = 6_371_000.0  # a sphere is near enough to tell which photos are 
 
 
 def _plain(name: str) -> str:
-    """A name without what differs between systems: the form of its accents and of its slashes."""
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+    """A name without what differs between systems: the form of its accents, spaces and slashes."""
+    return unicodedata.normalize("NFKC", name).replace("\\", "/").removeprefix("./")
 
 
 class _Photos:
     """Finds the photo that a cell names, in any letter case that leaves no doubt."""
 
     def __init__(self, names: Collection[str]) -> None:
-        self._exact = exact = {_plain(name): name for name in names}
-        alike = Counter(map(str.casefold, exact))
-        self._folded = {key.casefold(): name for key, name in exact.items() if alike[key.casefold()] == 1}
-        self.naming = f"a name is the path below the photos' folder, such as {next(iter(exact), 'a.jpg')!r}"
+        self._names, self._plain = set(names), {_plain(name): name for name in names}
+        alike = Counter(map(str.casefold, self._plain))
+        self._folded = {
+            key.casefold(): name for key, name in self._plain.items() if alike[key.casefold()] == 1
+        }
+        self.naming = f"a name is the path below the photos' folder, such as {next(iter(names), 'a.jpg')!r}"
 
     def find(self, cell: str) -> str | None:
+        if cell in self._names:
+            return cell
         plain = _plain(cell)
-        return self._exact.get(plain) or self._folded.get(plain.casefold())
+        return self._plain.get(plain) or self._folded.get(plain.casefold())
 
 
 def read_pairs(path: FilePath, names: Collection[str]) -> list[tuple[str, str]]:
@@ -91,6 +95,7 @@ def _poses(table: Table, name_column: int) -> NDArray[np.float64]:
     if position and len(rotation) in (0, 4) and all(words.count(one) == 1 for one in (*position, *rotation)):
         values = table.numbers(map(words.index, (*position, *rotation)))
     elif table.header is None and len(others) in (3, 7):
+        check_scalar_last(table)
         values = table.numbers(others)
     else:
         raise table.unclear(
