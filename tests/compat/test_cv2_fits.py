@@ -162,3 +162,16 @@ def test_random_matches_still_give_a_matrix_as_in_opencv():
 def test_bad_input(call, cause):
     with pytest.raises(cv2.error, match=cause):
         call(matches("affine", 20, 20)[0])
+
+
+def test_the_points_of_a_flat_target_may_have_a_height_of_zero():
+    a, b = matches("homography", 20, 20)
+    target = np.column_stack([a, np.zeros(20)])
+    np.testing.assert_equal(cv2.findHomography(target, b), cv2.findHomography(a, b))
+
+
+def test_an_infinite_threshold_is_least_squares():
+    a, b = map(np.float32, matches("similarity", 20, 15))
+    found, expected = (cv.estimateAffinePartial2D(a, b, ransacReprojThreshold=np.inf) for cv in (cv2, real))
+    np.testing.assert_allclose(found[0], expected[0], atol=1e-2)
+    assert found[1].all()

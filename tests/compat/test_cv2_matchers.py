@@ -147,3 +147,7 @@ def test_floats_are_searched_as_bytes_only_if_all_of_them_fit(last, dtype, monke
 def test_bad_input(call, cause):
     with pytest.raises(cv2.error, match=cause):
         call()
+
+
+def test_a_list_of_train_rows_is_not_taken_for_masks():
+    assert exact(cv2.BFMatcher().match(QUERY, list(TRAIN))) == exact(cv2.BFMatcher().match(QUERY, TRAIN))

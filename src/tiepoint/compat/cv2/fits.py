@@ -86,8 +86,7 @@ def findFundamentalMat(
     matrix, threshold = job.solve()
     inliers = job.mask(matrix, threshold, mask)
     if matrix is not None:
-        corners = matrix[2::3, 2:].repeat(3, axis=0)
-        matrix = matrix / np.where(np.abs(corners) > np.finfo(np.float32).eps, corners, 1)
+        matrix = matrix / _divisor(matrix[2::3, 2:].repeat(3, axis=0))
     return matrix, inliers
 
 
@@ -138,8 +137,11 @@ class _Job:
     to_lines: bool = False
 
     def __post_init__(self) -> None:
-        threshold = checks.number("ransacReprojThreshold", self.threshold)
-        self.threshold = threshold if threshold > 0 else _DEFAULT_THRESHOLD
+        if not (isinstance(self.threshold, float) and self.threshold == math.inf):
+            threshold = checks.number("ransacReprojThreshold", self.threshold)
+            self.threshold = threshold if threshold > 0 else _DEFAULT_THRESHOLD
+        elif self.kind != "median":
+            self.kind = "squares"  # every match is an inlier
         self.max_iterations = max(checks.integer("maxIters", self.max_iterations), 1)
         self._finite: Any = np.isfinite(self.points).all(axis=0)
         self._usable = self.points if self._finite.all() else self.points[:, self._finite]
@@ -217,5 +219,12 @@ def _xy(name: str, value: Any) -> NDArray[Any]:
         points = points.reshape(-1, points.shape[2])
     if points.shape[1:] not in ((2,), (3,)):
         raise InputError(f"{name} must have the shape (N, 2) or (N, 1, 2), not {points.shape}")
+    if points.shape[1] == 2:
+        return points
+    # As in OpenCV, a third coordinate of 0 counts as 1, so the (X, Y, 0) of a flat target will do.
     with np.errstate(all="ignore"):
-        return points if points.shape[1] == 2 else points[:, :2] / points[:, 2:]
+        return np.asarray(points[:, :2] / _divisor(points[:, 2:]))
+
+
+def _divisor(values: NDArray[Any]) -> NDArray[Any]:
+    return np.where(np.abs(values) <= np.finfo(np.float32).eps, 1, values)

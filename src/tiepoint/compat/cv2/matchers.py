@@ -98,7 +98,7 @@ class BFMatcher(DescriptorMatcher):
         self, queryDescriptors: Any, trainDescriptors: Any = ..., mask: Any = None, *, masks: Any = None
     ) -> DMatches:
         """The nearest train row of each query row that has one."""
-        if isinstance(trainDescriptors, list | tuple):
+        if isinstance(trainDescriptors, list | tuple) and not self.empty():
             trainDescriptors, masks = ..., trainDescriptors
         return self._nearest(self._search(queryDescriptors, trainDescriptors, mask, masks), 1).matches()
 
