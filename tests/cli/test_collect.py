@@ -66,7 +66,9 @@ def test_local_workers_and_a_scheduler(run):
         ((), "nowhere to write"),
         (("--database", "."), "is a folder"),
         (("--database", "a.png/scene.db"), "cannot write"),
-        (("--database", "a.png"), "not a database"),
+        (("--database", "a.png", "--overwrite"), "an image or a list"),
+        (("--database", "scene.db", "--overlap", 1), "--pairs sequential"),
+        (("--database", "scene.db", "--neighbours", 1), "--pairs retrieval"),
         (("--workers", 2, "--scheduler", "unused"), "not both"),
     ],
 )

@@ -40,7 +40,7 @@ def test_options_reach_the_extractor(run, arguments, extractor):
     [
         ("--features surf", "--features must be one of"),
         ("--features orb --upsample", "--upsample is not an option of --features orb"),
-        ("--features fast", "no descriptors"),
+        ("--features fast", "FAST has none"),
     ],
 )
 def test_an_option_that_cannot_apply_is_an_error(run, arguments, cause):

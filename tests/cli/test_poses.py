@@ -67,6 +67,7 @@ def test_the_revisited_streets_of_kitti_00(run):
         (["laps.txt", "--radius", -1], "--radius"),
         (["laps.txt", "--min-frames", 0], "--min-frames"),
         (["laps.txt", "--min-frames", 1, "--min-seconds", 1], "not both"),
+        (["laps.txt", "--other-format", "tum"], "for a second file"),
         (["kitti.txt", "--min-seconds", 1], "has no times"),
         (["laps.txt", "first.txt", "--min-frames", 1], "for loops in one file"),
     ],

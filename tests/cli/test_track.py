@@ -144,3 +144,19 @@ def test_no_file_name_reaches_a_table(run, film):
 def test_it_fails_if_no_point_is_solved(run):
     result = run("track", "a.png", "other.png", "--step", 60, *QUICK)
     assert result.status == 1 and "no point was solved" in result.errors[0]
+
+
+def test_frames_of_one_name_are_told_apart_and_any_name_is_drawn(run, film):
+    for folder, frame in zip(("日本", "two\udce9"), NAMES[1:3], strict=True):
+        Path(folder).mkdir()
+        Path("film", frame).rename(f"{folder}/x.png")
+    result = run("track", "film/f1.png", "日本", "two\udce9", "-o", "out", "--step", 40, "--maps", "all")
+    assert result.status == 0 and not result.errors and "The reference is film/f1.png" in result.out
+    assert stored()["frames"].tolist() == ["two\udce9/x.png", "日本/x.png"]
+
+
+def test_another_programs_table_is_not_cleared_away(run, film):
+    Path("out").mkdir()
+    Path("out/frame_0007.csv").write_text("time,load\n")
+    assert "is not tiepoint's" in run("track", "film", *QUICK).errors[0]
+    assert Path("out/frame_0007.csv").exists()

@@ -1,7 +1,6 @@
 """``tiepoint collect``."""
 
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -14,11 +13,9 @@ from tiepoint.cli.options import DeviceOption, with_extractor_options
 from tiepoint.cli.terminal import note, say
 from tiepoint.errors import InputError
 from tiepoint.features.extractor import Extractor
-from tiepoint.files import written_atomically
 from tiepoint.pipelines.collection import cluster, run
 from tiepoint.pipelines.collection.photos import PICTURE_SUFFIX
 from tiepoint.pipelines.collection.summary import Collection
-from tiepoint.plot.collection import connections
 
 _DEFAULT: Any = run.collect.__kwdefaults__
 _INTERRUPTED = 130
@@ -36,7 +33,9 @@ def collect(
     database: Annotated[Path | None, _option("Results", "The COLMAP database to write or continue.")] = None,
     hloc: Annotated[Path | None, _option("Results", "A folder for hloc's features and matches.")] = None,
     overwrite: Annotated[bool, _option("Results", "Delete the database first.", "--overwrite")] = False,
-    prune: Annotated[bool, _option("Results", "Remove images whose files have gone.", "--prune")] = False,
+    prune: Annotated[
+        bool, _option("Results", "Remove the images that are not among these photos.", "--prune")
+    ] = False,
     cameras: Annotated[
         str, _option("Results", "Which photos share a camera: auto (by EXIF), shared, folder or each.")
     ] = _DEFAULT["cameras"],
@@ -69,6 +68,14 @@ def collect(
     device: DeviceOption = "auto",
 ) -> None:
     """Extract and match a set of photos into a COLMAP database. Run it again to resume, or to add photos."""
+    from tiepoint.plot.figures import save_connections
+
+    # Left without effect, either would leave all pairs to be matched, which can take days.
+    if not (pairs or pairs_file or priors):
+        if overlap != _DEFAULT["overlap"]:
+            raise InputError("--overlap needs --pairs sequential")
+        if neighbours != _DEFAULT["neighbours"]:
+            raise InputError("--neighbours needs --pairs retrieval or --priors")
     try:
         with _client(scheduler, workers) as client, _bars() as progress:
             collection = run.collect(
@@ -99,7 +106,7 @@ def collect(
         raise typer.Exit(_INTERRUPTED) from None
     _report(collection)
     picture = collection.database.with_suffix(PICTURE_SUFFIX)
-    _draw(collection, picture)
+    save_connections(picture, collection)
     say(f"Wrote {', '.join(str(path) for path in (database, hloc) if path)} and {picture}")
     say(f"The names start from {collection.folder}")
 
@@ -155,13 +162,3 @@ def _report(collection: Collection) -> None:
 def _list(title: str, lines: Sequence[str]) -> None:
     if lines:
         say("\n  ".join([f"{title} ({len(lines):,}):", *lines]))
-
-
-def _draw(collection: Collection, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9, 8), layout="constrained")
-    connections(collection, ax=figure.subplots())
-    with written_atomically(path) as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-        figure.savefig(file, format="png")

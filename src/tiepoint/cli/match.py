@@ -13,19 +13,19 @@ from tiepoint import __version__, checks
 from tiepoint.cli.options import (
     DeviceOption,
     OutputOption,
-    make_folder,
+    prepare_folder,
     usable_device,
     with_extractor_options,
 )
 from tiepoint.cli.terminal import progress, say
-from tiepoint.errors import InputError, NoFitError
+from tiepoint.errors import NoFitError
 from tiepoint.features.extractor import Extractor
 from tiepoint.files import written_atomically
 from tiepoint.geometry.find import MODELS
 from tiepoint.images.read import read_image
 from tiepoint.matching import search
 from tiepoint.matching.record import Matches
-from tiepoint.pipelines.registration import DEFAULT_RATIO, features_of, fit_matches
+from tiepoint.pipelines.registration import DEFAULT_RATIO, describing, features_of, fit_matches
 
 _FORMAT, _VERSION = "tiepoint.match", 1
 _RESULT, _TABLE, _PICTURE = "result.json", "matches.csv", "matches.png"
@@ -53,6 +53,7 @@ def match(
     """Match two images and fit a model: writes result.json, matches.csv and two pictures."""
     from tiepoint.plot.files import save_epipolar, save_matches, save_overlay
 
+    describing(extractor)
     checks.number("--ratio", ratio, 0, 1, above=True)
     kind = MODELS[checks.choice("--model", model, MODELS)]
     threshold = checks.number(
@@ -62,7 +63,7 @@ def match(
     with progress(5) as step:
         step("Reading")
         a, b = map(read_image, paths)
-        _prepare_folder(output, paths)
+        prepare_folder(output, _OUTPUTS, paths)
         step("Extracting features")
         found = [features_of(path, image, extractor, chosen) for path, image in ((image_a, a), (image_b, b))]
         step("Matching")
@@ -111,15 +112,6 @@ def match(
     for row in fit.matrix:
         say("".join(f"{entry:15.7g}" for entry in row))
     say(f"Wrote {', '.join(name for name in _OUTPUTS if (output / name).exists())} to {output}")
-
-
-def _prepare_folder(folder: Path, inputs: tuple[Path, Path]) -> None:
-    make_folder(folder)
-    for target in (folder / name for name in _OUTPUTS):
-        if target.is_dir():
-            raise InputError(f"cannot write {target}, which is a folder; give another place with -o")
-        if target.exists() and any(map(target.samefile, inputs)):
-            raise InputError(f"the results would overwrite the input {target}; give another folder with -o")
 
 
 def _settings(extractor: Any, **others: object) -> dict[str, object]:

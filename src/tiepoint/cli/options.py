@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -101,3 +101,19 @@ def make_folder(folder: Path) -> None:
         raise InputError(
             f"cannot make the folder {folder}: {error.strerror}; give another with -o"
         ) from error
+
+
+def prepare_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path]) -> None:
+    """Make the folder, and check that files of these names can be written without harm to an input."""
+    make_folder(folder)
+    sources = {_identity(path) for path in inputs if path.exists()}
+    for target in (folder / name for name in names):
+        if target.is_dir():
+            raise InputError(f"cannot write {target}, which is a folder; give another place with -o")
+        if target.exists() and _identity(target) in sources:
+            raise InputError(f"the results would overwrite the input {target}; give another folder with -o")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino

@@ -9,11 +9,10 @@ import typer
 from numpy.typing import NDArray
 
 from tiepoint import checks
-from tiepoint.cli.options import OutputOption, make_folder
+from tiepoint.cli.options import OutputOption, prepare_folder
 from tiepoint.cli.terminal import say
 from tiepoint.errors import InputError
 from tiepoint.files import written_atomically
-from tiepoint.plot.poses import trajectory
 from tiepoint.poses.index import PoseIndex
 from tiepoint.poses.links import Links, loop_links, nearest_links, separations
 from tiepoint.poses.trajectory import Trajectory, read_poses
@@ -48,11 +47,15 @@ def poses(
     device: Annotated[str, typer.Option(help="cpu, cuda or opencl, with :N to choose.")] = "cpu",
 ) -> None:
     """Find loop closures, or each pose's nearest in a second file: writes links.csv and trajectory.png."""
+    from tiepoint.plot.figures import save_trajectory
+
     checks.integer("--neighbours", neighbours, 1)
     if radius is not None:
         checks.number("--radius", radius, 0)
     if other and (min_seconds, min_frames) != (None, None):
         raise InputError("--min-seconds and --min-frames are for loops in one file; leave them out")
+    if other_format and not other:
+        raise InputError("--other-format is for a second file; for the first, give --format")
     a = read_poses(file, format=format)
     b = read_poses(other, format=other_format) if other else a
     index = PoseIndex(b.poses if other else (), metric, weight, device=device)
@@ -65,12 +68,9 @@ def poses(
         links = loop_links(index, a.poses, times, gap, neighbours, radius)
         outcome = f"are within {radius:.4g} of a pose at least {wait} earlier"
 
-    make_folder(output)
-    for target in (output / name for name in _OUTPUTS):
-        if target.exists() and any(map(target.samefile, (file, other or file))):
-            raise InputError(f"the results would overwrite the input {target}; give another folder with -o")
+    prepare_folder(output, _OUTPUTS, (file, other or file))
     _write_table(output / _TABLE, links, a, b)
-    _write_picture(output / _PICTURE, links, a, b if other else None)
+    save_trajectory(output / _PICTURE, a, links.pairs, b if other else None)
     say(f"{len(np.unique(links.pairs[:, 0])):,} of {len(a):,} poses {outcome}")
     if len(links.pairs):
         median, largest = np.median(links.distances), links.distances.max()
@@ -111,12 +111,3 @@ def _write_table(path: Path, links: Links, a: Trajectory, b: Trajectory) -> None
     lines = [",".join(map(str, cells)) + "\n" for cells in (columns, *zip(*columns.values(), strict=True))]
     with written_atomically(path) as file:
         file.write("".join(lines).encode())
-
-
-def _write_picture(path: Path, links: Links, a: Trajectory, b: Trajectory | None) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8, 8), layout="constrained")
-    trajectory(a, links.pairs, other=b, ax=figure.subplots())
-    with written_atomically(path) as file:
-        figure.savefig(file, format="png", dpi=150)

@@ -40,7 +40,10 @@ def track(
         Path, typer.Argument(help="The first image; or a folder or TIFF of the whole series.")
     ],
     output: OutputOption,
-    frames: Annotated[list[Path] | None, typer.Argument(help="Files, folders or multi-page TIFFs.")] = None,
+    frames: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Files, folders or multi-page TIFFs; taken in the order of their names."),
+    ] = None,
     step: Annotated[int, _where("The grid's spacing, in pixels.")] = 10,
     mask: Annotated[
         Path | None, _where("An image that is white on the specimen and black elsewhere.")
@@ -86,12 +89,11 @@ def track(
     settings |= {"reference": series.names[0], "device": str(chosen), "tiepoint": __version__}
     stale = earlier_results(output, [*series.files, *filter(None, (mask, points))])
 
+    say(f"The reference is {series.names[0]}")
     started, solved = time.perf_counter(), 0
     with ExitStack() as stack:
-        results, advance = (
-            Results(output, image, settings, stack),
-            stack.enter_context(progress(len(series.names))),
-        )
+        results = Results(output, image, settings, stack)
+        advance = stack.enter_context(progress(len(series.names) - 1))
         try:
             for name, tracks in zip(series.names[1:], found, strict=True):
                 advance(name)

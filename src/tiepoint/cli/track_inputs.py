@@ -34,9 +34,12 @@ class Series:
         taken = {path.resolve() for path in first}
         self.files = first + ([path for path in later if path.resolve() not in taken] or later)
         self._pages = [count_pages(path) for path in self.files]
+        labels = [path.name for path in self.files]
+        if len(set(labels)) < len(labels):
+            labels = [path.as_posix() for path in self.files]
         self.names = [
-            f"{path.name}, page {page + 1}" if pages > 1 else path.name
-            for path, pages in zip(self.files, self._pages, strict=True)
+            f"{label}, page {page + 1}" if pages > 1 else label
+            for label, pages in zip(labels, self._pages, strict=True)
             for page in range(pages)
         ]
         if len(self.names) < 2:

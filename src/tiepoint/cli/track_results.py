@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.cli.options import make_folder
+from tiepoint.cli.options import prepare_folder
 from tiepoint.correlation.record import Status, Tracks
 from tiepoint.correlation.strain import Strain
 from tiepoint.errors import InputError
@@ -24,6 +24,7 @@ FORMAT, VERSION = "tiepoint.tracks", 1
 ARCHIVE, HISTORY = "tracks.npz", "mean_strain.png"
 
 _OWN_FILES = re.compile(r"tracks\.npz|mean_strain\.png|frame_\d{4,}(\.csv|_displacement\.png|_strain\.png)")
+_TABLE_START = b"point"
 _COMPONENTS = ("exx", "eyy", "exy")
 _STATUS_NAMES = np.array([f"{status!s}\n".encode() for status in Status])
 
@@ -82,7 +83,7 @@ class Results:
 
     def save_maps(self) -> None:
         """Draw the last frame."""
-        from tiepoint.plot.maps import save_maps
+        from tiepoint.plot.figures import save_maps
 
         stem, title = f"frame_{len(self.names):04}", f"frame {len(self.names)}: {self.names[-1]}"
         u, v = self._tracks.displacement.T * self._scale
@@ -93,7 +94,7 @@ class Results:
 
     def save_history(self) -> None:
         """Plot the mean strain against frame."""
-        from tiepoint.plot.maps import save_history
+        from tiepoint.plot.figures import save_history
 
         curves = dict(zip(_COMPONENTS, 100 * np.array(self._means).T, strict=True))
         save_history(self._folder / HISTORY, curves, self._strain_label("mean of all points"))
@@ -141,12 +142,13 @@ def _numerals(values: NDArray[Any], decimals: int) -> NDArray[np.uint8]:
 
 def earlier_results(folder: Path, inputs: Iterable[Path]) -> list[Path]:
     """Make the folder, and list what an earlier run left in it, which must not mix with this run's files."""
-    make_folder(folder)
-    found, sources = (
-        [path for path in folder.iterdir() if _OWN_FILES.fullmatch(path.name)],
-        set(map(Path.resolve, inputs)),
-    )
+    found = [path for path in folder.glob("*") if _OWN_FILES.fullmatch(path.name)]
+    prepare_folder(folder, [path.name for path in found], inputs)
     for path in found:
-        if path.is_dir() or path.resolve() in sources:
-            raise InputError(f"the results would replace {path}; give another folder with -o")
+        if path.suffix == ".csv":
+            with path.open("rb") as file:
+                if file.read(len(_TABLE_START)) != _TABLE_START:
+                    raise InputError(
+                        f"{path} is not tiepoint's, and would be lost; give another folder with -o"
+                    )
     return found

@@ -71,9 +71,7 @@ def register(
         >>> register(photo, photo[40:, 24:]).fit.matrix[:2, 2].round()
         array([-24., -40.])
     """
-    extractor = SIFT() if features is None else features
-    if not isinstance(extractor, Extractor):
-        raise InputError(f"features must be an extractor such as tiepoint.SIFT(), not {features!r}")
+    extractor = describing(SIFT() if features is None else features)
     checks.choice("model", model, FINDERS)
     choose_device(device)
     named = [
@@ -84,6 +82,18 @@ def register(
     matches = match(features_a, features_b, ratio=ratio, device=device)
     fit = fit_matches(matches, model=model, threshold=threshold, seed=seed, device=device)
     return Registration(features_a, features_b, matches, fit)
+
+
+def describing(features: object) -> Extractor:
+    """The extractor, if it is one whose features can be matched."""
+    if not isinstance(features, Extractor):
+        raise InputError(f"features must be an extractor such as tiepoint.SIFT(), not {features!r}")
+    if not features.descriptor_size:
+        name = type(features).__name__
+        raise InputError(
+            f"matching needs features with descriptors, and {name} has none; use SIFT, ORB or AKAZE"
+        )
+    return features
 
 
 def features_of(name: FilePath, image: Array, extractor: Extractor, device: DeviceLike) -> Features:

@@ -13,6 +13,7 @@ from tiepoint.plot.axes import given_or_new
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+CONNECTIONS_INCHES = (9, 8)
 _MOST_CELLS = 500  # so that each is at least a pixel
 _MOST_NAMES, _NAME_LENGTH = 50, 28
 _MOST_OUTLINES = 100
@@ -37,7 +38,7 @@ def connections(collection: Collection, *, ax: "Axes | None" = None) -> "Axes":
 
     if not isinstance(collection, Collection):
         raise InputError(f"collection must be the result of collect, not {type(collection).__name__}")
-    ax = given_or_new(ax, 9, 8)
+    ax = given_or_new(ax, *CONNECTIONS_INCHES)
     count, order = len(collection.names), collection.groups.argsort(kind="stable")
     cells = np.zeros((min(count, _MOST_CELLS),) * 2)
     rows, columns = (order.argsort()[collection.pairs] * len(cells) // count).T

@@ -1,4 +1,4 @@
-"""The commands' pictures. Pillow draws them, because importing Matplotlib takes longer than a match."""
+"""The pictures of `tiepoint match`. Pillow draws them, as importing Matplotlib takes longer than a match."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -16,6 +16,7 @@ from tiepoint.poses.trajectory import Trajectory
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+TRAJECTORY_INCHES = (8, 8)
 _PATH_COLOUR, _OTHER_COLOUR, _LINK_COLOUR = "#1f5fa8", "#777777", "#ff6a2b"
 
 
@@ -47,7 +48,7 @@ def trajectory(
     shown = np.delete(np.arange(3), 2 - spans[::-1].argmin())
     path, second = path[:, shown], second[:, shown]
 
-    ax = given_or_new(ax, 8, 8)
+    ax = given_or_new(ax, *TRAJECTORY_INCHES)
     if other is not None:
         ax.plot(*second.T, color=_OTHER_COLOUR, linewidth=1, label="other trajectory", zorder=3)
     ax.plot(*path.T, color=_PATH_COLOUR, linewidth=1, label="trajectory", zorder=3)

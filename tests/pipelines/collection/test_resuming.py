@@ -61,6 +61,14 @@ def test_a_photo_that_has_gone_stays_until_it_is_pruned(tmp_path, collect):
         assert (opened.num_images(), opened.num_frames(), opened.num_verified_image_pairs()) == (2, 2, 1)
 
 
+def test_another_folder_with_the_same_names_is_refused(tmp_path, collect):
+    save_strip(tmp_path / "photos", 2)
+    before = contents(collect().database)
+    with pytest.raises(tp.InputError, match="other photos under the same names"):
+        collect(images=save_views(tmp_path / "next day", range(2)))
+    assert contents(tmp_path / "scene.db") == before
+
+
 def test_other_settings_are_refused_unless_overwriting(tmp_path, collect):
     save_strip(tmp_path / "photos", 2)
     before = contents(collect().database)

@@ -1,5 +1,6 @@
 """Working through Dask. Its scheduler places the tasks; we only bound how many are under way."""
 
+import signal
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
@@ -39,7 +40,13 @@ def local_client(workers: int) -> Iterator[Any]:
         env={"TIEPOINT_THREADS": str(max(1, thread_count() // workers))},
     )
     with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        client.run(_ignore_interrupts)
         yield client
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches the workers too, and each would print a traceback. Closing the cluster ends them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def remote_client(address: str) -> Any:

@@ -11,7 +11,7 @@ from tiepoint.pipelines.collection.settings import Settings
 
 VERSION = 1
 
-# docs/collect.md describes them. Blobs have tables to themselves, so that the others are quick to scan.
+# docs/formats.md describes them. Blobs have tables to themselves, so that the others are quick to scan.
 _TABLES = (
     "tiepoint_settings (name TEXT PRIMARY KEY, value NOT NULL)",
     "tiepoint_images (image_id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, bytes INTEGER,"

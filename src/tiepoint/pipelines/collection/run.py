@@ -12,7 +12,7 @@ from tiepoint.errors import InputError
 from tiepoint.features.extractor import Extractor
 from tiepoint.features.sift.options import SIFT
 from tiepoint.files import FilePath, as_path
-from tiepoint.images.folders import natural
+from tiepoint.images.folders import has_image_suffix, natural
 from tiepoint.pipelines.collection import hloc as hloc_files
 from tiepoint.pipelines.collection.cluster import Cluster
 from tiepoint.pipelines.collection.pairs import Choice, Plan, Stage
@@ -116,6 +116,7 @@ def collect(
         database = hloc / hloc_files.STORE if database is None else database
     if database is None:
         raise InputError("there is nowhere to write; give --database, --hloc or both")
+    _check_is_no_input(database, [pairs_file, priors])
     stage = partial(_stage, progress)
 
     with opened_store(database, settings, overwrite) as store:
@@ -143,6 +144,14 @@ def collect(
     return collection
 
 
+def _check_is_no_input(database: Path, lists: Iterable[Path | None]) -> None:
+    """A slip such as ``--database photos/*.jpg`` must not let --overwrite delete a photo."""
+    if has_image_suffix(database.name) or database.resolve() in [path.resolve() for path in lists if path]:
+        raise InputError(
+            f"the database cannot be {database}, an image or a list; name a file such as scene.db"
+        )
+
+
 def _drop_stale(store: Store, files: dict[str, Path], removed: list[str], stage: Stage) -> None:
     """Remove these images, and those whose files have changed."""
     known = {name: image.stamp for name, image in store.images.items() if name in files}
@@ -157,6 +166,11 @@ def _drop_stale(store: Store, files: dict[str, Path], removed: list[str], stage:
             changed.append(name)
         elif now != before:
             touched[name] = now
+    if changed and len(changed) == len(known) > 1:  # cameras give the same names in every folder
+        raise InputError(
+            f"{store.path} holds other photos under the same names, such as {changed[0]}; name another "
+            "database, or start afresh with --overwrite and give all the folders at once"
+        )
     store.update(touched, removed + changed)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from tiepoint import checks
 from tiepoint.errors import InputError, TiepointError
 from tiepoint.features.extractor import Extractor
+from tiepoint.pipelines.registration import describing
 
 SHARINGS = ("auto", "shared", "folder", "each")
 
@@ -27,10 +28,7 @@ class Settings:
     colmap: bool
 
     def __post_init__(self) -> None:
-        if not isinstance(self.features, Extractor) or not self.features.descriptor_size:
-            raise InputError(
-                f"features must be an extractor with descriptors, such as SIFT(), not {self.features!r}"
-            )
+        describing(self.features)
         vars(self).update(
             max_size=None if self.max_size is None else checks.integer("max_size", self.max_size, 32),
             ratio=checks.number("ratio", self.ratio, 0, 1, above=True),

@@ -1,4 +1,6 @@
-"""The pictures of the `track` command."""
+"""The commands' pictures that need Matplotlib."""
+
+import warnings
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -7,7 +9,11 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.device import Array
 from tiepoint.files import FilePath, written_atomically
+from tiepoint.pipelines.collection.summary import Collection
+from tiepoint.plot.collection import CONNECTIONS_INCHES, connections
 from tiepoint.plot.fields import field
+from tiepoint.plot.poses import TRAJECTORY_INCHES, trajectory
+from tiepoint.poses.trajectory import Trajectory
 
 _PANEL_INCHES = 6.0
 _SHORTEST_PANEL_INCHES = 1.5
@@ -22,7 +28,7 @@ def save_maps(path: FilePath, image: Array, xy: Array, fields: dict[str, Array],
     panel = np.maximum(np.divide((width, height), max(width, height)) * _PANEL_INCHES, _SHORTEST_PANEL_INCHES)
     rows, columns = (len(fields), 1) if width > 1.5 * height else (1, len(fields))
     figure = Figure(tuple((panel + _BORDER_INCHES) * (columns, rows)), layout="constrained")
-    figure.suptitle(title, parse_math=False)
+    figure.suptitle(title.encode(errors="backslashreplace").decode(), parse_math=False)  # any file's name
     for ax, (label, values) in zip(figure.subplots(rows, columns), fields.items(), strict=True):
         field(image, xy, values, label=label, ax=ax)
     _save(path, figure)
@@ -41,6 +47,21 @@ def save_history(path: FilePath, curves: dict[str, NDArray[np.float64]], label: 
     _save(path, figure)
 
 
-def _save(path: FilePath, figure: Figure) -> None:
-    with written_atomically(path) as file:
-        figure.savefig(file, format="png", dpi=_DPI)
+def save_connections(path: FilePath, collection: Collection) -> None:
+    """Write what `plot.connections` draws."""
+    figure = Figure(CONNECTIONS_INCHES, layout="constrained")
+    connections(collection, ax=figure.subplots())
+    _save(path, figure, 100)
+
+
+def save_trajectory(path: FilePath, poses: Trajectory, links: Array, other: Trajectory | None) -> None:
+    """Write what `plot.trajectory` draws."""
+    figure = Figure(TRAJECTORY_INCHES, layout="constrained")
+    trajectory(poses, links, other=other, ax=figure.subplots())
+    _save(path, figure, 150)
+
+
+def _save(path: FilePath, figure: Figure, dpi: int = _DPI) -> None:
+    with written_atomically(path) as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+        figure.savefig(file, format="png", dpi=dpi)
