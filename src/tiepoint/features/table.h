@@ -23,3 +23,4 @@ DEVICE FeatureTable feature_table(GLOBAL int *buffer, int rows) {
 
 // Sorts the stronger candidate first, and of equals the one whose place is lower. response >= 0.
 DEVICE u64 candidate_key(float response, u32 place) { return (u64)~as_uint(response) << 32 | place; }
+DEVICE float response_of(u64 key) { return as_float(~(u32)(key >> 32)); }

@@ -67,9 +67,7 @@ class _Work:
             np.zeros((4, task.points.shape[1] + LANES), np.float32),  # the matches that have weight
             np.empty((model.residuals * columns, LANES), np.float32),  # the rows from ``linearise``
             np.empty((columns * columns, LANES), np.float32),  # each lane's share of the normal equations
-            np.empty(
-                (columns, columns), np.float32
-            ),  # the normal equations, the residuals being the last row
+            np.empty((columns, columns), np.float32),  # the normal equations; the residuals' row is last
             np.empty((1, model.parameters), np.float32),  # the step
             self.candidates,
         )

@@ -103,9 +103,8 @@ def run_together(call: Call, jobs: Sequence[Steps[T]]) -> list[T | NoFitError]:
                     results[index] = finished.value
                 except NoFitError as error:
                     results[index] = error
-            answers = (
-                dict(zip(rounds, _try_rounds(call, list(rounds.values())), strict=True)) if rounds else {}
-            )
+            candidates = _try_rounds(call, list(rounds.values())) if rounds else []
+            answers = dict(zip(rounds, candidates, strict=True))
     return [results[index] for index in range(len(jobs))]
 
 

@@ -106,9 +106,8 @@ def match_batch(
     total = sum(lengths)
     columns, (xy_a, xy_b, first_b) = queue.allocate(_MATCH_BYTES * total), positions
     # A kernel needs some buffer even where it reads none.
-    sources = [places if xy is None else xy for xy in (xy_a, xy_b)] + [
-        int(xy is not None) for xy in (xy_a, xy_b)
-    ]
+    sources = [places if xy is None else xy for xy in (xy_a, xy_b)]
+    sources += [int(xy is not None) for xy in (xy_a, xy_b)]
     queue.launch(_FILTER, "compact", grid, ITEMS, *common, *sources, first_b, total, columns)
     arrays = queue.export(columns, *_match_fields(total))
     parts = starmap(slice, pairwise(accumulate(lengths, initial=0)))

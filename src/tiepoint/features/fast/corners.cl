@@ -127,5 +127,5 @@ KERNEL(ITEMS) list_corners(GLOBAL const u64 *RESTRICT keys, int kept, int width,
   float strength = response_of(keys[row]);
   table.xy[row] = make_float2(place % width, place / width);
   table.size[row] = DIAMETER, table.angle[row] = 0.0f, table.level[row] = 0;
-  table.response[row] = SUMMED ? strength : ceil(strength) - 1.0f;
+  table.response[row] = SUMMED ? strength : whole_threshold(strength);
 }

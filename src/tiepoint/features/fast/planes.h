@@ -18,5 +18,5 @@ DEVICE float in_image(int index, int length, int image_length) {
   return fma((float)index + 0.5f, (float)image_length / (float)length, -0.5f);
 }
 
-// What candidate_key was given.
-DEVICE float response_of(u64 key) { return as_float(~(u32)(key >> 32)); }
+// The largest whole number that it exceeds.
+DEVICE float whole_threshold(float strength) { return ceil(strength) - 1.0f; }

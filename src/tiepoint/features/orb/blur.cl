@@ -18,13 +18,8 @@ KERNEL(BLUR_ITEMS) blur_levels(GLOBAL const Pixel *RESTRICT pixels, GLOBAL const
   if (x < width + BLUR_RADIUS && top < height) {
     GLOBAL const Pixel *source = pixels + (offset + mirrored(x, width));
     float window[STRIP + 2 * BLUR_RADIUS];
-    // Walking between the mirrors has no loop or division, so the loads go out together.
-    int y = mirrored(top - BLUR_RADIUS, height), step = mirrored(top - BLUR_RADIUS + 1, height) - y;
-    UNROLL for (int i = 0; i < STRIP + 2 * BLUR_RADIUS; i++) {
-      window[i] = source[y * pitch];
-      y += step;
-      if (y == 0 || y == height - 1) step = -step;
-    }
+    Walk walk = walk_from(top - BLUR_RADIUS, height);
+    UNROLL for (int i = 0; i < STRIP + 2 * BLUR_RADIUS; i++) window[i] = source[next_index(&walk) * pitch];
     UNROLL for (int i = BLUR_RADIUS; i < STRIP + BLUR_RADIUS; i++) {
       float sum = window[i] * taps[0];
       UNROLL for (int tap = 1; tap <= BLUR_RADIUS; tap++) sum = fma(window[i - tap] + window[i + tap], taps[tap], sum);

@@ -2,12 +2,6 @@
 #define WINDOW (2 * HARRIS_RADIUS + 1)
 #define TESTS_PER_BYTE (WTA_K == 2 ? 8 : 4)
 
-DEVICE int level_of(GLOBAL const Plane *planes, int level_count, int place) {
-  int level = 0;
-  for (int later = 1; later < level_count; later++) level += place >= (int)planes[later].offset;
-  return level;
-}
-
 // In the order of the CPU's sum over eight lanes.
 DEVICE float window_mean(const float sums[WINDOW]) {
   return (((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + sums[3])) * HARRIS_SCALE;
@@ -20,7 +14,7 @@ KERNEL(HARRIS_ITEMS) rank_by_harris(GLOBAL const Pixel *RESTRICT pixels, GLOBAL 
                                     int capacity, GLOBAL int *features) {
   int index = GROUP(0) * HARRIS_ITEMS + ITEM;
   if (index >= min(*feature_table(features, 0).candidates, capacity)) return;
-  int place = (u32)shortlist[index], pitch = planes[level_of(planes, level_count, place)].pitch;
+  int place = (u32)shortlist[index], pitch = planes[plane_holding(planes, level_count, place)].pitch;
   float xx[WINDOW], yy[WINDOW], xy[WINDOW];
   UNROLL for (int column = 0; column < WINDOW; column++) {
     float differences[WINDOW + 2], smoothed[WINDOW + 2];
@@ -49,7 +43,7 @@ KERNEL(PATCH_ITEMS) orient(GLOBAL const Pixel *RESTRICT pixels, GLOBAL const Pla
   int row = GROUP(0), count = min(*table.candidates, GROUPS(0));
   if (row == 0 && ITEM == 0) *table.count = count;
   if (row >= count) return;
-  int place = (u32)keys[row], level = level_of(planes, level_count, place), half_height = disc[ITEM];
+  int place = (u32)keys[row], level = plane_holding(planes, level_count, place), half_height = disc[ITEM];
   Plane plane = planes[level];
   int pitch = plane.pitch, along = ITEM - PATCH_RADIUS;
   float sum = 0.0f, moment = 0.0f;
@@ -66,7 +60,7 @@ KERNEL(PATCH_ITEMS) orient(GLOBAL const Pixel *RESTRICT pixels, GLOBAL const Pla
                               in_image(place / pitch, plane.height, planes->height));
   table.size[row] = PATCH_SIZE * scales[level], table.level[row] = level;
   table.angle[row] = degrees < 360.0f ? degrees : 0.0f;
-  table.response[row] = harris ? response : ceil(response) - 1.0f;
+  table.response[row] = harris ? response : whole_threshold(response);
 }
 
 DEVICE bool is_multiple(float position, float scale) {

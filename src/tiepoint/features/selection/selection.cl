@@ -4,10 +4,10 @@
 KERNEL(ITEMS) key_by_group(GLOBAL const int *count, int most, GLOBAL const u64 *RESTRICT by_strength,
                            GLOBAL const Plane *RESTRICT levels, int level_count, int by_level, int rows,
                            int columns, GLOBAL u64 *RESTRICT keys) {
-  int i = GROUP(0) * ITEMS + ITEM, index = 0;
+  int i = GROUP(0) * ITEMS + ITEM;
   if (i >= min(*count, most)) return;
   u32 place = (u32)by_strength[i];
-  for (int later = 1; later < level_count; later++) index += levels[later].offset <= place;
+  int index = plane_holding(levels, level_count, place);
   Plane level = levels[index];
   place -= (u32)level.offset;
   i64 y = place / (u32)level.pitch, x = place % (u32)level.pitch;

@@ -146,8 +146,7 @@ KERNEL(EXTREMA_ITEMS) find_extrema(SCALE_SPACE, int first_octave, GLOBAL const u
 // The fit of the extremum that a key names, and its level.
 DEVICE Fit keypoint_of(ScaleSpace space, u64 key, int *level) {
   u32 place = (u32)key;
-  int octave = 0;
-  while (octave + 1 < space.octave_count && place >= LAYERS * (u32)space.octaves[octave + 1].offset) octave++;
+  int octave = plane_holding(space.octaves, space.octave_count, place / LAYERS);
   Plane plane = space.octaves[octave];
   place -= LAYERS * (u32)plane.offset;
   int pitch = plane.pitch, row = place / (u32)pitch, x = place % (u32)pitch;

@@ -20,7 +20,7 @@ DEVICE float towards(float near, float far) { return fma(0.25f, far, 0.75f * nea
 // Doubles an image by linear interpolation: new pixel p lies at old position p / 2 - 1 / 4. A work-item
 // makes the four pixels that replace one.
 KERNEL(UPSAMPLE_ITEMS) double_image(GLOBAL const float *RESTRICT source, int height, int width,
-                                GLOBAL float *RESTRICT images, int offset, int pitch) {
+                                    GLOBAL float *RESTRICT images, int offset, int pitch) {
   int index = GROUP(0) * UPSAMPLE_ITEMS + ITEM, x = index % width, y = index / width;
   if (y >= height) return;
   int left = max(x - 1, 0), right = min(x + 1, width - 1);

@@ -33,17 +33,9 @@ def _solve(sample: Any, matrices: Any, scratch: Any) -> int:
 def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
     x, y, dx, dy = about_anchor(matrix, sample, matches)
     zero, one = splat(f32(0), LANES), splat(f32(1), LANES)
-    return (x, y, one, zero, zero, zero, -x * x, -x * y, dx), (
-        zero,
-        zero,
-        zero,
-        x,
-        y,
-        one,
-        -x * y,
-        -y * y,
-        dy,
-    )
+    along_x = x, y, one, zero, zero, zero, -x * x, -x * y, dx
+    along_y = zero, zero, zero, x, y, one, -x * y, -y * y, dy
+    return along_x, along_y
 
 
 @helper

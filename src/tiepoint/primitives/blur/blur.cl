@@ -28,13 +28,8 @@ KERNEL(ITEMS) blur(GLOBAL const float *sources, GLOBAL float *targets, GLOBAL co
     if (from >= 0 && from + STRIP + 2 * RADIUS <= height) {
       UNROLL for (int i = 0; i < STRIP + 2 * RADIUS; i++) window[i] = source[(from + i) * pitch];
     } else {
-      // Walking between the mirrors has no loop or division, so the loads still go out together.
-      int y = mirrored(from, height), step = mirrored(from + 1, height) - y;
-      UNROLL for (int i = 0; i < STRIP + 2 * RADIUS; i++) {
-        window[i] = source[y * pitch];
-        y += step;
-        if (y == 0 || y == height - 1) step = -step;
-      }
+      Walk walk = walk_from(from, height);
+      UNROLL for (int i = 0; i < STRIP + 2 * RADIUS; i++) window[i] = source[next_index(&walk) * pitch];
     }
     UNROLL for (int i = 0; i < STRIP; i++) {
       float sum = window[i + RADIUS] * taps[0];

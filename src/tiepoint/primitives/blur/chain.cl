@@ -15,14 +15,9 @@ KERNEL(ITEMS) blur_chain(GLOBAL float *planes, i64 offset, int pitch, int height
   int x = GROUP(0) % across * TILE - HALO + column, top = GROUP(0) / across * TILE - HALO + row;
   LOCAL float *own = padded + (RADIUS + row) * PITCH + column, *turned = padded + (RADIUS + column) * PITCH + row;
 
-  // Walking between the mirrors has no loop or division, so the loads go out together.
   GLOBAL const float *source = planes + offset + mirrored(x, width);
-  int y = mirrored(top, height), step = mirrored(top + 1, height) - y;
-  UNROLL for (int i = 0; i < STRIP; i++) {
-    own[i * PITCH] = source[y * pitch];
-    y += step;
-    if (y == 0 || y == height - 1) step = -step;
-  }
+  Walk walk = walk_from(top, height);
+  UNROLL for (int i = 0; i < STRIP; i++) own[i * PITCH] = source[next_index(&walk) * pitch];
   BARRIER();
 
   bool good_column = column >= HALO && column < SIDE - HALO && x < width;
