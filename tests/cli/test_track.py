@@ -160,3 +160,10 @@ def test_another_programs_table_is_not_cleared_away(run, film):
     Path("out/frame_0007.csv").write_text("time,load\n")
     assert "is not tiepoint's" in run("track", "film", *QUICK).errors[0]
     assert Path("out/frame_0007.csv").exists()
+
+
+def test_a_mask_among_the_frames_is_no_frame(run, film):
+    Image.new("L", SHAPE[::-1], 255).save("film/area.png")
+    result = run("track", "film", "--mask", "film/area.png", *QUICK)
+    assert result.status == 0 and "leaves nothing out" in result.errors[0]
+    check_motion(3)

@@ -72,9 +72,11 @@ def track(
         checks.number("--scale", scale, 1e-12, 1e12)
     if points and region:
         raise InputError("--region places the grid, and --points replaces it; give only one of them")
-    chosen, series = usable_device(device), Series(reference, frames or [])
+    chosen, series = usable_device(device), Series(reference, frames or [], mask)
     image = read_image(series.files[0])
     specimen = read_mask(mask, image.shape) if mask else None
+    if specimen is not None and specimen.all():
+        note(f"The mask {mask} leaves nothing out. Paint the background black: transparency is not read")
     xy = read_points(points) if points else grid_points(image.shape, step, subset, specimen, region)
     if not (points or mask) and 0 < (kept := on_pattern(image, xy, subset)).sum() < len(xy):
         say(f"{(~kept).sum():,} grid points on blank background are left out; a --mask chooses for itself")
@@ -114,7 +116,7 @@ def track(
                     results.save_history()
             if 0 < len(results.names) < len(series.names) - 1:
                 note(f"The results up to {results.names[-1]} are in {output}")
-    say(f"Tracked {rate:.1f} frames a second on {chosen}")
+    say(f"Tracked {rate:.2f} frames a second on {chosen}")
     say(f"Wrote {ARCHIVE} and a table for each frame to {output}")
     if not solved:
         raise NoFitError(

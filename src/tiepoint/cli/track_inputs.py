@@ -28,9 +28,16 @@ _BLANK_CONTRAST, _BLANK_SHARE = 0.1, 0.25
 class Series:
     """The reference and then the frames, each a file or a page of one."""
 
-    def __init__(self, reference: Path, frames: list[Path]) -> None:
-        first, later = image_files([reference]), image_files(frames)
-        # A pattern such as *.tif often takes in the reference too.
+    def __init__(self, reference: Path, frames: list[Path], mask: Path | None = None) -> None:
+        # A folder, or a pattern such as *.tif, often takes in the mask and the reference too.
+        first, later = (
+            [path for path in image_files(paths) if not mask or path.resolve() != mask.resolve()]
+            for paths in ([reference], frames)
+        )
+        if not first:
+            raise InputError(
+                f"{reference} is the mask; name the reference first, and the mask only with --mask"
+            )
         taken = {path.resolve() for path in first}
         self.files = first + ([path for path in later if path.resolve() not in taken] or later)
         self._pages = [count_pages(path) for path in self.files]
