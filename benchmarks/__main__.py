@@ -12,7 +12,18 @@ import numpy as np
 
 import tiepoint as tp
 from benchmarks import rows
-from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Row, SkippedError, checked_ms, median_ms
+from benchmarks.harness import (
+    Case,
+    CpuRow,
+    GpuRow,
+    Peer,
+    Place,
+    Row,
+    SkippedError,
+    checked_ms,
+    median_ms,
+    verdict,
+)
 from benchmarks.timeline import split
 from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import thread_count
@@ -33,10 +44,6 @@ def all_rows() -> list[Row]:
         return (False, numbered[1], int(numbered[2])) if numbered else (True, row.name, 0)
 
     return sorted((row for module in modules for row in getattr(module, "ROWS", ())), key=order)
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
 
 
 def peer_line(peer: Peer, ours: float) -> str:

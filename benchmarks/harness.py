@@ -94,6 +94,10 @@ class Report:
 Row = GpuRow | CpuRow | Report
 
 
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
+
+
 def median_ms(*calls: Callable[[], Any], seconds: float = 0.5, turns: int = 5) -> list[float]:
     """Warm median wall times. The calls take turns, so that a change in the machine's load hits all."""
     times: list[list[float]] = [[] for _ in calls]

@@ -89,11 +89,3 @@ def true_pairs(distances, ratio=0.8, mutual=True, lone_ratio=1):
     if mutual and keep.any():
         keep &= distances.argmin(axis=0)[partners] == np.arange(len(distances))
     return np.stack([np.flatnonzero(keep), partners[keep]], axis=1)
-
-
-def assert_same_matches(ours, theirs):
-    for name, column in vars(theirs).items():
-        if column is None:
-            assert getattr(ours, name) is None
-        else:
-            assert_array_equal(to_host(getattr(ours, name)), column, strict=True)

@@ -1,16 +1,17 @@
-"""What tests share: the devices under test, the public data sets, and synthetic images."""
+"""What tests share: the devices under test, the modules, the public data sets and a synthetic image."""
 
 import os
+import re
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import ndimage
 
 import tiepoint as tp
-
-DATA = Path(os.environ.get("TIEPOINT_DATA") or Path(__file__).parents[2] / "shared" / "data")
+from benchmarks import harness
+from tiepoint.devices.call import Call
+from tiepoint.devices.program import PACKAGE
 
 
 def _devices():
@@ -24,12 +25,34 @@ DEVICES = _devices()
 GPUS = [device for device in DEVICES if device != "cpu"]
 
 
+def skip_unless_large(device):
+    """For a test that takes minutes anywhere but on CUDA."""
+    if not device.startswith("cuda") and not os.environ.get("TIEPOINT_TEST_LARGE"):
+        pytest.skip("takes minutes and up to 13 GB without CUDA; set TIEPOINT_TEST_LARGE=1")
+
+
+def refuse_large_buffers(monkeypatch, gpu_device, most_bytes):
+    """Makes a GPU run out of memory for any larger buffer, by asking its driver for 10 TB instead."""
+    gpu = Call(gpu_device).gpu
+    reserve = gpu.reserve
+    monkeypatch.setattr(gpu, "reserve", lambda nbytes: reserve(10**13 if nbytes > most_bytes else nbytes))
+
+
+def modules_with(pattern):
+    """The names of the package's modules that have a line which starts with the pattern."""
+    return [
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+        for path in sorted(PACKAGE.rglob("*.py"))
+        if re.search(f"^{pattern}", path.read_text(encoding="utf-8"), re.MULTILINE)
+    ]
+
+
 def data_path(relative):
     """A file or folder of the public data sets; the test is skipped without it."""
-    path = DATA / relative
-    if not path.exists():
-        pytest.skip(f"needs {relative} in the folder that TIEPOINT_DATA names")
-    return path
+    try:
+        return harness.data_path(relative)
+    except harness.SkippedError as reason:
+        pytest.skip(str(reason))
 
 
 @cache

@@ -1,11 +1,11 @@
 """Every public call takes torch and CuPy arrays, answers in kind, and keeps to the caller's stream."""
 
-import dataclasses
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from results import leaves
 
 import tiepoint as tp
 from support import texture
@@ -92,11 +92,7 @@ def floats(array):
 
 
 def arrays_in(result):
-    if dataclasses.is_dataclass(result):
-        result = list(vars(result).values())
-    if isinstance(result, list | tuple):
-        return [array for part in result for array in arrays_in(part)]
-    return [result] if hasattr(result, "ndim") else []
+    return [leaf for leaf in leaves(result) if hasattr(leaf, "ndim")]
 
 
 def assert_answers(result, expected, kind):

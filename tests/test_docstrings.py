@@ -8,16 +8,10 @@ import numpy as np
 import pytest
 
 import tiepoint as tp
-from tiepoint.devices.program import PACKAGE
-
-MODULES = [
-    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
-    for path in sorted(PACKAGE.rglob("*.py"))
-    if ">>>" in path.read_text(encoding="utf-8")
-]
+from support import modules_with
 
 
-@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize("module", modules_with(".*>>>"))
 def test_examples(module):
     matplotlib.use("agg")
     failed, attempted = doctest.testmod(importlib.import_module(module), extraglobs={"np": np, "tp": tp})

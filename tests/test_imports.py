@@ -71,8 +71,11 @@ def test_importing_loads_nothing_heavy(module):
 def test_work_on_a_gpu_does_not_load_numba(gpu_device):
     code = f"""
 import numpy as np, tiepoint as tp
-image = np.random.default_rng(0).random((40, 40)).repeat(4, 0).repeat(4, 1)
-tp.warp(image, tp.register(image, image[8:], device={gpu_device!r}).fit.matrix, (9, 9), device={gpu_device!r})
+image, on = np.random.default_rng(0).random((40, 40)).repeat(4, 0).repeat(4, 1), {{"device": {gpu_device!r}}}
+tp.warp(image, tp.register(image, image[8:], **on).fit.matrix, (9, 9), **on)
+tp.find_homography(square := [[0, 0], [99, 0], [99, 99], [0, 99]], square, **on)
+tp.normxcorr(image[:5, :5], image, **on)
+assert tp.track(image, image, [[30, 30]], **on).ok.all()
 """
     assert "numba" not in modules_after(code)
 

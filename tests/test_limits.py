@@ -1,11 +1,10 @@
 """Past a stated limit comes a refusal, before any memory is taken; below one, large input works."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 
 import tiepoint as tp
+from benchmarks.memory import host_peak
 from support import texture
 
 ROW, POSE = np.zeros((1, 8), np.uint8), np.array([0, 0, 0, 0, 0, 0, 1.0])
@@ -44,21 +43,19 @@ TOO_MUCH = {
 @pytest.mark.parametrize("name", TOO_MUCH)
 def test_past_a_limit(name):
     call, limit = TOO_MUCH[name]
-    with pytest.raises(tp.InputError, match=limit):
-        call()
-    tracemalloc.start()  # only now, so that imports do not count
-    try:
-        with pytest.raises(tp.InputError):
+
+    def refused():
+        with pytest.raises(tp.InputError, match=limit):
             call()
-        assert tracemalloc.get_traced_memory()[1] < 30e6
-    finally:
-        tracemalloc.stop()
+
+    refused()  # once before, so that imports do not count
+    assert host_peak(refused) < 30e6
 
 
-def test_a_hundred_megapixels_on_the_cpu():
+def test_a_hundred_megapixels(device):
     image = np.zeros((10_000, 10_000), np.uint8)
     image[9990, 9980] = 200
-    assert tp.FAST().extract(image, device="cpu").xy.tolist() == [[9980, 9990]]
+    assert tp.FAST().extract(image, device=device).xy.tolist() == [[9980, 9990]]
     tp.release_memory()
 
 

@@ -112,7 +112,6 @@ def test_names_alone(saved, text):
 
 
 @pytest.mark.parametrize("cell", ["#VALUE!", "#DIV/0!", "#N/A", "#NAME?", "#####"])
-def test_a_spreadsheets_failed_cell_is_no_comment(tmp_path, cell):
-    (tmp_path / "points.csv").write_text(f"x,y\n1,2\n{cell},4\n5,6\n")
+def test_a_spreadsheets_failed_cell_is_no_comment(saved, cell):
     with pytest.raises(InputError, match="line 3"):
-        read_table(tmp_path / "points.csv").numbers([0, 1])
+        read_table(saved(f"x,y\n1,2\n{cell},4\n5,6\n")).numbers([0, 1])

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 import tiepoint as tp
-from benchmarks.extraction import extraction, frame
+from benchmarks.extraction import against_opencv, by_opencv, differing_bits, extraction
 from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, SkippedError, data_path
-from benchmarks.oxford import SCENES, from_opencv, match_quality
+from benchmarks.oxford import SCENES, Extract, quality_lines
 
 # It gives about 6,500 points on the frame, here and in OpenCV.
 THRESHOLD = 0.0003
@@ -27,37 +27,32 @@ def on_gpu(device: str, place: Place) -> Case:
 
 
 def on_cpu() -> Case:
-    akaze, image, peer = tp.AKAZE(threshold=THRESHOLD), frame(), opencv(threshold=THRESHOLD)
-    theirs = from_opencv(*peer.detectAndCompute(image, None), "akaze", "hamming")
-
-    def check(features: tp.Features) -> None:
-        matches = tp.match(features, theirs, device="cpu")
-        assert abs(len(features) - len(theirs)) < 0.02 * len(theirs)
+    def check(ours: tp.Features, theirs: tp.Features) -> None:
+        matches = tp.match(ours, theirs, device="cpu")
+        assert abs(len(ours) - len(theirs)) < 0.02 * len(theirs)
         assert (np.linalg.norm(matches.xy_a - matches.xy_b, axis=1) < 0.1).sum() > 0.95 * len(theirs)
 
-    return Case(lambda: akaze.extract(image, device="cpu"), check, lambda: peer.detectAndCompute(image, None))
+    return against_opencv(tp.AKAZE(threshold=THRESHOLD), opencv(threshold=THRESHOLD), check)
 
 
 def quality(device: str) -> Iterator[str]:
-    def ours(**options: Any) -> Any:
+    def ours(**options: Any) -> Extract:
         return lambda image: tp.AKAZE(max_features=4096, **options).extract(image, device=device)
 
-    def theirs(**options: Any) -> Any:
+    def theirs(**options: Any) -> Extract:
         def extract(image: np.ndarray) -> tp.Features:
-            keypoints, descriptors = opencv(**options).detectAndCompute(image, None)
-            strongest = np.argsort([-point.response for point in keypoints])[:4096]
-            return from_opencv(keypoints, descriptors, "akaze", "hamming")[strongest]
+            features = by_opencv(opencv(**options), image, tp.AKAZE())
+            return features[np.argsort(-features.response)[:4096]]
 
         return extract
 
-    for name, make, options in [
-        ("AKAZE()", ours, {}),
-        ("AKAZE(threshold=0.001)", ours, {"threshold": 0.001}),
-        ("OpenCV", theirs, {}),
-        ("OpenCV at our threshold", theirs, {"threshold": tp.AKAZE().threshold}),
-    ]:
-        right, precision = match_quality(data_path("oxford"), make(**options), device)
-        yield f"{name}: {right:,} right, {precision:.3f} of all"
+    extractors = {
+        "AKAZE()": ours(),
+        "AKAZE(threshold=0.001)": ours(threshold=0.001),
+        "OpenCV": theirs(),
+        "OpenCV at our threshold": theirs(threshold=tp.AKAZE().threshold),
+    }
+    yield from quality_lines(extractors, device)
 
 
 def agreement(device: str) -> Iterator[str]:
@@ -65,9 +60,8 @@ def agreement(device: str) -> Iterator[str]:
     for upright in (False, True):
         akaze, peer, differing = tp.AKAZE(upright=upright), opencv(descriptor_type=4 if upright else 5), []
         for image in images:
-            theirs = from_opencv(*peer.detectAndCompute(image, None), akaze.kind, "hamming")
-            ours = akaze.describe(image, theirs, device=device)
-            differing.append(np.unpackbits(ours.descriptors ^ theirs.descriptors, axis=1).sum(axis=1))
+            theirs = by_opencv(peer, image, akaze)
+            differing.append(differing_bits(akaze.describe(image, theirs, device=device), theirs))
         bits = np.concatenate(differing)
         yield f"{akaze.kind}: {bits.mean():.3f} of 486 bits differ; {(bits == 0).mean():.1%} of rows equal"
 

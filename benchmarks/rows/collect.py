@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 import tiepoint as tp
-from benchmarks.harness import Report, data_path
+from benchmarks.harness import Report, data_path, verdict
 from benchmarks.reconstruction import Quality, fountain_centres, reconstruct
 from tiepoint.devices.threads import thread_count
 
@@ -90,7 +90,7 @@ def _against_colmap(device: str) -> Iterator[str]:
         collection, seconds = _timed(photos, folder, device=device)
         quality = reconstruct(collection.database, photos, centres)
         met = quality.images == 11 and quality.reprojection < 0.4 and quality.position < 0.015
-        yield f"ours: {_described(quality)}; target 11, 0.4 px, 15 mm {'met' if met else 'MISSED'}"
+        yield f"ours: {_described(quality)}; target 11, 0.4 px, 15 mm {verdict(met)}"
         if device != "cpu":
             return
         database, options = folder / "colmap.db", {"num_threads": threads, "use_gpu": False}
@@ -111,7 +111,7 @@ def _against_colmap(device: str) -> Iterator[str]:
     yield (
         f"{threads} threads, {collection.features.mean():,.0f} features: {ours:.1f} s "
         f"({time.process_time() - busy:.1f} s of CPU), COLMAP {theirs:.1f} s ({their_cpu:.1f} s): "
-        f"{theirs / ours:.1f}x, target 4x {'met' if theirs >= 4 * ours else 'MISSED'}"
+        f"{theirs / ours:.1f}x, target 4x {verdict(theirs >= 4 * ours)}"
     )
 
 

@@ -6,12 +6,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy._core._multiarray_umath import __cpu_features__ as CPU
+from PIL import Image
 
 import tiepoint as tp
 from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report
@@ -53,8 +55,6 @@ def _tracking(refine: str, search: int, device: str, place: Place) -> Case:
 
 
 def _against_opencv(refine: str, search: int) -> Case:
-    from concurrent.futures import ThreadPoolExecutor
-
     import cv2
 
     (reference, deformed), half, reach = _images(), _SUBSET // 2, _SUBSET // 2 + _SEARCH
@@ -70,13 +70,11 @@ def _against_opencv(refine: str, search: int) -> Case:
         with ThreadPoolExecutor(threads := cv2.getNumThreads()) as pool:
             list(pool.map(loop, np.array_split(_POINTS, threads)))
 
-    ours = _tracking(refine, search, "cpu", lambda array: array)
+    ours = _tracking(refine, search, "cpu", np.asarray)
     return Case(ours.run, ours.check, peer)
 
 
 def _series(device: str) -> Iterator[str]:
-    from PIL import Image
-
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for stem, image in zip("ab", _images(), strict=True):
@@ -91,9 +89,8 @@ def _series(device: str) -> Iterator[str]:
             printed = subprocess.check_output([*command, *options], text=True)
             seconds = time.perf_counter() - start
             with np.load(folder / "out" / "tracks.npz") as stored:
-                np.testing.assert_allclose(
-                    stored["displacement"][-1], displacement(_MOTION, _POINTS), atol=0.03
-                )
+                last = stored["displacement"][-1]
+            np.testing.assert_allclose(last, displacement(_MOTION, _POINTS), atol=_TOLERANCES["affine"])
             if count > 2:
                 rate = re.findall(r"([\d.]+) frames a second", printed)[0]
                 peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", printed)[0])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import tiepoint as tp
-from benchmarks import fountain
+from benchmarks import fountain, homographies
 from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path, median_ms
 from tiepoint.devices.call import to_host
 
@@ -20,21 +20,16 @@ FOUNTAIN, GAPS = "sfm/fountain-P11", (1, 2, 3)
 COPIES, REAL, WRONG = 10, 500, 200
 
 
-def mapped(matrix: Any, xy: Any) -> Any:
-    points = xy @ matrix[:, :2].T + matrix[:, 2]
-    return points[:, :2] / points[:, 2:]
-
-
 def matches(seed: int, noise: float = 1.0) -> tuple[Any, Any]:
     random = np.random.default_rng(seed)
     a, b = random.uniform(0, CORNERS[2], (2, MATCHES, 2))
     right = random.permutation(MATCHES)[:RIGHT]
-    b[right] = mapped(TRUTH, a[right]) + random.normal(0, noise, (RIGHT, 2))
+    b[right] = homographies.mapped(TRUTH, a[right]) + random.normal(0, noise, (RIGHT, 2))
     return a.astype(np.float32), b.astype(np.float32)
 
 
 def corner_error(matrix: Any) -> float:
-    return float(np.linalg.norm(mapped(to_host(matrix), CORNERS) - mapped(TRUTH, CORNERS), axis=1).mean())
+    return float(homographies.distances(to_host(matrix), TRUTH, CORNERS).mean())
 
 
 def magsac(a: Any, b: Any) -> Any:

@@ -3,7 +3,6 @@
 import importlib
 import itertools
 import os
-import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
@@ -14,6 +13,7 @@ from numpy._core._multiarray_umath import __cpu_features__ as CPU
 import tiepoint as tp
 from benchmarks import gpu_peers
 from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path, median_ms
+from benchmarks.memory import host_peak
 from tiepoint.devices.call import to_host
 from tiepoint.devices.registry import choose_device
 
@@ -130,13 +130,7 @@ def _peak_bytes(device: str, run: Callable[[], Any]) -> int | None:
         with cupy.cuda.using_allocator(pool.malloc):
             run()
         return int(pool.total_bytes())
-    if kind == "cpu":
-        tracemalloc.start()
-        run()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return peak
-    return None
+    return host_peak(run) if kind == "cpu" else None
 
 
 def _scaling(device: str) -> Iterator[str]:

@@ -7,9 +7,9 @@ import numpy as np
 
 import tiepoint as tp
 from benchmarks import gpu_peers
-from benchmarks.extraction import extraction, frame
+from benchmarks.extraction import against_opencv, by_opencv, differing_bits, extraction, frame
 from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path
-from benchmarks.oxford import from_opencv, match_quality
+from benchmarks.oxford import quality_lines
 
 COUNT = 8192
 
@@ -21,14 +21,11 @@ def on_gpu(device: str, place: Place) -> Case:
 def on_cpu() -> Case:
     import cv2
 
-    orb, image, peer = tp.ORB(), frame(), cv2.ORB_create(COUNT)
-    theirs = from_opencv(*peer.detectAndCompute(image, None), orb.kind, orb.metric)
+    def check(ours: tp.Features, theirs: tp.Features) -> None:
+        assert len(ours) == COUNT == len(theirs)
+        assert len(tp.match(ours, theirs, max_distance=2, device="cpu")) > 0.95 * COUNT
 
-    def check(features: tp.Features) -> None:
-        assert len(features) == COUNT == len(theirs)
-        assert len(tp.match(features, theirs, max_distance=2, device="cpu")) > 0.95 * COUNT
-
-    return Case(lambda: orb.extract(image, device="cpu"), check, lambda: peer.detectAndCompute(image, None))
+    return against_opencv(tp.ORB(), cv2.ORB_create(COUNT), check)
 
 
 def quality(device: str) -> Iterator[str]:
@@ -37,13 +34,9 @@ def quality(device: str) -> Iterator[str]:
     extractors = {
         "ORB()": partial(tp.ORB(max_features=4096).extract, device=device),
         'ORB(ranking="fast")': partial(tp.ORB(max_features=4096, ranking="fast").extract, device=device),
-        "OpenCV": lambda image: from_opencv(
-            *cv2.ORB_create(4096).detectAndCompute(image, None), "orb", "hamming"
-        ),
+        "OpenCV": partial(by_opencv, cv2.ORB_create(4096), like=tp.ORB()),
     }
-    for name, extract in extractors.items():
-        right, precision = match_quality(data_path("oxford"), extract, device)
-        yield f"{name}: {right:,} right, {precision:.3f} of all"
+    yield from quality_lines(extractors, device)
 
 
 def agreement(device: str) -> Iterator[str]:
@@ -53,9 +46,8 @@ def agreement(device: str) -> Iterator[str]:
     for wta_k in (2, 3, 4):
         orb, peer, bits = tp.ORB(wta_k=wta_k), cv2.ORB_create(COUNT, WTA_K=wta_k), []
         for image in images:
-            theirs = from_opencv(*peer.detectAndCompute(image, None), orb.kind, orb.metric)
-            ours = orb.describe(image, theirs, device=device)
-            bits += np.unpackbits(ours.descriptors ^ theirs.descriptors, axis=1).sum(axis=1).tolist()
+            theirs = by_opencv(peer, image, orb)
+            bits += differing_bits(orb.describe(image, theirs, device=device), theirs).tolist()
         yield f"wta_k={wta_k}: mean {np.mean(bits):.4f}, at most {max(bits)}, over {len(bits):,} points"
 
 

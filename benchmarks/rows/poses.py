@@ -10,7 +10,7 @@ from scipy.spatial import cKDTree
 
 import tiepoint as tp
 from benchmarks import gpu_peers
-from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, median_ms
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, median_ms, verdict
 from tiepoint.devices.call import to_host
 from tiepoint.devices.threads import thread_count
 
@@ -20,11 +20,11 @@ _STEPS, _SAMPLED_STEPS, _LOOP_TARGET = 100_000, 200, 15
 _MOST_BYTES = 150
 
 
-def _poses(count: int, seed: int) -> Any:
+def random_poses(count: int, seed: int = 0, side: float = 10) -> Any:
     random = np.random.default_rng(seed)
     quaternions = random.standard_normal((count, 4))
     quaternions /= np.linalg.norm(quaternions, axis=1, keepdims=True)
-    return np.hstack([10 * random.random((count, 3)), quaternions])
+    return np.hstack([side * random.random((count, 3)), quaternions])
 
 
 def _brute_force(poses: Any, query: Any) -> Any:
@@ -42,17 +42,17 @@ def _check(poses: Any, queries: Any, found: tuple[Any, Any]) -> None:
 
 
 def _on_gpu(count: int, device: str, place: Place) -> Case:
-    poses, queries = _poses(_MILLION, 0), _poses(count, 1)
+    poses, queries = random_poses(_MILLION, 0), random_poses(count, 1)
     index = tp.PoseIndex(place(poses), device=device)
     return Case(partial(index.knn, place(queries), _K), partial(_check, poses, queries))
 
 
 def _torch(count: int) -> gpu_peers.Call:
-    return gpu_peers.torch_poses(_poses(_MILLION, 0), _poses(count, 1), _K)
+    return gpu_peers.torch_poses(random_poses(_MILLION, 0), random_poses(count, 1), _K)
 
 
 def _against_scipy() -> Case:
-    poses, queries = _poses(_MILLION, 0), _poses(_BATCH, 1)
+    poses, queries = random_poses(_MILLION, 0), random_poses(_BATCH, 1)
     stretch = np.array([1, 1, 1, 2, 2, 2, 2])
     tree = cKDTree(np.vstack([poses * stretch, poses * stretch * [1, 1, 1, -1, -1, -1, -1]]))
     return Case(
@@ -66,7 +66,7 @@ def _planner_loop(device: str) -> Iterator[str]:
     """The two take turns, so that a change in the machine's load hits both."""
     if device != "cpu":
         return
-    poses, queries = _poses(_STEPS, 0), _poses(_STEPS, 1)
+    poses, queries = random_poses(_STEPS, 0), random_poses(_STEPS, 1)
     tp.PoseIndex(poses[:_BATCH]).knn(queries[0])
     index, ours, theirs = tp.PoseIndex(), 0.0, 0.0
     for steps in np.arange(_STEPS).reshape(_SAMPLED_STEPS, -1).tolist():
@@ -80,15 +80,15 @@ def _planner_loop(device: str) -> Iterator[str]:
         assert found[0] == nearest
     yield (
         f"{1e6 * ours / _STEPS:.1f} µs a step, NumPy brute force {1e6 * theirs / _STEPS:.0f} µs: "
-        f"{theirs / ours:.1f}x, target {_LOOP_TARGET}x {'met' if theirs >= _LOOP_TARGET * ours else 'MISSED'}"
+        f"{theirs / ours:.1f}x, target {_LOOP_TARGET}x {verdict(theirs >= _LOOP_TARGET * ours)}"
     )
 
 
 def _scaling(device: str) -> Iterator[str]:
-    queries = _poses(_BATCH, 1)
+    queries = random_poses(_BATCH, 1)
     tp.PoseIndex(queries, device=device)
     for count in (_MILLION, 10 * _MILLION):
-        poses, start = _poses(count, 0), time.perf_counter()
+        poses, start = random_poses(count, 0), time.perf_counter()
         index = tp.PoseIndex(poses, device=device)
         built, each = time.perf_counter() - start, index.nbytes / count
         _check(poses, queries, index.knn(queries, _K))
@@ -98,7 +98,7 @@ def _scaling(device: str) -> Iterator[str]:
         yield (
             f"{count:,} poses: build {built:.3f} s; {_BATCH:,} queries {batch:.2f} ms, one {single:.3f} ms; "
             f"{each:.0f} bytes a pose, {most:.0f} just after growing, "
-            f"target {_MOST_BYTES} {'met' if most <= _MOST_BYTES else 'MISSED'}"
+            f"target {_MOST_BYTES} {verdict(most <= _MOST_BYTES)}"
         )
 
 

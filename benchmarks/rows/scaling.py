@@ -1,20 +1,17 @@
 """Time and memory at the usual size of each job and at ten times that size, from NumPy to NumPy."""
 
 import math
-import tracemalloc
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
 import tiepoint as tp
 from benchmarks.extraction import frame
 from benchmarks.harness import Case, Report, checked_ms
+from benchmarks.memory import gpu_requests, host_peak
 from benchmarks.speckle import as_bytes, speckle
-from tiepoint.devices.call import Call
 from tiepoint.features.extractor import Extractor
 
 _FACTOR = 10
@@ -89,19 +86,9 @@ _JOBS: dict[str, Callable[[int, str], Case]] = {
 
 def _megabytes(case: Case, device: str) -> tuple[float, float]:
     """The peak of what a call from a cold start allocates on the host, and all that it asks of a GPU."""
-    gpu, asked = Call(device).gpu, []
     tp.release_memory()
-    with ExitStack() as stack:
-        for owner, name in ((type(gpu), "reserve"), (type(gpu.queue()), "allocate")) if gpu else ():
-            stack.enter_context(patch.object(owner, name, _counted(getattr(owner, name), asked)))
-        tracemalloc.start()
-        stack.callback(tracemalloc.stop)
-        case.run()
-        return tracemalloc.get_traced_memory()[1] / 1e6, sum(asked) / 1e6
-
-
-def _counted(method: Callable[[Any, int], Any], asked: list[int]) -> Callable[[Any, int], Any]:
-    return lambda owner, nbytes: asked.append(nbytes) or method(owner, nbytes)
+    with gpu_requests(device) as asked:
+        return host_peak(case.run) / 1e6, sum(asked) / 1e6
 
 
 def _scaling(device: str) -> Iterator[str]:

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 import tiepoint as tp
-from benchmarks.extraction import extraction, frame
-from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path
-from benchmarks.oxford import from_opencv, match_quality
+from benchmarks.extraction import against_opencv, by_opencv, extraction, frame
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report
+from benchmarks.oxford import quality_lines
 from tiepoint.devices.plans import cached_bytes
 
 COUNT = 8192
@@ -24,15 +24,13 @@ def on_cpu() -> Case:
 
     # Both at the highest round threshold that gives the count, and with the same selection.
     sift = tp.SIFT(upsample=True, contrast_threshold=0.02, root=False, ranking="contrast")
-    image, peer = frame(), cv2.SIFT_create(COUNT, contrastThreshold=0.02)
-    theirs = from_opencv(*peer.detectAndCompute(image, None), "sift", "l2")
 
-    def check(features: tp.Features) -> None:
-        matches = tp.match(features, theirs, device="cpu")
-        assert len(features) == COUNT <= len(theirs)
+    def check(ours: tp.Features, theirs: tp.Features) -> None:
+        matches = tp.match(ours, theirs, device="cpu")
+        assert len(ours) == COUNT <= len(theirs)
         assert (np.linalg.norm(matches.xy_a - matches.xy_b, axis=1) < 1).sum() > 0.75 * COUNT
 
-    return Case(lambda: sift.extract(image, device="cpu"), check, lambda: peer.detectAndCompute(image, None))
+    return against_opencv(sift, cv2.SIFT_create(COUNT, contrastThreshold=0.02), check)
 
 
 def quality(device: str) -> Iterator[str]:
@@ -41,13 +39,9 @@ def quality(device: str) -> Iterator[str]:
     extractors = {
         "SIFT()": partial(tp.SIFT(max_features=4096).extract, device=device),
         "SIFT(upsample=True)": partial(tp.SIFT(max_features=4096, upsample=True).extract, device=device),
-        "OpenCV": lambda image: from_opencv(
-            *cv2.SIFT_create(4096).detectAndCompute(image, None), "sift", "l2"
-        ),
+        "OpenCV": partial(by_opencv, cv2.SIFT_create(4096), like=tp.SIFT(root=False)),
     }
-    for name, extract in extractors.items():
-        right, precision = match_quality(data_path("oxford"), extract, device)
-        yield f"{name}: {right:,} right, {precision:.3f} of all"
+    yield from quality_lines(extractors, device)
 
 
 def memory(device: str) -> Iterator[str]:

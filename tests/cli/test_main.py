@@ -22,8 +22,8 @@ def test_help_and_version(run, arguments, text):
 
 
 def test_devices_lists_those_that_work(run):
-    lines = run("devices").out.splitlines()
-    for device, line in zip(tp.available_devices(), lines, strict=False):
+    working, lines = tp.available_devices(), run("devices").out.splitlines()
+    for device, line in zip(working, lines[: len(working)], strict=True):
         assert line.split()[0] == str(device) and device.name in line
         assert ("(bit-exact)" in line) == device.bit_exact
 

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import tiepoint as tp
+from benchmarks.rows.startup import MAKE_PAIR, check_example
 
 OUTPUTS = {"result.json", "matches.csv", "matches.png", "overlay.png"}
 
@@ -101,15 +102,9 @@ def test_bad_input_is_one_line_and_status_2(run, arguments, reason):
 
 
 def test_the_example_recovers_its_truth_and_a_second_run_loads_nothing_slow(tmp_path):
-    script = Path(__file__).parents[2] / "examples" / "make_pair.py"
-    subprocess.run([sys.executable, script, tmp_path], check=True)
+    subprocess.run([sys.executable, MAKE_PAIR, tmp_path], check=True)
     command = [sys.executable, "-X", "importtime", "-m", "tiepoint", "match", "a.png", "b.png", "-o", "."]
     for _ in range(2):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert not re.search("Compiling|matplotlib|scipy.linalg", done.stderr)
-    matrices = [
-        json.loads((tmp_path / "result.json").read_text())["matrix"],
-        np.loadtxt(tmp_path / "truth.txt"),
-    ]
-    found, truth = np.array(matrices) @ [[0, 511, 511, 0], [0, 0, 599, 599], [1, 1, 1, 1]]
-    np.testing.assert_allclose(found / found[2], truth / truth[2], atol=1)
+    check_example(tmp_path)

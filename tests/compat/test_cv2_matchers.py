@@ -150,4 +150,4 @@ def test_bad_input(call, cause):
 
 
 def test_a_list_of_train_rows_is_not_taken_for_masks():
-    assert exact(cv2.BFMatcher().match(QUERY, list(TRAIN))) == exact(cv2.BFMatcher().match(QUERY, TRAIN))
+    assert exact(cv2.BFMatcher().match(QUERY, list(TRAIN))) == plain(real.BFMatcher().match(QUERY, TRAIN))

@@ -1,4 +1,4 @@
-import tracemalloc
+from collections import deque
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 import tiepoint as tp
+from benchmarks.memory import host_peak
 from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
 
 SHAPE = (130, 170)
@@ -64,12 +65,8 @@ def test_a_bad_frame_raises_after_the_results_before_it(tmp_path, bad, message):
 
 def test_memory_does_not_grow_with_the_series():
     def peak(count):
-        tracemalloc.start()
-        for _ in tp.track_series((FRAMES[0].copy() for _ in range(count)), POINTS[:2], device="cpu"):
-            pass
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return most
+        frames = (FRAMES[0].copy() for _ in range(count))
+        return host_peak(lambda: deque(tp.track_series(frames, POINTS[:2], device="cpu"), maxlen=1))
 
     list(tp.track_series(FRAMES[:2], POINTS, device="cpu"))
     assert peak(100) < peak(10) + 20 * FRAMES[0].nbytes

@@ -6,13 +6,12 @@ import re
 
 import pytest
 
+from support import modules_with
 from tiepoint.devices.program import CUDA_OPTIONS, PACKAGE, PRELUDE, WGMMA_ARCHITECTURE
 
 PROGRAMS = {
     f"{module}-{number}": program
-    for path in sorted(PACKAGE.rglob("*.py"))
-    if re.search(r"^PROGRAMS\b", path.read_text(encoding="utf-8"), re.MULTILINE)
-    for module in [".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)]
+    for module in modules_with(r"PROGRAMS\b")
     for number, program in enumerate(importlib.import_module(module).PROGRAMS)
 }
 ARCHITECTURES = {"": ("sm_75", "sm_90"), "mma": ("sm_80", "sm_90"), "wgmma": (WGMMA_ARCHITECTURE,)}

@@ -1,5 +1,4 @@
 import importlib
-import multiprocessing
 import sys
 
 import pytest
@@ -73,15 +72,10 @@ def test_a_runtime_without_a_driver_says_so(unprobed, monkeypatch):
     assert "OpenCL driver" in missing_devices()["opencl"]
 
 
-def _refuses(device):
-    with pytest.raises(tp.DeviceError, match="spawn"):
-        choose_device(device)
+def test_a_forked_child_refuses_its_parents_gpu(gpu_device, in_a_fork):
+    def refuses():
+        with pytest.raises(tp.DeviceError, match="spawn"):
+            choose_device(gpu_device)
 
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_refuses_its_parents_gpu(gpu_device):
     registry.open_gpu(choose_device(gpu_device))
-    child = multiprocessing.get_context("fork").Process(target=_refuses, args=(gpu_device,), daemon=True)
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
+    in_a_fork(refuses)

@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import tiepoint as tp
 from tiepoint.devices.call import Call
 from tiepoint.devices.gpu import Field, Recording
 from tiepoint.devices.program import Program
@@ -73,16 +72,6 @@ def test_the_preludes_reductions(gpu_device, items):
     assert ([whole.sum(), whole.sum(), values.argmin()] == ints[[0, 2, 3]].T).all()
     np.testing.assert_array_equal(ints[1], np.cumsum(whole) - whole)
     np.testing.assert_array_equal(ints[4], values.view(np.uint8).reshape(-1, 4) @ [3, 2, 255, 1] + 5)
-
-
-def test_too_large_a_buffer_is_an_error_that_leaves_the_device_usable(gpu_device):
-    call = Call(gpu_device)
-    with pytest.raises(tp.DeviceError, match="needs 10,000,000 MB"):
-        call.gpu.reserve(10**13)
-    with call.queue() as queue:
-        with pytest.raises(tp.DeviceError, match="needs 10,000,000 MB"):
-            queue.allocate(10**13)
-        assert queue.read(queue.borrow(np.array([3])), Field(0, np.int64, (1,)))[0] == 3
 
 
 @pytest.mark.parametrize("library", ["cupy", "torch"])

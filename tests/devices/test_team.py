@@ -1,4 +1,3 @@
-import multiprocessing
 import subprocess
 import sys
 import time
@@ -12,10 +11,7 @@ from tiepoint.devices.team import in_parallel, parallel_kernel
 
 LOOKS = 20_000_000  # many seconds
 
-
-@pytest.fixture(autouse=True)
-def three_threads(monkeypatch):
-    monkeypatch.setenv("TIEPOINT_THREADS", "3")
+pytestmark = pytest.mark.usefixtures("three_threads")
 
 
 @parallel_kernel
@@ -84,13 +80,9 @@ def test_calls_may_come_from_many_threads():
         list(callers.map(marked, range(1500)))
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_gets_threads_of_its_own():
+def test_a_forked_child_gets_threads_of_its_own(in_a_fork):
     all_meet(3)
-    child = multiprocessing.get_context("fork").Process(target=all_meet, args=(3,), daemon=True)
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
+    in_a_fork(all_meet, 3)
 
 
 def test_python_ends_cleanly_while_aides_are_awake():

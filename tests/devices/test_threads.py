@@ -1,4 +1,3 @@
-import multiprocessing
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,10 +7,7 @@ import pytest
 import tiepoint as tp
 from tiepoint.devices.threads import in_threads, limited, thread_count
 
-
-@pytest.fixture(autouse=True)
-def three_threads(monkeypatch):
-    monkeypatch.setenv("TIEPOINT_THREADS", "3")
+pytestmark = pytest.mark.usefixtures("three_threads")
 
 
 def meet(threads):
@@ -73,10 +69,6 @@ def test_calls_may_nest_and_come_from_many_threads():
         assert list(callers.map(total, range(60))) == list(range(60))
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_gets_threads_of_its_own():
+def test_a_forked_child_gets_threads_of_its_own(in_a_fork):
     meet(3)
-    child = multiprocessing.get_context("fork").Process(target=meet, args=(3,), daemon=True)
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
+    in_a_fork(meet, 3)

@@ -3,10 +3,12 @@ import dataclasses
 import cv2
 import numpy as np
 import pytest
+from definitions import turn_between
+from results import assert_same
 from scipy.spatial import KDTree
 
 import tiepoint as tp
-from benchmarks.oxford import from_opencv, match_quality
+from benchmarks.extraction import by_opencv, differing_bits
 from support import data_path, texture
 from tiepoint.features.akaze.evolution import step_sizes
 
@@ -15,25 +17,10 @@ DIFFUSIVITIES = {"g1": 0, "g2": 1, "weickert": 2, "charbonnier": 3}
 UPRIGHT_MLDB = 4
 
 
-def opencv_features(image, kind="akaze", **options):
+def opencv_features(image, **options):
     if not hasattr(cv2, "xfeatures2d"):
         pytest.skip("needs OpenCV's contrib modules")
-    keypoints, descriptors = cv2.xfeatures2d.AKAZE_create(**options).detectAndCompute(image, None)
-    features = from_opencv(keypoints, descriptors, kind, "hamming")
-    return dataclasses.replace(features, response=[point.response for point in keypoints])
-
-
-def differing_bits(a, b):
-    return np.unpackbits(a.descriptors ^ b.descriptors, axis=1).sum(axis=1)
-
-
-def turn_between(a, b):
-    return abs((a - b + 180) % 360 - 180)
-
-
-def assert_same(a, b):
-    for name in ("xy", "size", "angle", "response", "level", "descriptors"):
-        np.testing.assert_array_equal(getattr(a, name), getattr(b, name), name)
+    return by_opencv(cv2.xfeatures2d.AKAZE_create(**options), image, AS_OPENCV)
 
 
 @pytest.fixture(params=["odd-sized texture", "photo"])
@@ -64,7 +51,7 @@ def test_opencvs_keypoints_get_opencvs_descriptors(image, device, upright):
 
 
 @pytest.mark.parametrize("conductivity", DIFFUSIVITIES)
-def test_each_conductivity_is_opencvs_and_the_same_on_every_device(device, conductivity):
+def test_each_conductivity_is_opencvs(device, conductivity):
     image, akaze = texture(331, 407), tp.AKAZE(conductivity=conductivity)
     for name, diffusivity in DIFFUSIVITIES.items():
         theirs = opencv_features(image, diffusivity=diffusivity)
@@ -82,14 +69,6 @@ def test_all_octaves_of_a_half_black_image_agree_across_devices(gpu_device, cond
     x, y, size = np.random.default_rng(0).uniform([-50, -50, 4], [580, 530, 70], (500, 3)).T
     points = tp.Features(np.c_[x, y], size=size, angle=x)
     assert_same(akaze.describe(image, points, device=gpu_device), akaze.describe(image, points, device="cpu"))
-
-
-def test_it_matches_the_oxford_scenes_as_well_as_opencv():
-    right, precision = match_quality(
-        data_path("oxford"), lambda image: tp.AKAZE(max_features=4096).extract(image, device="cpu"), "cpu"
-    )
-    assert right >= 11_018
-    assert precision >= 0.922 - 0.01
 
 
 @pytest.mark.parametrize(("x", "y", "sigma"), [(160.3, 150.8, 2.5), (170.5, 161.5, 4), (231, 97.25, 8)])

@@ -1,17 +1,17 @@
 """What holds for every extractor, on every device."""
 
 import dataclasses
-import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from results import assert_same
 from scipy.spatial import KDTree
 
 import tiepoint as tp
-from support import texture
-from tiepoint.devices.call import to_host
+from support import refuse_large_buffers, skip_unless_large, texture
+from tiepoint.devices.plans import cached_bytes
 
 EXTRACTORS = {
     "sift": tp.SIFT(),
@@ -20,7 +20,6 @@ EXTRACTORS = {
     "fast": tp.FAST(),
     "orb": tp.ORB(),
 }
-COLUMNS = ("xy", "size", "angle", "response", "level", "descriptors")
 PHOTO = texture(203, 261)
 
 
@@ -42,11 +41,6 @@ def with_one_ranking(extractor):
     """ORB keeps the strongest of each level, and ranks twice. Its own tests cover that."""
     is_orb = isinstance(extractor, tp.ORB)
     return dataclasses.replace(extractor, levels=1, ranking="fast") if is_orb else extractor
-
-
-def assert_same(a, b):
-    for name in COLUMNS:
-        np.testing.assert_array_equal(to_host(getattr(a, name)), to_host(getattr(b, name)), name, strict=True)
 
 
 def share_within(a, b, distance):
@@ -262,9 +256,16 @@ def test_bad_input_names_its_cause(extractor, arguments, cause):
         extractor.extract(*arguments)
 
 
+@pytest.mark.parametrize(("name", "bytes_a_pixel"), [("sift", 41), ("sift-upsampled", 132), ("akaze", 103)])
+def test_working_memory_is_as_the_manual_states(device, name, bytes_a_pixel):
+    image = np.zeros((1000, 1200), np.uint8)
+    tp.release_memory()
+    EXTRACTORS[name].extract(image, device=device)
+    assert cached_bytes() / image.size == pytest.approx(bytes_a_pixel, rel=0.15)
+
+
 def test_a_hundred_megapixels(extractor, device):
-    if not device.startswith("cuda") and not os.environ.get("TIEPOINT_TEST_LARGE"):
-        pytest.skip("takes minutes and up to 13 GB off a GPU; set TIEPOINT_TEST_LARGE=1")
+    skip_unless_large(device)
     image = np.full((10_000, 10_000), 128, np.uint8)
     image[-400:, -400:] = texture(400, 400)
     features = extractor.extract(image, device=device)
@@ -273,9 +274,7 @@ def test_a_hundred_megapixels(extractor, device):
 
 
 def test_an_image_too_large_for_the_device_says_how_much_it_needs(extractor, gpu_device, monkeypatch):
-    gpu = tp.devices.call.Call(gpu_device).gpu
-    reserve = gpu.reserve
-    monkeypatch.setattr(gpu, "reserve", lambda nbytes: reserve(10**13 if nbytes > 10**7 else nbytes))
+    refuse_large_buffers(monkeypatch, gpu_device, 10**7)
     with pytest.raises(tp.DeviceError, match=r"needs [\d,]+ MB. Use a smaller"):
         extractor.extract(np.broadcast_to(np.uint8(0), (10_000, 10_000)), device=gpu_device)
     assert len(extractor.extract(PHOTO, device=gpu_device)) > 0

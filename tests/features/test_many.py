@@ -7,18 +7,18 @@ import threading
 import numpy as np
 import pytest
 from PIL import Image
+from results import assert_same
 
 import tiepoint as tp
-from support import texture
+from support import refuse_large_buffers, texture
 from tiepoint.devices import staging
-from tiepoint.devices.call import Call, to_host
+from tiepoint.devices.call import Call
 from tiepoint.devices.gpu import Gpu
 from tiepoint.devices.plans import cached_bytes
 from tiepoint.features import batches
 
 SIFT, FAST = tp.SIFT(), tp.FAST()
 FRAMES = [texture(83, 101, seed) for seed in range(7)]
-COLUMNS = ("xy", "size", "angle", "response", "level", "descriptors")
 
 
 @pytest.fixture(autouse=True)
@@ -29,11 +29,7 @@ def in_batches(monkeypatch):
 
 def assert_as_extract(results, extractor, images, *options, device):
     for found, image in zip(list(results), images, strict=True):
-        expected = extractor.extract(image, *options, device=device)
-        assert (found.kind, found.image_shape) == (expected.kind, expected.image_shape)
-        for name in COLUMNS:
-            ours, wanted = (to_host(getattr(features, name)) for features in (found, expected))
-            np.testing.assert_array_equal(ours, wanted, name, strict=True)
+        assert_same(found, extractor.extract(image, *options, device=device))
 
 
 def through_one_buffer(images, buffer):
@@ -141,9 +137,7 @@ def test_the_readers_own_error_waits_its_turn(device, tmp_path):
 
 
 def test_an_image_too_large_for_the_device_is_refused_in_its_turn(gpu_device, monkeypatch):
-    gpu = Call(gpu_device).gpu
-    reserve = gpu.reserve
-    monkeypatch.setattr(gpu, "reserve", lambda nbytes: reserve(10**13 if nbytes > 10**7 else nbytes))
+    refuse_large_buffers(monkeypatch, gpu_device, 10**7)
     results = SIFT.extract_many([*FRAMES, np.zeros((2000, 2000), np.uint8), *FRAMES], device=gpu_device)
     assert_as_extract(itertools.islice(results, len(FRAMES)), SIFT, FRAMES, device=gpu_device)
     with pytest.raises(tp.DeviceError, match=r"needs [\d,]+ MB"):

@@ -1,18 +1,16 @@
 import cv2
 import numpy as np
 import pytest
+from definitions import turn_between
+from results import assert_same
 from scipy.spatial import KDTree
 
 import tiepoint as tp
-from benchmarks.oxford import from_opencv, match_quality
-from support import data_path, texture
+from benchmarks.extraction import by_opencv, differing_bits
+from benchmarks.homographies import distances
+from support import texture
 
 PHOTO = texture(303, 411)
-COLUMNS = ("xy", "size", "angle", "response", "level", "descriptors")
-
-
-def differing_bits(a, b):
-    return np.unpackbits(a ^ b, axis=1).sum(axis=1)
 
 
 @pytest.mark.parametrize(
@@ -21,32 +19,28 @@ def differing_bits(a, b):
 )
 def test_opencvs_keypoints_get_opencvs_descriptors(device, wta_k, scale_factor, shape):
     image, orb = texture(*shape), tp.ORB(wta_k=wta_k, scale_factor=scale_factor)
-    keypoints, descriptors = cv2.ORB_create(2000, scale_factor, WTA_K=wta_k).detectAndCompute(image, None)
-    theirs = from_opencv(keypoints, descriptors, orb.kind, orb.metric)
-    assert max(point.octave for point in keypoints) >= 2
-    assert differing_bits(orb.describe(image, theirs, device=device).descriptors, descriptors).mean() < 0.02
+    theirs = by_opencv(cv2.ORB_create(2000, scale_factor, WTA_K=wta_k), image, orb)
+    assert theirs.level.max() >= 2
+    assert differing_bits(orb.describe(image, theirs, device=device), theirs).mean() < 0.02
 
 
 @pytest.mark.parametrize(
     ("ranking", "score"), [("harris", cv2.ORB_HARRIS_SCORE), ("fast", cv2.ORB_FAST_SCORE)]
 )
 def test_without_a_limit_it_finds_opencvs_features(device, ranking, score):
-    ours = tp.ORB(max_features=None, ranking=ranking).extract(PHOTO, device=device)
-    keypoints, descriptors = cv2.ORB_create(10**6, scoreType=score).detectAndCompute(PHOTO, None)
-    x, y, level, size, angle, response = np.transpose(
-        [(*p.pt, p.octave, p.size, p.angle, p.response) for p in keypoints]
-    )
-    scale = 1.2 ** level[:, None]
-    unbiased = (np.c_[x, y] / scale + 0.5) * [411, 303] / np.rint(
-        np.round([411, 303] / scale - 1e-4, 5)
-    ) - 0.5
-    distance, rows = KDTree(np.c_[ours.xy, ours.level]).query(np.c_[unbiased, level])
-    assert len(ours) == len(keypoints)
+    orb = tp.ORB(max_features=None, ranking=ranking)
+    ours = orb.extract(PHOTO, device=device)
+    theirs = by_opencv(cv2.ORB_create(10**6, scoreType=score), PHOTO, orb)
+    scale = 1.2 ** theirs.level[:, None]
+    level_sides = np.rint(np.round([411, 303] / scale - 1e-4, 5))
+    unbiased = (theirs.xy / scale + 0.5) * [411, 303] / level_sides - 0.5
+    distance, rows = KDTree(np.c_[ours.xy, ours.level]).query(np.c_[unbiased, theirs.level])
+    assert len(ours) == len(theirs)
     assert distance.max() < 1e-3
-    np.testing.assert_allclose(ours.size[rows], size, rtol=1e-6)
-    np.testing.assert_allclose(ours.response[rows], np.maximum(response, 0), rtol=1e-4, atol=1e-8)
-    assert abs((ours.angle[rows] - angle + 180) % 360 - 180).max() < 0.02
-    assert differing_bits(ours.descriptors[rows], descriptors).mean() < 0.2
+    np.testing.assert_allclose(ours.size[rows], theirs.size, rtol=1e-6)
+    np.testing.assert_allclose(ours.response[rows], np.maximum(theirs.response, 0), rtol=1e-4, atol=1e-8)
+    assert turn_between(ours.angle[rows], theirs.angle).max() < 0.02
+    assert differing_bits(ours[rows], theirs).mean() < 0.2
 
 
 def test_without_blur_it_samples_the_image_itself(device):
@@ -89,7 +83,7 @@ def test_values_beyond_the_range_are_not_clipped(device):
     plain = tp.ORB(ranking="fast").extract(PHOTO, device=device)
     raised = tp.ORB(ranking="fast").extract(PHOTO + 200.0, value_range=(0, 255), device=device)
     np.testing.assert_array_equal(raised.xy, plain.xy)
-    assert differing_bits(raised.descriptors, plain.descriptors).mean() < 0.02
+    assert differing_bits(raised, plain).mean() < 0.02
 
 
 @pytest.mark.parametrize(
@@ -102,8 +96,7 @@ def test_options_and_fine_values_give_the_same_bits_everywhere(gpu_device, optio
         tp.ORB(max_features=999, **options).extract(image, device=d) for d in (gpu_device, "cpu")
     )
     assert len(expected) == 999
-    for name in COLUMNS:
-        np.testing.assert_array_equal(getattr(ours, name), getattr(expected, name), name, strict=True)
+    assert_same(ours, expected)
 
 
 @pytest.mark.parametrize("wta_k", [2, 3, 4])
@@ -111,20 +104,7 @@ def test_it_registers_a_turned_and_zoomed_image(wta_k):
     truth = np.vstack([cv2.getRotationMatrix2D((205, 151), 50, 0.7), [0, 0, 1]])
     turned = cv2.warpPerspective(PHOTO, truth, PHOTO.shape[::-1])
     fit = tp.register(PHOTO, turned, features=tp.ORB(wta_k=wta_k), device="cpu").fit
-    probes = np.array([[[120.0, 80], [300, 90], [200, 230]]])
-    assert (
-        abs(cv2.perspectiveTransform(probes, fit.matrix) - cv2.perspectiveTransform(probes, truth)).max()
-        < 0.5
-    )
-
-
-def test_it_matches_the_oxford_scenes_as_well_as_opencv():
-    orb = tp.ORB(max_features=4096)
-    right, precision = match_quality(
-        data_path("oxford"), lambda image: orb.extract(image, device="cpu"), "cpu"
-    )
-    assert right >= 17_857
-    assert precision >= 0.915 - 0.01
+    assert distances(fit.matrix, truth, np.array([[120, 80], [300, 90], [200, 230]])).max() < 0.5
 
 
 def test_a_pyramid_too_large_to_index_says_what_to_change(device):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from results import assert_same
 
 import tiepoint as tp
 
@@ -14,28 +15,8 @@ COLUMNS = ("xy", "size", "angle", "response", "level", "descriptors")
 
 @pytest.fixture
 def features():
-    """What the stored file holds."""
-    return tp.Features(
-        [[1.5, 2], [30, 40.25], [5, 6]],
-        size=[2, 4, 8],
-        angle=[0, 90, 359.5],
-        response=[3, 2, 1],
-        level=[0, 1, 2],
-        descriptors=np.arange(12, dtype=np.uint8).reshape(3, 4),
-        kind="sift",
-        metric="l2",
-        image_shape=(48, 64),
-    )
-
-
-def assert_same(actual, expected):
-    for name in COLUMNS:
-        np.testing.assert_array_equal(getattr(actual, name), getattr(expected, name), name, strict=True)
-    assert (actual.kind, actual.metric, actual.image_shape) == (
-        expected.kind,
-        expected.metric,
-        expected.image_shape,
-    )
+    """Three points of the sizes 2, 4 and 8, with every field set. stored/test_formats.py spells them out."""
+    return tp.Features.load(STORED)
 
 
 def test_points_from_elsewhere_are_copied_and_completed():

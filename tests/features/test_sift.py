@@ -3,18 +3,16 @@ import dataclasses
 import cv2
 import numpy as np
 import pytest
+from definitions import turn_between
+from results import assert_same
 from scipy import ndimage
 from scipy.spatial import KDTree
 
 import tiepoint as tp
-from benchmarks.oxford import from_opencv, match_quality
+from benchmarks.extraction import by_opencv
 from support import data_path, texture
 
 AS_OPENCV = tp.SIFT(upsample=True, root=False, ranking="contrast", contrast_threshold=0.04, max_features=None)
-
-
-def turn_between(a, b):
-    return abs((a - b + 180) % 360 - 180)
 
 
 @pytest.fixture(params=["texture", "photo"])
@@ -25,20 +23,18 @@ def image(request):
 
 
 def test_with_opencvs_settings_our_features_match_opencvs(image, device):
-    keypoints, descriptors = cv2.SIFT_create().detectAndCompute(image, None)
-    ours, theirs = AS_OPENCV.extract(image, device=device), from_opencv(keypoints, descriptors, "sift", "l2")
+    ours, theirs = AS_OPENCV.extract(image, device=device), by_opencv(cv2.SIFT_create(), image, AS_OPENCV)
     matches = tp.match(theirs, ours, device=device)
     their_rows, our_rows = matches.pairs.T
     assert (np.linalg.norm(matches.xy_a - matches.xy_b, axis=1) < 1).sum() > 0.8 * len(theirs)
     assert np.median(matches.distance) < 0.12 * 512
     assert np.median(turn_between(ours.angle[our_rows], theirs.angle[their_rows])) < 2
     assert np.median(ours.size[our_rows] / theirs.size[their_rows]) == pytest.approx(1, abs=0.02)
-    responses = np.array([point.response for point in keypoints])
-    assert np.median(ours.response[our_rows] / responses[their_rows]) == pytest.approx(1, abs=0.05)
+    assert np.median(ours.response[our_rows] / theirs.response[their_rows]) == pytest.approx(1, abs=0.05)
 
 
 def test_opencvs_keypoints_get_opencvs_descriptors(image, device):
-    theirs = from_opencv(*cv2.SIFT_create().detectAndCompute(image, None), "sift", "l2")
+    theirs = by_opencv(cv2.SIFT_create(), image, AS_OPENCV)
     # OpenCV's positions are a quarter of a pixel too large, and it ignores what lies beyond the border.
     theirs = dataclasses.replace(theirs, xy=theirs.xy - 0.25)
     theirs = theirs[np.minimum(theirs.xy, image.shape[::-1] - theirs.xy).min(axis=1) > 5 * theirs.size]
@@ -124,20 +120,11 @@ def test_features_survive_a_turn_and_a_zoom(device):
     assert (errors < 1).sum() > max(300, 0.95 * len(errors))
 
 
-def test_quality_on_the_oxford_scenes():
-    sift = tp.SIFT(max_features=4096)
-    right, precision = match_quality(
-        data_path("oxford"), lambda image: sift.extract(image, device="cpu"), "cpu"
-    )
-    assert right >= 20_000
-    assert precision >= 0.90
-
-
 @pytest.mark.parametrize("options", [{"layers": 2, "sigma": 2.5}, {"layers": 5, "sigma": 0.6}])
 def test_the_extremes_of_the_options_agree_across_devices(gpu_device, options):
     cpu, gpu = (tp.SIFT(**options).extract(texture(90, 110), device=device) for device in ("cpu", gpu_device))
     assert len(cpu) > 0
-    np.testing.assert_array_equal(gpu.descriptors, cpu.descriptors)
+    assert_same(gpu, cpu)
 
 
 @pytest.mark.parametrize(

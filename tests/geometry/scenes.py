@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from benchmarks.homographies import mapped
+
 SIZE = np.array([800, 600])
 CAMERA = np.array([[700, 0, 400], [0, 700, 300], [0, 0, 1]])
 TURN = np.array([[np.cos(0.15), 0, -np.sin(0.15)], [0, 1, 0], [np.sin(0.15), 0, np.cos(0.15)]])
@@ -16,11 +18,6 @@ SAMPLE_SIZES = {"homography": 4, "affine": 3, "similarity": 2, "fundamental": 7}
 
 def homogeneous(xy):
     return np.column_stack([xy, np.ones(len(xy))])
-
-
-def mapped(matrix, xy):
-    points = homogeneous(xy) @ matrix.T
-    return points[:, :2] / points[:, 2:]
 
 
 def errors(model, matrix, a, b):

@@ -1,14 +1,12 @@
 import pickle
-import subprocess
-import sys
 
 import cv2
 import numpy as np
 import pytest
 from geometry import scenes
-from geometry.scenes import mapped
 
 import tiepoint as tp
+from benchmarks.homographies import distances, mapped
 from support import data_path
 
 TRUTH = scenes.MAPS["homography"]
@@ -20,15 +18,7 @@ def matches(count, right, noise=0.5, seed=0):
 
 
 def error(matrix, truth=TRUTH, at=CORNERS):
-    return np.linalg.norm(mapped(matrix, at) - mapped(truth, at), axis=1).mean()
-
-
-def fits(a, b, device, **options):
-    try:
-        tp.find_homography(a, b, device=device, **options)
-    except tp.NoFitError:
-        return False
-    return True
+    return distances(matrix, truth, at).mean()
 
 
 def sift_matches(first, second):
@@ -101,10 +91,9 @@ def test_degenerate_points_give_the_reason(device, a, b, reason, check_chance):
         tp.find_homography(a, b, check_chance=check_chance, device=device)
 
 
-@pytest.mark.parametrize("right", [0, 4])
-def test_seven_matches_of_which_three_share_a_target_give_no_fit(device, right):
+def test_four_right_matches_beside_three_that_share_a_target_give_no_fit(device):
     for seed in range(10):
-        a, b = matches(7, right, seed=seed)
+        a, b = matches(7, 4, seed=seed)
         b[5:] = b[4]
         with pytest.raises(tp.NoFitError, match=r"chance|degenerate"):
             tp.find_homography(a, b, device=device)
@@ -125,7 +114,8 @@ def test_modest_support_is_found(device, count, right):
 
 def test_quality_finds_what_uniform_samples_miss_and_cannot_hide_it(device):
     a, b = (xy[::-1] for xy in matches(2000, 30))
-    assert not fits(a, b, device, max_iterations=500)
+    with pytest.raises(tp.NoFitError):
+        tp.find_homography(a, b, max_iterations=500, device=device)
     fit = tp.find_homography(a, b, quality=np.arange(2000), max_iterations=500, device=device)
     assert fit.inliers[-30:].all()
     assert error(tp.find_homography(*matches(2000, 600), quality=np.arange(2000), device=device).matrix) < 0.3
@@ -149,9 +139,3 @@ def test_opencv_shaped_integer_points_give_a_fit_that_pickles():
     fit = pickle.loads(pickle.dumps(tp.find_homography(a, b, device="cpu")))
     assert error(fit.matrix) < 1
     assert "50 of 100 matches" in repr(fit)
-
-
-def test_a_gpu_call_does_not_import_numba(gpu_device):
-    call = f"tp.find_homography(xy := {CORNERS.tolist()}, xy, device={gpu_device!r})"
-    script = f"import sys, tiepoint as tp; {call}; assert 'numba' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script], check=True)

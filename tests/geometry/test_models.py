@@ -206,10 +206,10 @@ def test_threads_change_nothing(model, find, monkeypatch):
         ({"check_chance": "no"}, "check_chance"),
     ],
 )
-def test_bad_input_is_named(model, change, message):
+def test_bad_input_is_named(model, device, change, message):
     a, b = matches(model, 100, 50)
     with pytest.raises(tp.InputError, match=message):
-        FINDERS[model](**{"xy_a": a, "xy_b": b} | change)
+        FINDERS[model](**{"xy_a": a, "xy_b": b} | change, device=device)
 
 
 @pytest.mark.parametrize("library", ["cupy", "torch"])

@@ -7,10 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from brute_force import related_sets, rows, true_distances, true_pairs
+from geometry import scenes
 from numpy.testing import assert_array_equal
 
 import tiepoint as tp
-from benchmarks.oxford import SCENES
+from benchmarks.oxford import SCENES, count_right
 from support import data_path
 
 MATRICES = {
@@ -27,12 +28,8 @@ def guide(model="homography", matrix=MATRICES["homography"], threshold=3):
 
 def errors(model, matrix, xy_a, xy_b):
     """(N, M) transfer errors or Sampson distances."""
-    a, b = np.c_[xy_a, np.ones(len(xy_a))], np.c_[xy_b, np.ones(len(xy_b))]
-    mapped = a @ matrix.T
-    if model != "fundamental":
-        return np.linalg.norm((mapped / mapped[:, 2:])[:, None] - b, axis=2)
-    gradients = (mapped[:, :2] ** 2).sum(1)[:, None] + ((b @ matrix)[:, :2] ** 2).sum(1)
-    return np.abs(mapped @ b.T) / np.sqrt(gradients)
+    every_pair = xy_a.repeat(len(xy_b), axis=0), np.tile(xy_b, (len(xy_a), 1))
+    return scenes.errors(model, matrix, *every_pair).reshape(len(xy_a), -1)
 
 
 @pytest.mark.parametrize("model", MATRICES)
@@ -87,10 +84,7 @@ def test_a_guide_finds_more_right_matches_at_no_lower_precision(device):
                     a, b, guide=tp.find_homography(plain.xy_a, plain.xy_b, device="cpu"), device=device
                 )
             for which, matches in enumerate([plain, guided]):
-                mapped = np.c_[matches.xy_a, np.ones(len(matches))] @ np.loadtxt(folder / f"H1to{view}.txt").T
-                right[which] += (
-                    np.linalg.norm(mapped[:, :2] / mapped[:, 2:] - matches.xy_b, axis=1) <= 3
-                ).sum()
+                right[which] += count_right(matches, folder, view)
                 total[which] += len(matches)
     assert right[1] > right[0]
     assert right[1] / total[1] >= right[0] / total[0]

@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from brute_force import assert_same_matches, features, related_sets, rows
+from brute_force import features, related_sets, rows
+from results import assert_same
 
 import tiepoint as tp
 from tiepoint.devices.registry import choose_device, open_gpu
@@ -22,7 +23,7 @@ def collection(metric="l2", dtype="uint8", place=np.asarray):
 
 def assert_as_match(found, sets, metric="l2", **options):
     for (i, j), matches in zip(PAIRS, found, strict=True):
-        assert_same_matches(matches, tp.match(sets[i], sets[j], metric=metric, device="cpu", **options))
+        assert_same(matches, tp.match(sets[i], sets[j], metric=metric, device="cpu", **options))
 
 
 class Loader:

@@ -1,5 +1,6 @@
 """Every metric, type of descriptor and search against float64 brute force."""
 
+import cv2
 import numpy as np
 import pytest
 from brute_force import (
@@ -179,7 +180,6 @@ def test_unusable_floats_are_refused(device, metric, value):
 
 @pytest.mark.parametrize("metric", ["hamming", "hamming2"])
 def test_binary_metrics_agree_with_opencv(device, metric):
-    cv2 = pytest.importorskip("cv2")
     a, b = (descriptors[:, :32].copy() for descriptors in related_sets())
     theirs = cv2.BFMatcher(getattr(cv2, f"NORM_{metric.upper()}")).knnMatch(a, b, 2)
     indices, distances = tp.knn(a, b, metric=metric, device=device)

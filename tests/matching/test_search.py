@@ -5,27 +5,30 @@ import os
 import pickle
 import subprocess
 import sys
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import cv2
 import numpy as np
 import pytest
-from brute_force import assert_nearest, assert_same_matches, features, related_sets, rows, true_distances
+from brute_force import assert_nearest, features, nearest, related_sets, rows, true_distances
 from numpy.testing import assert_array_equal
+from results import assert_same
+from scipy.spatial.distance import cdist
 
 import tiepoint as tp
+from benchmarks.memory import gpu_requests, host_peak
+from support import skip_unless_large
 from tiepoint.devices.call import to_host
+from tiepoint.devices.registry import choose_device, open_gpu
+from tiepoint.devices.simd import vector
 from tiepoint.matching import gpu_two
 
 
 def true_knn(query, train, k=2):
-    query, train = query.astype(float), train.astype(float)  # whole numbers this small stay exact
-    squares = (query**2).sum(1)[:, None] + (train**2).sum(1) - 2 * query @ train.T
-    squares = np.pad(squares, [(0, 0), (0, k)], constant_values=np.inf)
-    order = np.argsort(squares, axis=1, kind="stable")[:, :k]
-    distances = np.sqrt(np.take_along_axis(squares, order, 1).astype(np.float32))
-    return np.where(order < len(train), order, -1), distances
+    """To the bit: the squares of bytes are exact, and their roots are taken in float32."""
+    indices, squares = nearest(cdist(query, train, "sqeuclidean"), k)
+    return indices, np.sqrt(squares.astype(np.float32))
 
 
 def assert_exact(query, train, device, k=2):
@@ -76,8 +79,7 @@ def test_300_000_train_rows(device):
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 def test_100_000_by_100_000_in_linear_memory(device, dtype):
-    if "cuda" not in device and not os.environ.get("TIEPOINT_TEST_LARGE"):
-        pytest.skip("minutes on a small CPU: set TIEPOINT_TEST_LARGE=1")
+    skip_unless_large(device)
     a, order = rows(100_000), np.random.default_rng(0).permutation(100_000)
     matches = tp.match(a[order].astype(dtype), (a ^ 1).astype(dtype), metric="l2", device=device)
     assert_array_equal(matches.pairs, np.stack([np.arange(len(a)), order], axis=1))
@@ -90,11 +92,15 @@ def test_memory_is_linear_on_the_cpu(metric):
     a = rows(10_000, 16)
     tp.match(a[:9], a[:9], metric=metric, device="cpu")
     tp.release_memory()
-    tracemalloc.start()
-    tp.match(a, a, metric=metric, device="cpu")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 1000 * len(a)
+    assert host_peak(lambda: tp.match(a, a, metric=metric, device="cpu")) < 1000 * len(a)
+
+
+@pytest.mark.parametrize("metric", ["l2", "hamming", "cosine"])
+def test_no_buffer_on_a_gpu_has_a_byte_for_each_pair(gpu_device, metric):
+    a = rows(10_000, 16)
+    with gpu_requests(gpu_device) as asked:
+        tp.knn(a, a, metric=metric, device=gpu_device)
+    assert max(asked) < len(a) ** 2
 
 
 def test_any_strides_and_read_only_arrays(device):
@@ -117,8 +123,6 @@ def test_calls_from_many_threads(device):
 @pytest.mark.parametrize("target", ["generic", "avx2", "avxvnni"])
 @pytest.mark.parametrize("metric", ["l2", "hamming"])
 def test_lesser_cpus_are_exact(target, metric, tmp_path):
-    from tiepoint.devices.simd import vector
-
     if target != "generic" and not {target, "avx512bw"} <= vector.FEATURES:
         pytest.skip(f"this CPU does not have both {target} and more")
     name, abilities = ("generic", "") if target == "generic" else ("haswell", f"+sse2,+avx,+avx2,+{target}")
@@ -139,26 +143,23 @@ def test_lesser_cpus_are_exact(target, metric, tmp_path):
 def test_match_follows_its_definition(device, ratio, mutual, max_distance):
     a, b = map(features, related_sets())
     indices, distances = true_knn(a.descriptors, b.descriptors)
-    nearest, (best, second) = indices[:, 0], distances.T
+    partners, (best, second) = indices[:, 0], distances.T
     keep = np.ones(len(a), bool)
     if ratio is not None:
         keep &= best < ratio * second.astype(float)
     if mutual:
-        keep &= true_knn(b.descriptors, a.descriptors)[0][nearest, 0] == np.arange(len(a))
+        keep &= true_knn(b.descriptors, a.descriptors)[0][partners, 0] == np.arange(len(a))
     if max_distance is not None:
         keep &= best <= max_distance
     with np.errstate(invalid="ignore"):
         ratios = np.nan_to_num(best / second, nan=1)
-    pairs = np.stack([np.arange(len(a)), nearest], axis=1)
-    truth = tp.Matches(pairs[keep], best[keep], ratios[keep], a.xy[keep], b.xy[nearest[keep]])
+    pairs = np.stack([np.arange(len(a)), partners], axis=1)
+    truth = tp.Matches(pairs[keep], best[keep], ratios[keep], a.xy[keep], b.xy[partners[keep]])
     assert len(truth) > 20
-    assert_same_matches(
-        tp.match(a, b, ratio=ratio, mutual=mutual, max_distance=max_distance, device=device), truth
-    )
+    assert_same(tp.match(a, b, ratio=ratio, mutual=mutual, max_distance=max_distance, device=device), truth)
 
 
 def test_match_agrees_with_opencv(device):
-    cv2 = pytest.importorskip("cv2")
     a, b = related_sets()
     neighbours = cv2.BFMatcher(cv2.NORM_L2).knnMatch(np.float32(a), np.float32(b), 2)
     theirs = [[m.queryIdx, m.trainIdx] for m, n in neighbours if m.distance < 0.8 * n.distance]
@@ -185,7 +186,7 @@ def test_matches_stay_in_order_across_many_work_groups(device):
 def test_nothing_passes_a_ratio_test_without_two_train_rows(device, count_a, count_b):
     none = np.empty((0, 2), np.float32)
     matches = tp.match(features(rows(count_a)), features(rows(count_b)), ratio=1, device=device)
-    assert_same_matches(matches, tp.Matches(none.astype(np.int64), none[:, 0], none[:, 0], none, none))
+    assert_same(matches, tp.Matches(none.astype(np.int64), none[:, 0], none[:, 0], none, none))
 
 
 def test_one_train_row_matches_without_a_ratio_test(device):
@@ -205,7 +206,7 @@ def test_matches_are_frozen_picklable_and_own_their_memory(device):
     matches = tp.match(a, b, device=device)
     copy = pickle.loads(pickle.dumps(matches))
     tp.match(b, a, device=device)
-    assert_same_matches(matches, copy)
+    assert_same(matches, copy)
     with pytest.raises(dataclasses.FrozenInstanceError):
         matches.pairs = None
 
@@ -216,7 +217,7 @@ def test_gpu_arrays_are_answered_in_kind(cupy, device, library, count_b):
     place = cupy.asarray if library == "cupy" else partial(pytest.importorskip("torch").tensor, device="cuda")
     a, b = related_sets(count_b=count_b)
     matches = tp.match(features(place(a)), features(place(b)), device=device)
-    assert_same_matches(matches, tp.match(features(a), features(b), device="cpu"))
+    assert_same(matches, tp.match(features(a), features(b), device="cpu"))
     found = tp.knn(place(a)[1:, 3:64], place(b)[:, 3:64], metric="l2", device=device)
     assert_array_equal([to_host(array) for array in found], true_knn(a[1:, 3:64], b[:, 3:64]))
     for array in (*found, *vars(matches).values()):
@@ -225,8 +226,6 @@ def test_gpu_arrays_are_answered_in_kind(cupy, device, library, count_b):
 
 @pytest.mark.parametrize("tensor_cores", ["", "mma"])
 def test_the_kernels_for_older_cards_run_on_a_newer_one(cupy, monkeypatch, tensor_cores):
-    from tiepoint.devices.registry import choose_device, open_gpu
-
     gpu = open_gpu(choose_device("cuda"))
     monkeypatch.setattr(gpu, "tensor_cores", gpu.tensor_cores and tensor_cores)
     assert_exact(rows(257), rows(1031), "cuda")
@@ -252,9 +251,9 @@ def test_the_kernels_for_older_cards_run_on_a_newer_one(cupy, monkeypatch, tenso
         (None, rows(3), "l2", "array of real numbers"),
     ],
 )
-def test_bad_descriptors_are_refused(function, a, b, metric, message):
+def test_bad_descriptors_are_refused(device, function, a, b, metric, message):
     with pytest.raises(tp.InputError, match=message):
-        function(a, b, metric=metric, device="cpu")
+        function(a, b, metric=metric, device=device)
 
 
 @pytest.mark.parametrize(

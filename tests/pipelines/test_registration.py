@@ -1,4 +1,5 @@
 import pickle
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -7,7 +8,9 @@ from PIL import Image
 
 import tiepoint as tp
 from benchmarks.homographies import corners, distances, mapped
+from benchmarks.oxford import SCENES
 from support import data_path, texture
+from tiepoint.geometry.find import FINDERS
 from tiepoint.pipelines.registration import fit_matches
 
 TRUTH = np.array([[0.9, -0.25, 50], [0.2, 0.95, -20], [2e-4, -1e-4, 1]])
@@ -112,10 +115,13 @@ def test_oxford_corner_errors(device):
     assert max(errors.values()) <= 8, errors
 
 
-@pytest.mark.parametrize(
-    "scenes", [("graf", "boat"), ("boat", "leuven"), ("leuven", "bikes"), ("bikes", "graf")]
-)
-@pytest.mark.parametrize("model", ["homography", "affine", "similarity", "fundamental"])
-def test_unrelated_photos_have_no_fit(device, scenes, model):
-    with pytest.raises(tp.NoFitError):
-        tp.register(*(data_path(f"oxford/{scene}/img1.png") for scene in scenes), model=model, device=device)
+def test_unrelated_photos_have_no_fit(device):
+    photos = [tp.read_image(data_path(f"oxford/{scene}/img1.png")) for scene in SCENES]
+    features = [tp.SIFT().extract(photo, device=device) for photo in photos]
+    for a, b in pairwise([*features, features[0]]):
+        matches = tp.match(a, b, device=device)
+        for model, find in FINDERS.items():
+            with pytest.raises(tp.NoFitError):
+                fit_matches(matches, model=model, threshold=None, seed=0, device=device)
+            with pytest.raises(tp.NoFitError, match="chance"):
+                find(matches.xy_a, matches.xy_b, device=device)

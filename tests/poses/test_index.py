@@ -1,12 +1,15 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
+from definitions import pose_distances
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+import benchmarks.rows.poses
 import tiepoint as tp
 from support import data_path
 from tiepoint.poses import gpu
@@ -15,12 +18,7 @@ from tiepoint.primitives import lists
 METRICS = ["se3", "pseudo"]
 IDENTITY = np.array([0.0, 0, 0, 0, 0, 0, 1])
 
-
-def random_poses(count, seed=0, side=4):
-    random = np.random.default_rng(seed)
-    quaternions = random.normal(size=(count, 4))
-    quaternions /= np.linalg.norm(quaternions, axis=1, keepdims=True)
-    return np.hstack([side * random.random((count, 3)), quaternions])
+random_poses = partial(benchmarks.rows.poses.random_poses, side=4)
 
 
 def at_positions(x):
@@ -35,16 +33,9 @@ def matrices_of(poses):
     return matrices
 
 
-def brute_force(poses, queries, metric="se3", weight=1.0):
-    rotations = Rotation.from_quat(poses[:, 3:])
-    angles = np.array([(rotations * Rotation.from_quat(query[3:]).inv()).magnitude() for query in queries])
-    shifts = np.linalg.norm(queries[:, None, :3] - poses[:, :3], axis=2)
-    return shifts + weight * angles if metric == "se3" else shifts**2 + weight * np.sin(angles / 2) ** 2
-
-
 def assert_exact(index, poses, queries, k):
     """Every search agrees with brute force. Only poses whose distances are within rounding may swap."""
-    truth = brute_force(poses, queries, index.metric, index.weight)
+    truth = pose_distances(poses, queries, index.metric, index.weight)
     precision = 1e-12 if index.device.kind == "cpu" else 1e-6
     close = {"rtol": precision, "atol": precision * max(index.weight, 1e-3)}
     everything = index.distances(queries)
@@ -101,7 +92,7 @@ def test_any_sequence_of_adds(device, sizes, metric, weight, k, distinct, seed):
 
 def test_a_planners_loop(device):
     poses, index = random_poses(300), tp.PoseIndex(device=device)
-    truth = brute_force(poses, poses)
+    truth = pose_distances(poses, poses)
     for step, pose in enumerate(poses):
         assert index.knn(pose)[0].tolist() == [truth[step, :step].argmin() if step else -1]
         index.add(pose)
@@ -113,7 +104,7 @@ def test_many_queries_and_poses(device, monkeypatch):
     index = tp.PoseIndex(poses, device=device)
     indices, _ = index.knn(queries, 10)
     sample = [0, 127, 128, 129, 130, 299]
-    np.testing.assert_array_equal(indices[sample], brute_force(poses, queries[sample]).argsort()[:, :10])
+    np.testing.assert_array_equal(indices[sample], pose_distances(poses, queries[sample]).argsort()[:, :10])
     queries[200, 3:] = 0
     with pytest.raises(tp.InputError, match="row 200"):
         index.knn(queries)
@@ -143,7 +134,7 @@ def test_forms_of_poses(device, convert, scalar_first):
     poses = random_poses(50)
     poses[:4, 3:] = np.eye(4)  # half turns, where the usual formula for a matrix's quaternion fails
     index = tp.PoseIndex(convert(poses), scalar_first=scalar_first, device=device)
-    truth = brute_force(poses, poses)
+    truth = pose_distances(poses, poses)
     np.testing.assert_allclose(index.distances(convert(poses)), truth, atol=3e-6)
     np.testing.assert_allclose(index.distances(convert(poses)[7]), truth[7], atol=3e-6, strict=True)
     assert index.knn(convert(poses)[7])[0].tolist() == [7]
@@ -156,7 +147,7 @@ def test_rigid_transforms():
     poses = random_poses(20)
     transforms = RigidTransform.from_matrix(matrices_of(poses))
     distances = tp.PoseIndex(transforms).distances(transforms[3])
-    np.testing.assert_allclose(distances, brute_force(poses, poses[3:4])[0], atol=1e-12)
+    np.testing.assert_allclose(distances, pose_distances(poses, poses[3:4])[0], atol=1e-12)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -185,7 +176,7 @@ def test_centimetres_at_five_million_metres(device, metric):
     poses[:, :3] += [5e6, -4.2e6, 300]
     queries = poses[:40] + np.array([0.003, 0.001, 0, 0, 0, 0, 0])
     indices, distances = tp.PoseIndex(poses, metric, device=device).knn(queries, 5)
-    truth = brute_force(poses, queries, metric)
+    truth = pose_distances(poses, queries, metric)
     np.testing.assert_array_equal(indices, truth.argsort()[:, :5])
     np.testing.assert_allclose(distances, np.sort(truth)[:, :5], rtol=1e-4)
 

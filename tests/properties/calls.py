@@ -1,6 +1,5 @@
 """A small, valid call of everything public, for the properties to vary."""
 
-import dataclasses
 import inspect
 from collections.abc import Iterator
 from functools import cache, partial
@@ -166,14 +165,3 @@ def call(name, on, /, **changes):
         function = partial(function, ax=_axes())
     result = function(**arguments | changes)
     return list(result) if isinstance(result, Iterator) else result
-
-
-def leaves(result):
-    """The arrays and plain values in a result."""
-    if isinstance(result, cv2.KeyPoint | cv2.DMatch):
-        return [getattr(result, name, None) for name in ("pt", "angle", "queryIdx", "trainIdx", "distance")]
-    if dataclasses.is_dataclass(result):
-        result = list(vars(result).values())
-    return (
-        [leaf for part in result for leaf in leaves(part)] if isinstance(result, list | tuple) else [result]
-    )

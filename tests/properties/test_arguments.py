@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from results import leaves
 
 import tiepoint as tp
-from properties.calls import CALLS, COMPUTING, OPENCV, call, leaves, parameters
+from properties.calls import CALLS, COMPUTING, OPENCV, call, parameters
 from properties.strategies import AWKWARD, LAYOUTS, any_arrays, examples, spoiled
 from support import DEVICES
 from tiepoint import plot

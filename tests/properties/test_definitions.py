@@ -2,15 +2,15 @@
 
 import numpy as np
 from brute_force import assert_knn, true_distances, true_pairs
+from definitions import correlation_scores, grid_points, pose_distances
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.spatial.distance import cdist
-from scipy.spatial.transform import Rotation
+from results import assert_same
 
 import tiepoint as tp
-from properties.calls import POINTS, A, B, leaves
+from benchmarks.homographies import mapped
+from properties.calls import POINTS, A, B
 from properties.strategies import REAL_DTYPES, examples, laid_out, noise
 
 NUMERIC = st.sampled_from(REAL_DTYPES[1:])
@@ -55,9 +55,7 @@ def test_pose_distances_and_neighbours(device, data, count, k, weight):
     poses, queries = (data.draw(noise((rows, 7))).copy() for rows in (count, 3))
     poses[:, 6] = queries[:, 6] = 1
     index = tp.PoseIndex(poses, weight=weight, device=device)
-    rotations, turns = (Rotation.from_quat(rows[:, 3:].astype(float)) for rows in (poses, queries))
-    angles = np.array([(rotations * turn.inv()).magnitude() for turn in turns])
-    expected = cdist(queries[:, :3].astype(float), poses[:, :3].astype(float)) + weight * angles
+    expected = pose_distances(poses, queries, weight=weight)
     tolerance = {"rtol": 1e-6, "atol": 1e-6 * (1 + weight)}
     assert_allclose(index.distances(queries), expected, **tolerance)
     assert_allclose(index.knn(queries, k)[1][:, :count], np.sort(expected)[:, :k], **tolerance)
@@ -77,24 +75,16 @@ def test_a_warp_by_whole_pixels_copies_them(device, data, size, channels, shape,
 @given(st.data(), sides(1, 8), sides(0, 12))
 def test_normxcorr(device, data, size, margin):
     template, image = data.draw(noise(size)), data.draw(noise(np.add(size, margin)))
-    windows, pattern = sliding_window_view(image.astype(float), size), template.astype(float)
-    windows, pattern = windows - windows.mean((2, 3), keepdims=True), pattern - pattern.mean()
-    norms = np.sqrt((windows**2).sum((2, 3)) * (pattern**2).sum())
-    expected = (windows * pattern).sum((2, 3)) / np.where(norms > 0, norms, 1)
-    assert_allclose(tp.normxcorr(template, image, device=device), expected, atol=1e-4)
+    assert_allclose(
+        tp.normxcorr(template, image, device=device), correlation_scores(template, image), atol=1e-4
+    )
 
 
 @examples(15)
 @given(st.data(), sides(0, 20), st.integers(1, 9), st.integers(1, 4))
 def test_grid(data, shape, step, half):
     mask = np.ones(shape) if data.draw(st.booleans()) else data.draw(noise(shape))
-    expected = [
-        [x, y]
-        for y in range(half, shape[0] - half, step)
-        for x in range(half, shape[1] - half, step)
-        if mask[y - half : y + half + 1, x - half : x + half + 1].all()
-    ]
-    assert tp.grid(shape, step, 2 * half + 1, mask).tolist() == expected
+    assert tp.grid(shape, step, 2 * half + 1, mask).tolist() == grid_points(mask, step, 2 * half + 1)
 
 
 @examples(8)
@@ -103,8 +93,7 @@ def test_features_are_those_of_the_plain_image_on_the_cpu(device, data, extracto
     plain = A[size[0] // 4 :, size[1] :] // 2
     image = data.draw(laid_out(plain.astype(dtype)))
     found = extractor().extract(image, value_range=(0, 255), device=device)
-    for leaf, wanted in zip(leaves(found), leaves(extractor().extract(plain, device="cpu")), strict=True):
-        assert_array_equal(leaf, wanted)
+    assert_same(found, extractor().extract(plain, device="cpu"))
 
 
 @examples(6)
@@ -126,8 +115,7 @@ def test_a_fit_has_exactly_its_inliers(device, data, find, count):
     except tp.NoFitError:
         assert len(np.unique(xy_a.astype(float), axis=0)) < 20
         return
-    mapped = np.column_stack([xy_a, np.ones(count)]) @ fit.matrix.T
     with np.errstate(all="ignore"):
-        errors = np.linalg.norm(mapped[:, :2] / mapped[:, 2:] - xy_b, axis=1)
+        errors = np.linalg.norm(mapped(fit.matrix, xy_a) - xy_b, axis=1)
     clear = ~np.isclose(errors, 2.5)
     assert_array_equal(fit.inliers[clear], errors[clear] <= 2.5)

@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from results import assert_same, leaves
 
 import tiepoint as tp
-from properties.calls import FEATURES_A, A, leaves
+from properties.calls import FEATURES_A, A
 from properties.strategies import damaged, examples
 from tiepoint.cli.track_inputs import Series, read_points
 from tiepoint.pipelines.collection.lists import read_pairs, read_priors
@@ -150,5 +151,4 @@ def test_damaged_images(folder, format, data):
 def test_damaged_features_are_refused_or_unharmed(folder, data):
     path = written(folder, data.draw(damaged((folder / "features.npz").read_bytes())))
     with suppress(tp.InputError):
-        for leaf, wanted in zip(leaves(tp.Features.load(path)), leaves(FEATURES_A), strict=True):
-            assert_array_equal(leaf, wanted)
+        assert_same(tp.Features.load(path), FEATURES_A)

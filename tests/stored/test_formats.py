@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from results import assert_same
 
 import tiepoint as tp
 from album import contents, save
@@ -49,15 +50,6 @@ COMMANDS = {
     "track": [*PHOTOS, "--step", "40", "--region", "10", "10", "90", "75", "--window", "3", "--maps", "none"],
 }
 COLLECTING = {"features": tp.SIFT(max_features=40), "pairs": "retrieval", "device": "cpu"}
-
-
-def assert_same(found, expected):
-    assert type(found) is type(expected)
-    if hasattr(expected, "__dataclass_fields__"):
-        for name, value in vars(expected).items():
-            assert_same(getattr(found, name), value)
-    else:
-        assert_array_equal(found, expected, strict=True)
 
 
 def test_features():
