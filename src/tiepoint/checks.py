@@ -17,8 +17,8 @@ _TRUTH: Any = bool | np.bool_
 
 
 def _span(low: float | None, high: float | None, above: bool = False) -> str:
-    bounds = [] if low is None else [f"above {low:,}" if above else f"at least {low:,}"]
-    bounds += [] if high is None else [f"at most {high:,}"]
+    bounds = [] if low is None else [f"{'above' if above else 'at least'} {low:,.12g}"]
+    bounds += [] if high is None else [f"at most {high:,.12g}"]
     return f" ({' and '.join(bounds)})" if bounds else ""
 
 

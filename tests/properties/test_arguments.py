@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from results import leaves
 
 import tiepoint as tp
 from properties.calls import CALLS, COMPUTING, OPENCV, call, parameters
 from properties.strategies import AWKWARD, LAYOUTS, any_arrays, examples, spoiled
+from results import leaves
 from support import DEVICES
 from tiepoint import plot
 from tiepoint.compat import matlab
@@ -72,3 +72,11 @@ def test_byte_order_strides_and_alignment_change_nothing(device, name):
         found = call(name, device, **{key: move(array) for key, array in arrays_of(name).items()})
         for leaf, wanted in zip(leaves(found), expected, strict=True):
             np.testing.assert_array_equal(leaf, wanted, layout)
+
+
+def test_a_file_name_or_a_whole_result_is_no_array_and_the_error_says_what_is():
+    with pytest.raises(tp.InputError, match=r"not 'a\.png'; for a file, use read_image"):
+        tp.SIFT().extract("a.png")
+    features = tp.Features([[1, 2]])
+    with pytest.raises(tp.InputError, match=r"not Features; give one of its \.xy"):
+        tp.find_homography(features, features)

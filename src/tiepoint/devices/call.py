@@ -1,6 +1,8 @@
 """Arrays in and out: a call takes NumPy, CuPy or torch arrays, and answers in kind."""
 
+import os
 import sys
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -50,9 +52,20 @@ def _to_torch(array: Array) -> Any:
     return tensor
 
 
+def _refuse_mistakes(name: str, value: Any) -> None:
+    """A file's name and a whole result are the usual things to be given for an array."""
+    if isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be an array, not {value!r}; for a file, use read_image or read_poses")
+    if is_dataclass(value) and not hasattr(value, "__array__"):
+        parts = ", ".join(f".{field.name}" for field in fields(value))
+        raise InputError(f"{name} must be an array, not {type(value).__name__}; give one of its {parts}")
+
+
 def as_array(name: str, value: Any) -> Array:
     """A real NumPy or CuPy array for any array-like, without moving or, if it can be helped, copying it."""
     library = _library(value)
+    if not library and type(value) is not np.ndarray:
+        _refuse_mistakes(name, value)
     try:
         array = _from_torch(value) if library == "torch" else value if library else np.asarray(value)
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
@@ -141,14 +154,14 @@ class Call:
         return _to_torch(array) if self._torch else array
 
     def give_together(self, *arrays: NDArray[Any]) -> list[Array]:
-        """As `give`, but with one upload for all. They are C-contiguous, and by falling size of element."""
+        """As `give`, but with one wait for all. They are C-contiguous, and by falling size of element."""
         if not self.resident:
             return list(map(self.give, arrays))
-        fields, offset = [], 0
-        for array in arrays:
-            fields.append(Field(offset, array.dtype, array.shape))
-            offset += array.nbytes
-        packed = np.frombuffer(b"".join([array.data for array in arrays]), np.uint8)
         with self.queue() as queue:
-            uploaded = queue.export(queue.borrow(packed), *fields)
+            buffer, places, offset = queue.allocate(sum([array.nbytes for array in arrays])), [], 0
+            for array in arrays:
+                queue.write(buffer, array, offset)
+                places.append(Field(offset, array.dtype, array.shape))
+                offset += array.nbytes
+            uploaded = queue.export(buffer, *places)
         return list(map(self.give, uploaded))
