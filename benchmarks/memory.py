@@ -1,5 +1,6 @@
 """The memory that a call takes, for the tests and the benchmarks."""
 
+import re
 import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +18,11 @@ def host_peak(run: Callable[[], Any]) -> int:
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def resident_peak(status: str) -> int:
+    """The most bytes that a process has had in memory, from its ``/proc/self/status``."""
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
 
 
 @contextmanager

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from results import leaves
 
 import tiepoint as tp
+from results import leaves
 from support import texture
 from tiepoint.compat import matlab
 from tiepoint.devices.call import to_host

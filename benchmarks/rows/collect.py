@@ -1,7 +1,6 @@
 """`collect`: its rates, its time and quality beside COLMAP's, how it scales, and what retrieval keeps."""
 
 import multiprocessing
-import re
 import shutil
 import tempfile
 import time
@@ -17,6 +16,7 @@ from PIL import Image
 
 import tiepoint as tp
 from benchmarks.harness import Report, data_path, verdict
+from benchmarks.memory import resident_peak
 from benchmarks.reconstruction import Quality, fountain_centres, reconstruct
 from tiepoint.devices.threads import thread_count
 
@@ -127,11 +127,11 @@ def _measured(photos: list[Path], folder: Path, device: str) -> str:
     start = time.process_time()
     collection, seconds = _timed(photos, folder, **options)
     assert not collection.unmatched
-    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    peak = resident_peak(Path("/proc/self/status").read_text())
     return (
         f"{len(photos):5,} images, {collection.matched:,} pairs: {sum(seconds.values()):.1f} s ("
         f"{', '.join(f'{stage.lower()} {value:.1f}' for stage, value in seconds.items())}), "
-        f"{time.process_time() - start:.1f} s of CPU, peak {peak / 1e3:.0f} MB, "
+        f"{time.process_time() - start:.1f} s of CPU, peak {peak / 1e6:.0f} MB, "
         f"database {collection.database.stat().st_size / 1e6:.0f} MB"
     )
 

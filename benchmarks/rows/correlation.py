@@ -17,6 +17,7 @@ from PIL import Image
 
 import tiepoint as tp
 from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report
+from benchmarks.memory import resident_peak
 from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
 from tiepoint.devices.call import to_host
 
@@ -93,7 +94,7 @@ def _series(device: str) -> Iterator[str]:
             np.testing.assert_allclose(last, displacement(_MOTION, _POINTS), atol=_TOLERANCES["affine"])
             if count > 2:
                 rate = re.findall(r"([\d.]+) frames a second", printed)[0]
-                peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", printed)[0])
+                peak = resident_peak(printed)
                 yield f"{count} frames: {rate} a second, {seconds:.1f} s in all, peak {peak / 1e6:.0f} MB"
 
 

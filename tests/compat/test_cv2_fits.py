@@ -1,9 +1,9 @@
 import cv2 as real
 import numpy as np
 import pytest
-from geometry.scenes import MAPS, distance_from_truth, errors, matches
 
 from benchmarks.homographies import mapped
+from geometry.scenes import MAPS, distance_from_truth, errors, matches
 from tiepoint.compat import cv2
 
 pytestmark = pytest.mark.usefixtures("on_cpu")

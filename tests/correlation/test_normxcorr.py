@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from definitions import correlation_scores
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tiepoint as tp
+from definitions import correlation_scores
 from support import texture
 
 IMAGE = texture(150, 171)

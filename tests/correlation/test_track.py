@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from definitions import grid_points
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
-from results import assert_same
 
 import tiepoint as tp
 from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
+from definitions import grid_points
+from results import assert_same
 from support import data_path
 from tiepoint import Status
 

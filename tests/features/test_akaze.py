@@ -3,12 +3,12 @@ import dataclasses
 import cv2
 import numpy as np
 import pytest
-from definitions import turn_between
-from results import assert_same
 from scipy.spatial import KDTree
 
 import tiepoint as tp
 from benchmarks.extraction import by_opencv, differing_bits
+from definitions import turn_between
+from results import assert_same
 from support import data_path, texture
 from tiepoint.features.akaze.evolution import step_sizes
 

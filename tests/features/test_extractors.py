@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from results import assert_same
 from scipy.spatial import KDTree
 
 import tiepoint as tp
+from results import assert_same
 from support import refuse_large_buffers, skip_unless_large, texture
 from tiepoint.devices.plans import cached_bytes
 

@@ -7,9 +7,9 @@ import threading
 import numpy as np
 import pytest
 from PIL import Image
-from results import assert_same
 
 import tiepoint as tp
+from results import assert_same
 from support import refuse_large_buffers, texture
 from tiepoint.devices import staging
 from tiepoint.devices.call import Call

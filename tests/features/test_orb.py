@@ -1,13 +1,13 @@
 import cv2
 import numpy as np
 import pytest
-from definitions import turn_between
-from results import assert_same
 from scipy.spatial import KDTree
 
 import tiepoint as tp
 from benchmarks.extraction import by_opencv, differing_bits
 from benchmarks.homographies import distances
+from definitions import turn_between
+from results import assert_same
 from support import texture
 
 PHOTO = texture(303, 411)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from results import assert_same
 
 import tiepoint as tp
+from results import assert_same
 
 STORED = Path(__file__).parents[1] / "stored/features_1.npz"
 COLUMNS = ("xy", "size", "angle", "response", "level", "descriptors")

@@ -3,13 +3,13 @@ import dataclasses
 import cv2
 import numpy as np
 import pytest
-from definitions import turn_between
-from results import assert_same
 from scipy import ndimage
 from scipy.spatial import KDTree
 
 import tiepoint as tp
 from benchmarks.extraction import by_opencv
+from definitions import turn_between
+from results import assert_same
 from support import data_path, texture
 
 AS_OPENCV = tp.SIFT(upsample=True, root=False, ranking="contrast", contrast_threshold=0.04, max_features=None)

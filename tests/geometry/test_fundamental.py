@@ -1,10 +1,10 @@
 import cv2
 import numpy as np
 import pytest
-from geometry.scenes import distance_from_truth, errors, matches
 
 import tiepoint as tp
 from benchmarks import fountain
+from geometry.scenes import distance_from_truth, errors, matches
 from support import data_path
 
 

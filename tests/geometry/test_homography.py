@@ -3,10 +3,10 @@ import pickle
 import cv2
 import numpy as np
 import pytest
-from geometry import scenes
 
 import tiepoint as tp
 from benchmarks.homographies import distances, mapped
+from geometry import scenes
 from support import data_path
 
 TRUTH = scenes.MAPS["homography"]

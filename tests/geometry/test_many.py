@@ -2,9 +2,9 @@ import itertools
 
 import numpy as np
 import pytest
-from geometry.scenes import matches
 
 import tiepoint as tp
+from geometry.scenes import matches
 from tiepoint.geometry import many
 from tiepoint.geometry.find import FINDERS
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
-from geometry.scenes import MAPS, SAMPLE_SIZES, distance_from_truth, errors, matches
 
 import tiepoint as tp
+from geometry.scenes import MAPS, SAMPLE_SIZES, distance_from_truth, errors, matches
 from tiepoint.geometry.find import FINDERS
 
 

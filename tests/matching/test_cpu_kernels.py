@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from brute_force import assert_nearest, true_distances
 
 import tiepoint as tp
+from brute_force import assert_nearest, true_distances
 from tiepoint.matching import cpu_coarse, cpu_planes
 
 RANDOM = np.random.default_rng(0)

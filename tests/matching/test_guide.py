@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from brute_force import related_sets, rows, true_distances, true_pairs
-from geometry import scenes
 from numpy.testing import assert_array_equal
 
 import tiepoint as tp
 from benchmarks.oxford import SCENES, count_right
+from brute_force import related_sets, rows, true_distances, true_pairs
+from geometry import scenes
 from support import data_path
 
 MATRICES = {

@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-from brute_force import features, related_sets, rows
-from results import assert_same
 
 import tiepoint as tp
+from brute_force import features, related_sets, rows
+from results import assert_same
 from tiepoint.devices.registry import choose_device, open_gpu
 from tiepoint.matching import gpu_many
 

@@ -3,6 +3,11 @@
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tiepoint as tp
 from brute_force import (
     assert_knn,
     assert_nearest,
@@ -14,11 +19,6 @@ from brute_force import (
     true_distances,
     true_pairs,
 )
-from hypothesis import given
-from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
-
-import tiepoint as tp
 from tiepoint.devices.call import to_host
 from tiepoint.matching import gpu_lists, gpu_two
 from tiepoint.primitives import lists

@@ -11,13 +11,13 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
-from brute_force import assert_nearest, features, nearest, related_sets, rows, true_distances
 from numpy.testing import assert_array_equal
-from results import assert_same
 from scipy.spatial.distance import cdist
 
 import tiepoint as tp
 from benchmarks.memory import gpu_requests, host_peak
+from brute_force import assert_nearest, features, nearest, related_sets, rows, true_distances
+from results import assert_same
 from support import skip_unless_large
 from tiepoint.devices.call import to_host
 from tiepoint.devices.registry import choose_device, open_gpu

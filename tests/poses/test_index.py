@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 import pytest
-from definitions import pose_distances
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import benchmarks.rows.poses
 import tiepoint as tp
+from definitions import pose_distances
 from support import data_path
 from tiepoint.poses import gpu
 from tiepoint.primitives import lists

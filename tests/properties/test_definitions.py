@@ -1,17 +1,17 @@
 """Small inputs of any shape, dtype and layout give what the definition does."""
 
 import numpy as np
-from brute_force import assert_knn, true_distances, true_pairs
-from definitions import correlation_scores, grid_points, pose_distances
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from results import assert_same
 
 import tiepoint as tp
 from benchmarks.homographies import mapped
+from brute_force import assert_knn, true_distances, true_pairs
+from definitions import correlation_scores, grid_points, pose_distances
 from properties.calls import POINTS, A, B
 from properties.strategies import REAL_DTYPES, examples, laid_out, noise
+from results import assert_same
 
 NUMERIC = st.sampled_from(REAL_DTYPES[1:])
 COUNTS = st.integers(0, 70)

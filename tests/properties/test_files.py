@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from results import assert_same, leaves
 
 import tiepoint as tp
 from properties.calls import FEATURES_A, A
 from properties.strategies import damaged, examples
+from results import assert_same, leaves
 from tiepoint.cli.track_inputs import Series, read_points
 from tiepoint.pipelines.collection.lists import read_pairs, read_priors
 

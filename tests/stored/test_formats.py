@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from results import assert_same
 
 import tiepoint as tp
 from album import contents, save
+from results import assert_same
 from tiepoint.cli import main
 
 HERE = Path(__file__).parent
