@@ -45,12 +45,10 @@ def test_a_failure_to_make_room_for_candidates_spoils_no_later_call(gpu_device, 
     ids=["extract", "warp", "normxcorr", "track"],
 )
 def test_cupys_refusal_is_a_device_error_with_the_size(cupy, work):
-    image, pool = cupy.asarray(np.tile(texture(260, 260) / 255, (8, 8))), cupy.get_default_memory_pool()
-    tp.release_memory()
-    pool.set_limit(pool.total_bytes() + 10**6)
-    try:
-        with pytest.raises(tp.DeviceError, match=r"is out of memory: this needs [1-9]\d* MB"):
-            work(image)
-    finally:
-        pool.set_limit(0)
+    image = cupy.asarray(np.tile(texture(260, 260) / 255, (8, 8)))
+    pool = cupy.cuda.MemoryPool()  # the default one may have room left in blocks of earlier tests
+    pool.set_limit(10**6)
+    refused = pytest.raises(tp.DeviceError, match=r"is out of memory: this needs [1-9]\d* MB")
+    with cupy.cuda.using_allocator(pool.malloc), refused:
+        work(image)
     work(image)

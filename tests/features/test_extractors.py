@@ -243,7 +243,7 @@ def test_cupy_arrays_stay_on_the_gpu(extractor, cupy):
         ((np.zeros(9),), r"shape \(H, W\)"),
         ((np.zeros((3, 40, 50)),), r"shape \(H, W\)"),
         ((np.zeros((9, 9), complex),), "real numbers"),
-        (("photo.jpg",), "real numbers"),
+        (("photo.jpg",), "use read_image"),
         ((np.broadcast_to(np.uint8(0), (20_000, 20_000)),), "over the limit"),
         ((PHOTO, PHOTO.T), "mask must have the image's shape"),
         ((PHOTO, None, (5, 5)), "high end"),

@@ -74,9 +74,7 @@ def test_byte_order_strides_and_alignment_change_nothing(device, name):
             np.testing.assert_array_equal(leaf, wanted, layout)
 
 
-def test_a_file_name_or_a_whole_result_is_no_array_and_the_error_says_what_is():
-    with pytest.raises(tp.InputError, match=r"not 'a\.png'; for a file, use read_image"):
-        tp.SIFT().extract("a.png")
+def test_a_whole_result_is_no_array_and_the_error_names_its_parts():
     features = tp.Features([[1, 2]])
     with pytest.raises(tp.InputError, match=r"not Features; give one of its \.xy"):
         tp.find_homography(features, features)
