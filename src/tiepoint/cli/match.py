@@ -69,13 +69,11 @@ def match(
         step("Matching")
         matches = search.match(found[0], found[1], ratio=ratio, device=chosen)
         step("Fitting")
+        fit, failure = None, None
         try:
-            fit, failure = (
-                fit_matches(matches, model=model, threshold=threshold, seed=seed, device=chosen),
-                None,
-            )
+            fit = fit_matches(matches, model=model, threshold=threshold, seed=seed, device=chosen)
         except NoFitError as error:
-            fit, failure = None, str(error)
+            failure = str(error)
         inliers = fit.inliers if fit else np.zeros(len(matches), bool)
 
         step("Writing")

@@ -78,10 +78,8 @@ def cpcorr(
     points, partners = take_points("moving_points", moving_points), take_points("fixed_points", fixed_points)
     if len(points) != len(partners):
         raise InputError(f"there are {len(points)} moving points for {len(partners)} fixed points")
-    templates, windows = (
-        take_picture(take_grey(call, "moving", moving)),
-        take_picture(take_grey(call, "fixed", fixed)),
-    )
+    templates = take_picture(take_grey(call, "moving", moving))
+    windows = take_picture(take_grey(call, "fixed", fixed))
 
     centres, targets = np.floor(points - 0.5), np.floor(partners - 0.5)  # rounded, and 0-based
     usable = np.ones(len(points), bool)

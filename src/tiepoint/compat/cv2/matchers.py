@@ -62,7 +62,7 @@ class BFMatcher(DescriptorMatcher):
     @raising_cv2_error
     def add(self, descriptors: Iterable[Any]) -> None:
         """Add a list of train sets. A match's imgIdx is the number of its set."""
-        if not isinstance(descriptors, Iterable):
+        if not checks.is_iterable(descriptors):
             raise InputError(f"add takes a list of arrays, not {type(descriptors).__name__}")
         self._added = TrainSets((*self._added.given, *descriptors))
 

@@ -16,12 +16,10 @@ from tiepoint.pipelines.collection.photos import enlargement
 from tiepoint.pipelines.collection.settings import require
 from tiepoint.pipelines.collection.store import Store, write_error
 
-FEATURES, MATCHES, PAIRS, STORE = (
-    "feats-tiepoint.h5",
-    "matches-tiepoint.h5",
-    "pairs-tiepoint.txt",
-    "tiepoint.db",
-)
+FEATURES = "feats-tiepoint.h5"
+MATCHES = "matches-tiepoint.h5"
+PAIRS = "pairs-tiepoint.txt"
+STORE = "tiepoint.db"
 
 _SIFT_NORM = 512
 
