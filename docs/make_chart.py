@@ -50,7 +50,7 @@ def draw(ax, rows, series, figure_pattern, title):
 def main():
     figure = Figure((11, 8), layout="constrained")
     gpu, cpu = figure.subplots(2, height_ratios=(3, 2))
-    draw(gpu, table("G"), GPU_SERIES, r"^([\d.]+)", "H100: milliseconds, less is better")
+    draw(gpu, table("G"), GPU_SERIES, r"^\**([\d.]+)", "H100: milliseconds, less is better")
     draw(cpu, table("C"), CPU_SERIES, r"([\d.]+)×", "CPU: times as fast as the peer")
     cpu.set_xticks([1, 2, 3, 5, 10, 20])
     figure.savefig(PAGE.with_name("speed.png"), dpi=90)

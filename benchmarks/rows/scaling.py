@@ -97,7 +97,7 @@ def _scaling(device: str) -> Iterator[str]:
         figures = [(checked_ms(case, seconds=0.1, turns=3)[0], *_megabytes(case, device)) for case in cases]
         parts = [
             f"{usual:,.2f} and {large:,.2f} {unit} ({large / usual:.1f}x"
-            f"{', FASTER THAN THE WORK' if large > _MOST_GROWTH * usual else ''})"
+            f"{', MORE THAN LINEAR' if large > _MOST_GROWTH * usual else ''})"
             for usual, large, unit in zip(*figures, ("ms", "MB on the host", "MB on the device"), strict=True)
             if usual
         ]
