@@ -239,7 +239,7 @@ def test_cupy_arrays_come_back_as_cupy(cupy, dtype):
         assert isinstance(tp.strain(tracks).exx, cupy.ndarray)
 
 
-@pytest.mark.parametrize("points", [POINTS, np.float32([[-5, 9], *POINTS]), POINTS[:0]])
+@pytest.mark.parametrize("points", [POINTS, np.float32([[-5, 9], *POINTS]), POINTS[:0], tp.grid(SHAPE, 3)])
 def test_peaks_from_cupy_arrays_are_those_from_numpy(cupy, points):
     given = cupy.asarray(points)
     found = tp.track(cupy.asarray(REFERENCE), cupy.asarray(DEFORMED), given, refine="peak")
