@@ -14,9 +14,6 @@ from tiepoint.devices.gpu import Field, Queue
 from tiepoint.devices.registry import FORKED, choose_device, open_gpu
 from tiepoint.errors import DeviceError, InputError
 
-# Up to this size, joining arrays on the host takes less time than a transfer for each.
-_LARGEST_JOINED = 32 << 10
-
 
 def _library(value: object) -> str:
     """Which of "cupy" and "torch" made it, or "". Neither is imported for the asking."""
@@ -160,16 +157,11 @@ class Call:
         """As `give`, but with one wait for all. They are C-contiguous, and by falling size of element."""
         if not self.resident:
             return list(map(self.give, arrays))
-        places, nbytes = [], 0
-        for array in arrays:
-            places.append(Field(nbytes, array.dtype, array.shape))
-            nbytes += array.nbytes
         with self.queue() as queue:
-            buffer = queue.allocate(nbytes)
-            if nbytes <= _LARGEST_JOINED:
-                queue.write(buffer, np.frombuffer(b"".join([array.tobytes() for array in arrays]), np.uint8))
-            else:
-                for array, place in zip(arrays, places, strict=True):
-                    queue.write(buffer, array, place.offset)
+            buffer, places, offset = queue.allocate(sum([array.nbytes for array in arrays])), [], 0
+            for array in arrays:
+                queue.write(buffer, array, offset)
+                places.append(Field(offset, array.dtype, array.shape))
+                offset += array.nbytes
             uploaded = queue.export(buffer, *places)
         return list(map(self.give, uploaded))
