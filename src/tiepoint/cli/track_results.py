@@ -24,7 +24,7 @@ FORMAT, VERSION = "tiepoint.tracks", 1
 ARCHIVE, HISTORY = "tracks.npz", "mean_strain.png"
 
 _OWN_FILES = re.compile(r"tracks\.npz|mean_strain\.png|frame_\d{4,}(\.csv|_displacement\.png|_strain\.png)")
-_TABLE_START = b"point"
+_FIRST_COLUMN = "point"
 _COMPONENTS = ("exx", "eyy", "exy")
 _STATUS_NAMES = np.array([f"{status!s}\n".encode() for status in Status])
 
@@ -65,7 +65,7 @@ class Results:
 
     def _write_table(self, path: Path, tracks: Tracks, strain: Strain) -> None:
         lengths = (f"{name}_{self._unit}" for name in "xyuv")
-        header = ",".join(["point", *lengths, *vars(strain), "score", "status"])
+        header = ",".join([_FIRST_COLUMN, *lengths, *vars(strain), "score", "status"])
         # Lengths go to a hundred-thousandth of a pixel.
         decimals = max(5 - math.floor(math.log10(self._scale)), 0)
         if not self.names:
@@ -147,7 +147,7 @@ def earlier_results(folder: Path, inputs: Iterable[Path]) -> list[Path]:
     for path in found:
         if path.suffix == ".csv":
             with path.open("rb") as file:
-                if file.read(len(_TABLE_START)) != _TABLE_START:
+                if file.read(len(_FIRST_COLUMN)) != _FIRST_COLUMN.encode():
                     raise InputError(
                         f"{path} is not tiepoint's, and would be lost; give another folder with -o"
                     )
