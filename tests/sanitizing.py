@@ -5,8 +5,8 @@ import re
 import cupy
 import pytest
 
-from tiepoint.devices import cuda
-from tiepoint.devices.program import PACKAGE
+from tiepoint.devices.gpu import cuda
+from tiepoint.devices.gpu.program import PACKAGE
 
 # Patterns for the names of tests, by file. These have small inputs of awkward sizes, and need no CPU kernels.
 CHOSEN = {

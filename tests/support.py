@@ -11,7 +11,7 @@ from scipy import ndimage
 import tiepoint as tp
 from benchmarks import harness
 from tiepoint.devices.call import Call
-from tiepoint.devices.program import PACKAGE
+from tiepoint.devices.gpu.program import PACKAGE
 
 
 def _devices():

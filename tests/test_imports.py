@@ -5,12 +5,12 @@ import sys
 import pytest
 
 import tiepoint as tp
-from tiepoint.devices.program import PACKAGE
+from tiepoint.devices.gpu.program import PACKAGE
 
 # A part may import from itself and from the layers before its own.
 LAYERS = [
     {"errors"},
-    {"checks", "files"},
+    {"checks", "files", "read_ahead"},
     {"tables"},
     {"devices"},
     {"primitives"},

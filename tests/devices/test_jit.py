@@ -3,7 +3,7 @@ import shutil
 import subprocess
 import sys
 
-from tiepoint.devices.program import PACKAGE
+from tiepoint.devices.gpu.program import PACKAGE
 
 MODULES = {
     "probe_helper": """

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from support import modules_with
-from tiepoint.devices.program import CUDA_OPTIONS, PACKAGE, PRELUDE, WGMMA_ARCHITECTURE
+from tiepoint.devices.gpu.program import CUDA_OPTIONS, PACKAGE, PRELUDE, WGMMA_ARCHITECTURE
 
 PROGRAMS = {
     f"{module}-{number}": program

@@ -6,7 +6,7 @@ import pytest
 import tiepoint as tp
 from support import refuse_large_buffers, texture
 from tiepoint.devices.call import Call
-from tiepoint.devices.gpu import Field
+from tiepoint.devices.gpu.interface import Field
 from tiepoint.devices.plans import cached_bytes
 
 

@@ -21,7 +21,7 @@ def unprobed(monkeypatch):
 def no_runtimes(unprobed, monkeypatch):
     for kind, package in (("cuda", "cupy"), ("opencl", "pyopencl")):
         monkeypatch.setitem(sys.modules, package, None)
-        monkeypatch.delitem(sys.modules, f"tiepoint.devices.{kind}", raising=False)
+        monkeypatch.delitem(sys.modules, f"tiepoint.devices.gpu.{kind}", raising=False)
 
 
 def test_each_device_is_chosen_by_itself_and_by_its_name():
@@ -68,7 +68,7 @@ def test_a_missing_runtime_is_never_replaced_silently(no_runtimes, monkeypatch, 
 
 def test_a_runtime_without_a_driver_says_so(unprobed, monkeypatch):
     pytest.importorskip("pyopencl")
-    monkeypatch.setattr(importlib.import_module("tiepoint.devices.opencl"), "_handles", list)
+    monkeypatch.setattr(importlib.import_module("tiepoint.devices.gpu.opencl"), "_handles", list)
     assert "OpenCL driver" in missing_devices()["opencl"]
 
 

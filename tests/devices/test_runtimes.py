@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from tiepoint.devices.call import Call
-from tiepoint.devices.gpu import Field, Recording
-from tiepoint.devices.program import Program
+from tiepoint.devices.gpu.interface import Field, Recording
+from tiepoint.devices.gpu.program import Program
 
 
 @cache

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u8
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8
 from tiepoint.devices.plans import aligned_empty
 
 LANES = 32

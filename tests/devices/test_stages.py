@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from tiepoint.devices import atomics
-from tiepoint.devices.stages import first_part, in_stages, next_part
-from tiepoint.devices.team import parallel_kernel
+from tiepoint.devices.cpu import atomics
+from tiepoint.devices.cpu.stages import first_part, in_stages, next_part
+from tiepoint.devices.cpu.team import parallel_kernel
 
 
 @parallel_kernel

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tiepoint.devices import atomics
-from tiepoint.devices.team import in_parallel, parallel_kernel
+from tiepoint.devices.cpu import atomics
+from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
 
 LOOKS = 20_000_000  # many seconds
 

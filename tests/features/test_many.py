@@ -11,9 +11,9 @@ from PIL import Image
 import tiepoint as tp
 from results import assert_same
 from support import refuse_large_buffers, texture
-from tiepoint.devices import staging
 from tiepoint.devices.call import Call
-from tiepoint.devices.gpu import Gpu
+from tiepoint.devices.gpu import pinned
+from tiepoint.devices.gpu.interface import Gpu
 from tiepoint.devices.plans import cached_bytes
 from tiepoint.features import batches
 
@@ -86,7 +86,7 @@ def test_a_flood_of_candidates_in_some_frames(device, monkeypatch, downloaded):
 
 def test_frames_and_tables_that_are_copied_on_other_threads(gpu_device, monkeypatch):
     monkeypatch.setenv("TIEPOINT_THREADS", "3")
-    monkeypatch.setattr(staging, "_SMALLEST_PART", 1000)
+    monkeypatch.setattr(pinned, "_SMALLEST_PART", 1000)
     monkeypatch.setattr(batches, "_SMALLEST_COPIED_BESIDE", 0)
     fast, images = tp.FAST(max_features=50), FRAMES * 3
     results = list(fast.extract_many(through_one_buffer(images, FRAMES[0].copy()), device=gpu_device))

@@ -5,7 +5,7 @@ import pytest
 
 import tiepoint as tp
 from tiepoint.devices.call import Call
-from tiepoint.devices.gpu import Field
+from tiepoint.devices.gpu.interface import Field
 from tiepoint.devices.plans import Plan
 from tiepoint.features.selection import Budget, Level, checked_spread, cpu, gpu
 

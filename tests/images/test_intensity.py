@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from tiepoint.devices.call import Call
-from tiepoint.devices.gpu import Field
+from tiepoint.devices.gpu.interface import Field
 from tiepoint.devices.plans import Workspace
 from tiepoint.images.frame import take_frame
 from tiepoint.images.intensity import cpu, gpu

@@ -9,7 +9,7 @@ import tiepoint as tp
 from brute_force import features, related_sets, rows
 from results import assert_same
 from tiepoint.devices.registry import choose_device, open_gpu
-from tiepoint.matching import gpu_many
+from tiepoint.matching.gpu import many as gpu_many
 
 COUNTS = (300, 0, 1, 700, 256, 129, 513)
 PAIRS = list(itertools.product(range(len(COUNTS)), repeat=2))

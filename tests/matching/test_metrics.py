@@ -20,7 +20,8 @@ from brute_force import (
     true_pairs,
 )
 from tiepoint.devices.call import to_host
-from tiepoint.matching import gpu_lists, gpu_two
+from tiepoint.matching.gpu import lists as gpu_lists
+from tiepoint.matching.gpu import nearest_two
 from tiepoint.primitives import lists
 
 SUMS = ("l2", "l1", "cosine")
@@ -211,7 +212,7 @@ def test_a_radius_search_may_find_nothing(device, queries, trains):
 
 
 def test_queries_go_in_blocks(gpu_device, monkeypatch):
-    for module in (gpu_lists, gpu_two):
+    for module in (gpu_lists, nearest_two):
         monkeypatch.setattr(module, "block_length", lambda queue, nbytes, multiple: multiple)
     query, train = np.float32(rows(600, 33)), np.float32(rows(200, 33))
     assert_knn(query, train, 2, "l2", gpu_device)

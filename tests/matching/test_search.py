@@ -20,9 +20,9 @@ from brute_force import assert_nearest, features, nearest, related_sets, rows, t
 from results import assert_same
 from support import skip_unless_large
 from tiepoint.devices.call import to_host
+from tiepoint.devices.cpu.simd import vector
 from tiepoint.devices.registry import choose_device, open_gpu
-from tiepoint.devices.simd import vector
-from tiepoint.matching import gpu_two
+from tiepoint.matching.gpu import nearest_two
 
 
 def true_knn(query, train, k=2):
@@ -53,7 +53,7 @@ def test_knn_is_exact_at_any_width(device, width):
 @pytest.mark.parametrize(("width", "trains"), [(128, 17_000), (333, 4500), (4096, 700)])
 def test_one_work_group_can_take_all_train_rows(monkeypatch, gpu_device, width, trains):
     """As it does when there are queries enough to fill the device."""
-    monkeypatch.setattr(gpu_two, "span_count", lambda *_: 1)
+    monkeypatch.setattr(nearest_two, "span_count", lambda *_: 1)
     assert_exact(rows(70, width), np.tile(rows(trains // 2, width), (2, 1)), gpu_device)
     assert_exact(rows(70, width), rows(trains, width), gpu_device)
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from tiepoint.devices.call import Call
-from tiepoint.devices.gpu import Field
+from tiepoint.devices.gpu.interface import Field
 from tiepoint.devices.plans import Plan
 from tiepoint.primitives.blur import BlurJob, cpu, gaussian_taps, gpu
 from tiepoint.primitives.plane import SLACK, Plane, padded_plane

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tiepoint.devices.jit import kernel
+from tiepoint.devices.cpu.jit import kernel
 from tiepoint.primitives.elementary.cpu import direction_of, power_of_two, unit_vector
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tiepoint.devices.call import Call
-from tiepoint.devices.gpu import Field
+from tiepoint.devices.gpu.interface import Field
 from tiepoint.devices.plans import Plan
 from tiepoint.primitives.ordering.gpu import KeySorter
 

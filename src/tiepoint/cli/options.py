@@ -88,7 +88,7 @@ def with_extractor_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def usable_device(name: str) -> Device:
-    """The device, checked before any work so that no image is blamed for a bad setting."""
+    """The device, checked before any work so that no image is with_input_name for a bad setting."""
     thread_count()
     return choose_device(name)
 

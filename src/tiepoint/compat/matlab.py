@@ -9,7 +9,7 @@ from tiepoint.correlation.normxcorr import normxcorr
 from tiepoint.correlation.picture import count_in_boxes, take_grey, take_picture
 from tiepoint.correlation.record import Status
 from tiepoint.correlation.settings import MAX_SEARCH, Settings
-from tiepoint.correlation.solver import Solver, borrow_planes, load_frame
+from tiepoint.correlation.solver import Solver, borrow_planes, load_image
 from tiepoint.correlation.subsets import take_points
 from tiepoint.correlation.tracking import take_guess
 from tiepoint.devices.call import Call, to_host
@@ -94,8 +94,8 @@ def cpcorr(
         borrow_planes(call, templates.pixels.shape, settings) as first,
         borrow_planes(call, windows.pixels.shape, settings) as second,
     ):
-        reference = load_frame(call, first, templates._replace(missing=None), settings)
-        frame = load_frame(call, second, windows, settings)
+        reference = load_image(call, first, templates._replace(missing=None), settings)
+        frame = load_image(call, second, windows, settings)
         solver = Solver(call, settings, reference, centres[rows], None)
         found = solver.solve(frame, take_guess(guess, solver.xy, settings.terms), retry=False)
     motion = found.warps[0].T

@@ -17,8 +17,9 @@ from tiepoint.correlation.picture import level_and_scale, take_grey
 from tiepoint.devices.arrays import array_library, memory_errors
 from tiepoint.devices.call import Call, array_module, contiguous, to_host
 from tiepoint.devices.device import Array, DeviceLike
-from tiepoint.devices.gpu import Field, ceil_div
-from tiepoint.devices.program import Program
+from tiepoint.devices.gpu.interface import Field
+from tiepoint.devices.gpu.program import Program
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.errors import InputError
 
 _MODES = ("valid", "same", "full")
@@ -29,7 +30,7 @@ _FLAT = 1e-14
 # In units of the image's contrast: what is correlated apart, and what float32 can still square and sum.
 _HUGE, _LARGEST = 1e4, 1e14
 _TILE_WIDTH, _TILE_HEIGHT = 32, 8
-_PROGRAM = Program(["correlation/normxcorr.cl"], {"TILE_WIDTH": _TILE_WIDTH, "TILE_HEIGHT": _TILE_HEIGHT})
+_PROGRAM = Program(["correlation/gpu/normxcorr.cl"], {"TILE_WIDTH": _TILE_WIDTH, "TILE_HEIGHT": _TILE_HEIGHT})
 PROGRAMS = [_PROGRAM]
 
 
@@ -66,7 +67,7 @@ def normxcorr(template: Array, image: Array, mode: str = "valid", *, device: Dev
         for side in pattern.shape
     ]
     if call.gpu is None:
-        from tiepoint.correlation.cpu_normxcorr import correlate
+        from tiepoint.correlation.cpu.normxcorr import correlate
 
         return call.give(
             _keeping_apart(partial(correlate, flat=_FLAT), _unit(pattern), _centred(pixels, borders))

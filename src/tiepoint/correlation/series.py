@@ -1,7 +1,6 @@
 """`track_series`: the motion of points through a stream of frames."""
 
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -15,7 +14,7 @@ from tiepoint import checks
 from tiepoint.correlation.picture import Flags, Picture, take_grey, take_mask, take_picture
 from tiepoint.correlation.record import Status, Tracks
 from tiepoint.correlation.settings import Settings
-from tiepoint.correlation.solver import Frame, Planes, Solution, Solver, borrow_planes, load_frame
+from tiepoint.correlation.solver import LoadedImage, Planes, Solution, Solver, borrow_planes, load_image
 from tiepoint.correlation.subsets import take_points
 from tiepoint.correlation.tracking import Guess, give_tracks, matrix_from_features, take_guess
 from tiepoint.correlation.warps import Warps, chained
@@ -24,6 +23,7 @@ from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.files import FilePath
 from tiepoint.images.read import read_image
+from tiepoint.read_ahead import ahead
 
 # Frames that are being read and uploaded while one is tracked. Decoding one takes longer than a GPU's work.
 _AHEAD = 3
@@ -84,7 +84,7 @@ def track_series(
                 stack.enter_context(borrow_planes(call, grey.shape, settings)) for _ in range(_AHEAD + 2)
             ]
             loader = _Loader(call, settings, planes[1:], stack.enter_context(ThreadPoolExecutor(_AHEAD)))
-            follower = _Follower(call, settings, load_frame(call, planes[0], first, settings), xy, flags)
+            follower = _Follower(call, settings, load_image(call, planes[0], first, settings), xy, flags)
             for number, (picture, frame) in enumerate(loader.frames(sources)):
                 if number == 0:
                     start = guess
@@ -95,7 +95,7 @@ def track_series(
                 yield give_tracks(call, xy.copy(), found)
                 scores = found.score[found.status == Status.OK]
                 if update and len(scores) and np.quantile(scores, _DEGRADED_SHARE) <= update:
-                    follower.rebase(load_frame(call, planes[0], picture, settings), found)
+                    follower.rebase(load_image(call, planes[0], picture, settings), found)
 
     return results()
 
@@ -110,43 +110,32 @@ class _Loader:
     def __init__(self, call: Call, settings: Settings, ring: list[Planes], pool: ThreadPoolExecutor) -> None:
         self._call, self._settings, self._ring, self._pool = call, settings, ring, pool
 
-    def frames(self, sources: Iterator[Any]) -> Iterator[tuple[Picture, Frame]]:
+    def frames(self, sources: Iterator[Any]) -> Iterator[tuple[Picture, LoadedImage]]:
         """The frames in order. Each is valid until the next is asked for."""
-        pending: deque[Future[tuple[Picture, Frame]]] = deque()
-        for future in self._started(sources):
-            pending.append(future)
-            if len(pending) == len(self._ring):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        return (future.result() for future in ahead(self._started(sources), len(self._ring) - 1))
 
-    def _started(self, sources: Iterator[Any]) -> Iterator[Future[tuple[Picture, Frame]]]:
-        ready: Future[tuple[Picture, Frame]] = Future()
-        try:
-            for number, (source, planes) in enumerate(zip(sources, cycle(self._ring)), 1):
-                if isinstance(source, str | os.PathLike):
-                    yield self._pool.submit(self._load, source, os.fspath(source), planes)
-                    continue
-                # A camera may reuse its buffer.
-                name = f"frame {number}"
-                pixels = as_array(name, source).copy()
-                if isinstance(pixels, np.ndarray):
-                    yield self._pool.submit(self._load, pixels, name, planes)
-                else:  # it is ordered on this thread's stream
-                    ready.set_result(self._load(pixels, name, planes))
-                    yield ready
-                    ready = Future()
-        except Exception as error:  # it waits its turn behind the frames before it
-            ready.set_exception(error)
-            yield ready
+    def _started(self, sources: Iterator[Any]) -> Iterator[Future[tuple[Picture, LoadedImage]]]:
+        for number, (source, planes) in enumerate(zip(sources, cycle(self._ring)), 1):
+            if isinstance(source, str | os.PathLike):
+                yield self._pool.submit(self._load, source, os.fspath(source), planes)
+                continue
+            # A camera may reuse its buffer.
+            name = f"frame {number}"
+            pixels = as_array(name, source).copy()
+            if isinstance(pixels, np.ndarray):
+                yield self._pool.submit(self._load, pixels, name, planes)
+            else:  # it is ordered on this thread's stream
+                ready: Future[tuple[Picture, LoadedImage]] = Future()
+                ready.set_result(self._load(pixels, name, planes))
+                yield ready
 
-    def _load(self, source: Any, name: str, planes: Planes) -> tuple[Picture, Frame]:
+    def _load(self, source: Any, name: str, planes: Planes) -> tuple[Picture, LoadedImage]:
         grey = _grey(self._call, source, name)
         if grey.shape != planes.shape:
             sizes = [f"{width} × {height}" for height, width in (grey.shape, planes.shape)]
             raise InputError(f"{name} has {sizes[0]} pixels, and must have the reference's {sizes[1]}")
         picture = take_picture(grey)
-        return picture, load_frame(self._call, planes, picture, self._settings)
+        return picture, load_image(self._call, planes, picture, self._settings)
 
 
 class _Follower:
@@ -155,19 +144,24 @@ class _Follower:
     guess: Warps
 
     def __init__(
-        self, call: Call, settings: Settings, reference: Frame, xy: NDArray[np.float64], mask: Flags | None
+        self,
+        call: Call,
+        settings: Settings,
+        reference: LoadedImage,
+        xy: NDArray[np.float64],
+        mask: Flags | None,
     ) -> None:
         self._call, self._settings, self._xy, self._mask = call, settings, xy, mask
         self._solver = Solver(call, settings, reference, xy, mask)
         self._base: Warps | None = None
 
-    def solve(self, frame: Frame) -> Solution:
+    def solve(self, frame: LoadedImage) -> Solution:
         """The motion from the first frame to this one."""
         found = self._solver.solve(frame, self.guess)
         self.guess = np.where(found.status == int(Status.OK), found.warps, self.guess)
         return found if self._base is None else found._replace(warps=chained(self._base, found.warps))
 
-    def rebase(self, reference: Frame, found: Solution) -> None:
+    def rebase(self, reference: LoadedImage, found: Solution) -> None:
         """Make the frame of which `found` is the solution the reference."""
         solved = found.status == Status.OK
         self._base, self.guess = np.where(solved, found.warps[:3], 0), np.zeros_like(self.guess)

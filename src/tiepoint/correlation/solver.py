@@ -26,7 +26,7 @@ _BETTER_BY = 0.01
 _FILLING_REACH = 2
 
 
-class Frame(NamedTuple):
+class LoadedImage(NamedTuple):
     """An image on its device, and the pixels that it lacked."""
 
     planes: Planes
@@ -48,12 +48,12 @@ class Solution(NamedTuple):
 
 def _kernels(call: Call) -> Any:
     if call.gpu is None:
-        from tiepoint.correlation import cpu
+        from tiepoint.correlation.cpu import correlator as on_cpu
 
-        return cpu
-    from tiepoint.correlation import gpu
+        return on_cpu
+    from tiepoint.correlation.gpu import correlator as on_gpu
 
-    return gpu
+    return on_gpu
 
 
 def borrow_planes(call: Call, shape: tuple[int, int], settings: Settings) -> AbstractContextManager[Planes]:
@@ -62,23 +62,28 @@ def borrow_planes(call: Call, shape: tuple[int, int], settings: Settings) -> Abs
     return checkout(key, lambda: _kernels(call).Planes(call, shape, settings.taps))
 
 
-def load_frame(call: Call, planes: Planes, picture: Picture, settings: Settings) -> Frame:
+def load_image(call: Call, planes: Planes, picture: Picture, settings: Settings) -> LoadedImage:
     """Put a picture into borrowed planes."""
     planes.load(call, picture.pixels, settings.spike)
-    return Frame(planes, picture.missing)
+    return LoadedImage(planes, picture.missing)
 
 
 class Solver:
     """Tracks fixed points from one reference into any number of frames."""
 
     def __init__(
-        self, call: Call, settings: Settings, reference: Frame, xy: NDArray[np.float64], mask: Flags | None
+        self,
+        call: Call,
+        settings: Settings,
+        reference: LoadedImage,
+        xy: NDArray[np.float64],
+        mask: Flags | None,
     ) -> None:
         self.xy, self._settings = xy, settings
         self.subsets = Subsets(xy, settings.subset, reference.planes.shape, mask, reference.missing)
         self._kernels = _kernels(call).Correlator(call, settings, reference.planes, self.subsets)
 
-    def solve(self, frame: Frame, guess: Warps, *, retry: bool = True) -> Solution:
+    def solve(self, frame: LoadedImage, guess: Warps, *, retry: bool = True) -> Solution:
         """The motion of each point. The guess and the result are polynomials about the points themselves."""
         subsets = self.subsets
         warps = recentred(guess, -subsets.fractions)
@@ -93,7 +98,7 @@ class Solver:
             self._retry(frame, found)
         return found._replace(warps=recentred(found.warps, subsets.fractions))
 
-    def _attempt(self, frame: Frame, places: NDArray[np.int32], warps: Warps) -> Solution:
+    def _attempt(self, frame: LoadedImage, places: NDArray[np.int32], warps: Warps) -> Solution:
         settings, shape = self._settings, frame.planes.shape
         if settings.search:
             warps, score, settled = self._search(frame, places, warps)
@@ -114,7 +119,7 @@ class Solver:
         return Solution(warps, score, status)
 
     def _search(
-        self, frame: Frame, places: NDArray[np.int32], warps: Warps, again: bool = True
+        self, frame: LoadedImage, places: NDArray[np.int32], warps: Warps, again: bool = True
     ) -> tuple[Warps, NDArray[np.float32], Flags]:
         """The warps at the peaks of the correlation, their scores, and which are true peaks."""
         peaks = self._kernels.search(frame.planes, places, warps)
@@ -133,7 +138,7 @@ class Solver:
 
         return KDTree(self.subsets.places[:2].T, balanced_tree=False)
 
-    def _retry(self, frame: Frame, found: Solution) -> None:
+    def _retry(self, frame: LoadedImage, found: Solution) -> None:
         """Spread solutions outwards: each round starts doubtful points from their best new neighbour."""
         places, fresh = self.subsets.places, found.status == Status.OK
         doubtful = (self.subsets.status == Status.OK) & ~(fresh & (found.score >= _TRUSTED_SCORE))

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from tiepoint.correlation.picture import Flags, Picture, take_grey, take_mask, take_picture
 from tiepoint.correlation.record import Status, Tracks
 from tiepoint.correlation.settings import Settings
-from tiepoint.correlation.solver import Solution, Solver, borrow_planes, load_frame
+from tiepoint.correlation.solver import Solution, Solver, borrow_planes, load_image
 from tiepoint.correlation.subsets import take_points
 from tiepoint.correlation.warps import Warps, from_matrix, from_motion
 from tiepoint.devices.call import Call, as_array, to_host
@@ -75,8 +75,8 @@ def track(
         borrow_planes(call, first.pixels.shape, settings) as before,
         borrow_planes(call, second.pixels.shape, settings) as after,
     ):
-        solver = Solver(call, settings, load_frame(call, before, first, settings), xy, flags)
-        found = solver.solve(load_frame(call, after, second, settings), start)
+        solver = Solver(call, settings, load_image(call, before, first, settings), xy, flags)
+        found = solver.solve(load_image(call, after, second, settings), start)
     return give_tracks(call, xy, found)
 
 

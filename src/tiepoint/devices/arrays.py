@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tiepoint.devices.device import Device
-from tiepoint.devices.gpu import out_of_memory
+from tiepoint.errors import out_of_memory
 
 
 @contextmanager

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from tiepoint.devices.arrays import memory_errors
 from tiepoint.devices.device import Array, DeviceLike
-from tiepoint.devices.gpu import Field, Queue
-from tiepoint.devices.registry import FORKED, choose_device, open_gpu
+from tiepoint.devices.gpu.interface import FORKED, Field, Queue
+from tiepoint.devices.registry import choose_device, open_gpu
 from tiepoint.errors import DeviceError, InputError
 
 

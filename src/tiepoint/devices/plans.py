@@ -9,9 +9,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tiepoint.devices.gpu import Buffer, Gpu, Queue, out_of_memory
-from tiepoint.devices.registry import opened_gpus
-from tiepoint.errors import DeviceError
+from tiepoint.devices.gpu.interface import Buffer, Gpu, Queue, opened
+from tiepoint.errors import DeviceError, out_of_memory
 
 # The plan that was used last is kept whatever its size: a run of large photos needs it most.
 MAX_CACHED_BYTES = 1 << 30
@@ -115,7 +114,7 @@ def release_memory() -> None:
     """Free the working memory that tiepoint keeps between calls, on every device. Results stay valid."""
     with _lock:
         _idle.clear()
-    for gpu in opened_gpus():
+    for gpu in list(opened.values()):
         gpu.empty_pool()
 
 

@@ -9,7 +9,7 @@ import threading
 from functools import cache
 
 from tiepoint.devices.device import Device, DeviceLike
-from tiepoint.devices.gpu import Gpu
+from tiepoint.devices.gpu.interface import FORKED, Gpu, opened
 from tiepoint.errors import DeviceError, InputError
 
 CPU = Device("cpu", 0, platform.machine())
@@ -19,11 +19,9 @@ _INSTALL = {
     "version: in tiepoint's folder, pip install '.[cuda13]' or '.[cuda12]'",
     "opencl": "PyOpenCL cannot be imported ({}); in tiepoint's folder, pip install '.[opencl]'",
 }
-FORKED = "its driver was started before this process forked; start workers with the 'spawn' method"
 
 # For each runtime that was probed, its devices or the reason why it has none.
 _found: dict[str, list[Device] | str] = {}
-_opened: dict[str, Gpu] = {}
 _inherited: list[Gpu] = []
 _lock = threading.Lock()
 
@@ -31,7 +29,7 @@ _lock = threading.Lock()
 def _probe(kind: str) -> list[Device] | str:
     if kind not in _found:
         try:
-            _found[kind] = importlib.import_module(f"tiepoint.devices.{kind}").find_devices()
+            _found[kind] = importlib.import_module(f"tiepoint.devices.gpu.{kind}").find_devices()
         except ImportError as error:
             _found[kind] = _INSTALL[kind].format(str(error).strip().partition("\n")[0])
         except DeviceError as error:
@@ -64,7 +62,7 @@ def _fastest() -> Device:
     if cuda := _usable("cuda"):
         return cuda[0]
     if devices := _usable("opencl"):
-        from tiepoint.devices.opencl import is_discrete
+        from tiepoint.devices.gpu.opencl import is_discrete
 
         if is_discrete(devices[0]):
             return devices[0]
@@ -104,24 +102,19 @@ def choose_device(device: DeviceLike, arrays_on: int | None = None) -> Device:
 def open_gpu(device: Device) -> Gpu:
     """The runtime of a GPU, started on first use."""
     name = str(device)
-    if name not in _opened:
+    if name not in opened:
         with _lock:
-            if name not in _opened:
-                _opened[name] = _start(device)
-    return _opened[name]
-
-
-def opened_gpus() -> list[Gpu]:
-    """The runtimes that this process has started."""
-    return list(_opened.values())
+            if name not in opened:
+                opened[name] = _start(device)
+    return opened[name]
 
 
 def _start(device: Device) -> Gpu:
     if device.kind == "cuda":
-        from tiepoint.devices.cuda import CudaGpu
+        from tiepoint.devices.gpu.cuda import CudaGpu
 
         return CudaGpu(device)
-    from tiepoint.devices.opencl import OpenClGpu
+    from tiepoint.devices.gpu.opencl import OpenClGpu
 
     return OpenClGpu(device)
 
@@ -135,10 +128,10 @@ def _disown_drivers() -> None:
     for kind, lost in (("cuda", started), ("opencl", started or "pyopencl" in sys.modules)):
         if lost and not isinstance(_found.get(kind), str):
             _found[kind] = FORKED
-    for gpu in _opened.values():
+    for gpu in opened.values():
         gpu.inherited = True
         _inherited.append(gpu)
-    _opened.clear()
+    opened.clear()
     _fastest.cache_clear()
     _named.cache_clear()
 

@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu import Gpu, Queue, Recording
+from tiepoint.devices.gpu.interface import Gpu, Queue, Recording
 from tiepoint.devices.plans import Plan, checkout
-from tiepoint.features.extractor import Extractor, Recipe
+from tiepoint.features.algorithm import Algorithm, Recipe
 from tiepoint.features.gpu import ExtractionPlan
 from tiepoint.features.job import Done, Job, attempt
 from tiepoint.images.frame import Frame
@@ -122,7 +122,7 @@ class Batch(Plan):
         self.nbytes = sum([plan.nbytes for plan in self._plans])
 
 
-def in_batches(extractor: Extractor, jobs: Iterable[Job], pool: Executor) -> Generator[Done, None, None]:
+def in_batches(extractor: Algorithm, jobs: Iterable[Job], pool: Executor) -> Generator[Done, None, None]:
     """The results of jobs that are all for one GPU, in order."""
     running: deque[tuple[Batch, ExitStack]] = deque()
 

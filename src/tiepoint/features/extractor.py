@@ -1,7 +1,6 @@
 """What every extractor does around its own algorithm: checks, devices, and arrays in and out."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import partial
 from typing import Any, cast
@@ -11,57 +10,23 @@ import numpy as np
 from tiepoint.devices.call import Call, contiguous
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
-from tiepoint.features import gpu
+from tiepoint.features import many
+from tiepoint.features.algorithm import Algorithm
 from tiepoint.features.columns import Points, empty_columns
-from tiepoint.features.record import Features, trusted_features
+from tiepoint.features.record import Features
 from tiepoint.files import FilePath
-from tiepoint.images.frame import Frame, ValueRange, take_frame
-
-Recipe = tuple[Any, Hashable]
-"""A subclass of `ExtractionPlan`, and the settings that it is made from."""
+from tiepoint.images.frame import ValueRange, take_frame
 
 
-class Extractor(ABC):
-    """The base of the detectors. Each is a frozen dataclass of its options, checked into `_settings`."""
+class Extractor(Algorithm):
+    """The base of the detectors. Each is a frozen dataclass of its options."""
+
+    def __post_init__(self) -> None:
+        _ = self._settings  # checks the options
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Only the options are pickled, so that a later version makes its own settings from them.
         return partial(type(self), **asdict(cast(Any, self))), ()
-
-    @property
-    @abstractmethod
-    def kind(self) -> str:
-        """The `Features.kind` of its results."""
-
-    @property
-    @abstractmethod
-    def metric(self) -> str | None:
-        """The distance under which its descriptors are compared."""
-
-    @property
-    @abstractmethod
-    def descriptor_size(self) -> int:
-        """The bytes in a descriptor, or 0 if it makes none."""
-
-    @abstractmethod
-    def _recipe(self, frame: Frame) -> Recipe:
-        """The plan that a GPU needs for a frame."""
-
-    @abstractmethod
-    def _cpu(self) -> Any:
-        """The module with the CPU's `extract` and `describe`. It brings Numba, so it is imported only now."""
-
-    def _extract(self, call: Call, frame: Frame) -> Sequence[Array]:
-        """The columns xy, size, angle, response, level and any descriptors, for a frame with pixels."""
-        if call.gpu is not None:
-            return gpu.extract(call, *self._recipe(frame), frame)
-        return cast("Sequence[Array]", self._cpu().extract(vars(self)["_settings"], frame))
-
-    def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
-        """The descriptors of one or more points, in a frame of at least 2 x 2 pixels."""
-        if call.gpu is not None:
-            return gpu.describe(call, *self._recipe(frame), frame, points)
-        return self._cpu().describe(vars(self)["_settings"], frame, points)
 
     def extract(
         self,
@@ -111,9 +76,7 @@ class Extractor(ABC):
             >>> [len(features) for features in tp.ORB(max_features=50).extract_many(frames)]
             [50, 50, 50]
         """
-        from tiepoint.features.many import extract_many  # which builds on this module
-
-        return extract_many(self, images, mask, value_range, device)
+        return many.extract_many(self, images, mask, value_range, device)
 
     def describe(
         self,
@@ -148,17 +111,3 @@ class Extractor(ABC):
         else:
             descriptors = empty_columns(0, self.descriptor_size)[-1]
         return self._features(call, frame, [*columns, descriptors])
-
-    def _features(self, call: Call, frame: Frame, columns: Sequence[Array]) -> Features:
-        xy, size, angle, response, level = map(call.give, columns[:5])
-        return trusted_features(
-            xy=xy,
-            size=size,
-            angle=angle,
-            response=response,
-            level=level,
-            descriptors=call.give(columns[5]) if self.descriptor_size else None,
-            kind=self.kind,
-            metric=self.metric,
-            image_shape=frame.shape,
-        )

@@ -1,7 +1,7 @@
 """What every extractor does on a GPU: one recording from intensity to a table of features, and one wait."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu import Buffer, Field, Queue, Recording, round_up
+from tiepoint.devices.gpu.interface import Buffer, Field, Queue, Recording
 from tiepoint.devices.plans import Plan, checkout
+from tiepoint.devices.sizes import round_up
 from tiepoint.features.columns import Points, column_types
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.gpu import intensity
@@ -140,22 +141,23 @@ class ExtractionPlan(Plan, ABC):
         return count if max(candidates, count) <= self.capacity else None
 
 
-def _plan(queue: Queue, kind: Any, settings: Hashable, frame: Frame) -> checkout[ExtractionPlan]:
-    """`kind` is a subclass of `ExtractionPlan` that is made from (queue, settings, shape, masked)."""
+PlanMaker = Callable[[Queue, Any, tuple[int, int], bool], ExtractionPlan]
+"""A subclass of `ExtractionPlan`, which is made from (queue, settings, shape, masked)."""
+
+
+def _plan(queue: Queue, kind: PlanMaker, settings: Hashable, frame: Frame) -> checkout[ExtractionPlan]:
     arguments = (settings, frame.shape, frame.mask is not None)
     return checkout((kind, queue.gpu, *arguments), lambda: kind(queue, *arguments))
 
 
-def extract(call: Call, kind: type[ExtractionPlan], settings: Hashable, frame: Frame) -> Sequence[Array]:
+def extract(call: Call, kind: PlanMaker, settings: Hashable, frame: Frame) -> Sequence[Array]:
     """The columns of a frame's features."""
     with call.queue() as queue, _plan(queue, kind, settings, frame) as plan:
         plan.load(queue, frame)
         return plan.run(queue)
 
 
-def describe(
-    call: Call, kind: type[ExtractionPlan], settings: Hashable, frame: Frame, points: Points
-) -> Array:
+def describe(call: Call, kind: PlanMaker, settings: Hashable, frame: Frame, points: Points) -> Array:
     """The descriptors of given points."""
     count = len(points.xy)
     with call.queue() as queue, _plan(queue, kind, settings, frame) as plan:

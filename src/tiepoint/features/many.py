@@ -14,28 +14,29 @@ from typing import Any
 from tiepoint import checks
 from tiepoint.devices.call import Call, as_array, contiguous
 from tiepoint.devices.device import Array, Device, DeviceLike
-from tiepoint.devices.gpu import ceil_div
 from tiepoint.devices.registry import choose_device
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.devices.threads import limited, thread_count
-from tiepoint.errors import InputError, blamed
+from tiepoint.errors import InputError, with_input_name
+from tiepoint.features.algorithm import Algorithm
 from tiepoint.features.batches import gains_by_batches, in_batches
 from tiepoint.features.columns import empty_columns
-from tiepoint.features.extractor import Extractor
 from tiepoint.features.job import Done, Job, attempt
 from tiepoint.features.record import Features
 from tiepoint.images.frame import CHANNELS, ValueRange, checked_range, take_frame
 from tiepoint.images.read import read_image
+from tiepoint.read_ahead import ahead
 
 # Each holds a whole image.
 _MOST_DECODERS = 16
 # What the CPU takes on side by side. Those images share out the threads.
 _MOST_IMAGES, _MOST_PIXELS = 16, 1 << 24
 
-_Runner = Callable[[Extractor, Iterable[Any], Executor], Generator[Done, None, None]]
+_Runner = Callable[[Algorithm, Iterable[Any], Executor], Generator[Done, None, None]]
 
 
 def extract_many(
-    extractor: Extractor, images: Any, mask: Any, value_range: ValueRange | None, device: DeviceLike
+    extractor: Algorithm, images: Any, mask: Any, value_range: ValueRange | None, device: DeviceLike
 ) -> Iterator[Features]:
     """Check at once what can be, and start nothing until a result is asked for."""
     shape = getattr(images, "shape", None)
@@ -57,7 +58,7 @@ def extract_many(
 
 
 def outcomes(
-    extractor: Extractor,
+    extractor: Algorithm,
     images: Iterable[Any],
     mask: Array | None = None,
     value_range: ValueRange | None = None,
@@ -72,13 +73,13 @@ def outcomes(
             call = Call(device, image)
             return Job(name, call, take_frame(call, image, mask, value_range))
         except Exception as error:
-            return blamed(name, error)
+            return with_input_name(name, error)
 
     def give(job: Job | Exception, columns: Sequence[Array] | Exception) -> Features | Exception:
         if isinstance(job, Exception):
             return job
         if isinstance(columns, Exception):
-            return blamed(job.name, columns)
+            return with_input_name(job.name, columns)
         return extractor._features(job.call, job.frame, columns)
 
     decoders = min(thread_count(), _MOST_DECODERS)
@@ -91,27 +92,19 @@ def outcomes(
         pool.shutdown(cancel_futures=True)
 
 
-def _decoded(images: Iterable[Any], pool: Executor, ahead: int) -> Iterator[tuple[str, Any]]:
+def _decoded(images: Iterable[Any], pool: Executor, count: int) -> Iterator[tuple[str, Any]]:
     """Each image's name, and its pixels or an error. Nothing is taken ahead of an array, which may change."""
-    waiting: deque[tuple[str, Future[Any]]] = deque()
-
-    def read(keep: int) -> Iterator[tuple[str, Any]]:
-        while len(waiting) > keep:
-            name, future = waiting.popleft()
-            yield name, future.exception() or future.result()
-
+    started = (
+        (str(image), pool.submit(read_image, image))
+        if isinstance(image, str | os.PathLike)
+        else (f"image {number}", image)
+        for number, image in enumerate(images)
+    )
     try:
-        for number, image in enumerate(images):
-            if isinstance(image, str | os.PathLike):
-                waiting.append((str(image), pool.submit(read_image, image)))
-                yield from read(ahead)
-            else:
-                yield from read(0)
-                yield f"image {number}", image
+        for name, image in ahead(started, count, lambda named: isinstance(named[1], Future)):
+            yield name, image.exception() or image.result() if isinstance(image, Future) else image
     except Exception as error:
-        yield from read(0)
         yield "images", error
-    yield from read(0)
 
 
 def _route(job: Job | Exception) -> tuple[_Runner, Device | None]:
@@ -123,19 +116,19 @@ def _route(job: Job | Exception) -> tuple[_Runner, Device | None]:
     return in_batches if gains_by_batches(job.call.gpu, job.frame) else _in_turn, job.call.device
 
 
-def _without_work(extractor: Extractor, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:
+def _without_work(extractor: Algorithm, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:
     return ((job, empty_columns(0, extractor.descriptor_size)) for job in jobs)
 
 
-def _extracted(extractor: Extractor, job: Job) -> Done:
+def _extracted(extractor: Algorithm, job: Job) -> Done:
     return job, attempt(extractor._extract, job.call, job.frame)
 
 
-def _in_turn(extractor: Extractor, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:
+def _in_turn(extractor: Algorithm, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:
     return (_extracted(extractor, job) for job in jobs)
 
 
-def _on_threads(extractor: Extractor, jobs: Iterable[Job], pool: Executor) -> Generator[Done, None, None]:
+def _on_threads(extractor: Algorithm, jobs: Iterable[Job], pool: Executor) -> Generator[Done, None, None]:
     most = min(thread_count(), _MOST_IMAGES)
     running: deque[Future[Done]] = deque()
     sizes: deque[int] = deque()

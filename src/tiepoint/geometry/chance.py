@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.gpu import ceil_div
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.errors import NoFitError
 from tiepoint.geometry.model import Doubles, Model
 

@@ -5,18 +5,18 @@ import numpy as np
 # Rows of points are padded to whole vectors of this many floats.
 LANES = 16
 
-# A match scores FULL_SCORE * (1 - error² / threshold²), rounded up. Sums of integers have no order.
+# MSAC: a match scores FULL_SCORE * (1 - error² / threshold²), rounded up. Integer sums have no order.
 FULL_SCORE = 64
 MAX_MATCHES = 1 << 24
 
-# With `quality`, odd sample i is drawn from the best FIRST_POOL + i // POOL_PACE matches.
+# PROSAC: with `quality`, odd sample i is drawn from the best FIRST_POOL + i // POOL_PACE matches.
 FIRST_POOL = 12
 POOL_PACE = 8
 
 # A sample's triangle is flat if twice its area is below this share of the sum of its squared sides.
 FLATNESS = 5e-5
 
-# A round deals its models into this many hands, and the best of each is refined.
+# A round sorts its models by number into this many buckets, and the best of each is refined.
 CANDIDATES = 8
 
 # Refinement weights a match by (1 - error² / reach)². The reach starts at twice its cap, to gather what a

@@ -55,7 +55,7 @@ class _Work:
             in_threads(lambda start, stop: self._run(0, 0, start, stop), CANDIDATES, grain=refining)
 
     def _run(self, *parts: int) -> None:
-        """Score the samples from `parts[0]` to `parts[1]`, then refine the hands of the other two."""
+        """Score the samples from `parts[0]` to `parts[1]`, then refine the buckets of the other two."""
         task, model = self._task, self._task.model
         sample = np.empty((model.sample_size, 4), np.float32)
         sample[task.drawn :] = task.pinned

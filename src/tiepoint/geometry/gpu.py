@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.devices.gpu import Field, Queue, ceil_div
-from tiepoint.devices.program import Program, constants_of
+from tiepoint.devices.gpu.interface import Field, Queue
+from tiepoint.devices.gpu.program import Program, constants_of
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.geometry import constants
 from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES
 from tiepoint.geometry.model import Floats, Model, Round

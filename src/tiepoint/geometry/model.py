@@ -25,7 +25,7 @@ Floats = NDArray[np.float32]
 
 
 @dataclass(slots=True)
-class Frame:
+class Normalisation:
     """The centre and size of one image's points. Normalised, a point is (point - centre) / size."""
 
     x: float
@@ -49,7 +49,7 @@ class Model:
         solutions: The most matrices that one sample gives.
         parameters: Its degrees of freedom.
         degeneracy: What is wrong with a sample that gives no matrix, for messages.
-        restore: Takes a matrix for normalised points and the two `Frame`s; gives it in the caller's units.
+        restore: Takes a matrix for normalised points and both normalisations; gives it in the caller's units.
         errors: Takes a matrix and points; gives their (N,) errors.
         polish: Takes a matrix and normalised points that it fits as well as float32 can; fits them better.
         chance: Takes errors and the area that points cover; gives the odds of a random match being as good.
@@ -67,7 +67,7 @@ class Model:
     solutions: int
     parameters: int
     degeneracy: str
-    restore: Callable[[Doubles, Frame, Frame], Doubles]
+    restore: Callable[[Doubles, Normalisation, Normalisation], Doubles]
     errors: Callable[[Doubles, Doubles], Doubles]
     polish: Callable[[Doubles, Doubles], Doubles]
     chance: Callable[[Any, float], Any]

@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.call import Call, as_array, to_host
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu import ceil_div, round_up
+from tiepoint.devices.sizes import ceil_div, round_up
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.geometry.constants import LANES, MAX_MATCHES
-from tiepoint.geometry.model import Doubles, Floats, Frame
+from tiepoint.geometry.model import Doubles, Floats, Normalisation
 from tiepoint.primitives.points import as_points
 
-# How many points are looked at to choose a frame.
-_FRAME_SAMPLE = 64
+# How many points are looked at to choose a normalisation.
+_QUANTILE_SAMPLE = 64
 # For arrays of no more bytes, waiting for a download takes longer than the download.
 _SMALL_BYTES = 1 << 20
 
@@ -63,23 +63,23 @@ def _best_first(quality: Any, count: int) -> NDArray[np.intp]:
     return np.argsort(-values, kind="stable")
 
 
-def frames_of(points: Doubles) -> tuple[Frame, Frame]:
-    """Frames for a and b. They come from quantiles, which a few wild points cannot move."""
-    ranked = points[:4, :: ceil_div(points.shape[1], _FRAME_SAMPLE)].copy()
+def normalisations_of(points: Doubles) -> tuple[Normalisation, Normalisation]:
+    """Normalisations for a and b. They come from quantiles, which a few wild points cannot move."""
+    ranked = points[:4, :: ceil_div(points.shape[1], _QUANTILE_SAMPLE)].copy()
     ranked.sort()
     trimmed = ranked.shape[1] // 8
     low, high = ranked[:, trimmed].tolist(), ranked[:, -1 - trimmed].tolist()
-    frames = []
+    normalisations = []
     for name, x, y in (("xy_a", 0, 1), ("xy_b", 2, 3)):
         size = max(high[x] - low[x], high[y] - low[y]) or float(np.ptp(points[x : y + 1], axis=1).max())
         if not size:
             raise NoFitError(f"all the points of {name} are equal; a fit needs points that are spread out")
-        frames.append(Frame((low[x] + high[x]) / 2, (low[y] + high[y]) / 2, size))
-    return frames[0], frames[1]
+        normalisations.append(Normalisation((low[x] + high[x]) / 2, (low[y] + high[y]) / 2, size))
+    return normalisations[0], normalisations[1]
 
 
-def normalised(points: Doubles, a: Frame, b: Frame) -> Doubles:
-    """The points in their frames."""
+def normalised(points: Doubles, a: Normalisation, b: Normalisation) -> Doubles:
+    """The points, normalised."""
     per_a, per_b = 1 / a.size, 1 / b.size
     change = np.array((a.x, a.y, b.x, b.y, 0.0, per_a, per_a, per_b, per_b, 1.0)).reshape(2, 5, 1)
     moved: Doubles = points - change[0]

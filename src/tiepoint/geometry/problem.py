@@ -10,7 +10,7 @@ from tiepoint.errors import NoFitError
 from tiepoint.geometry import chance
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Doubles, Model, Steps, Task
-from tiepoint.geometry.points import Matched, for_kernels, frames_of, normalised
+from tiepoint.geometry.points import Matched, for_kernels, normalisations_of, normalised
 from tiepoint.geometry.search import Options, Search
 
 # The finest normalised error that float32 measures well. Below it the fit is finished in float64.
@@ -25,7 +25,7 @@ class Problem:
 
     def __init__(self, model: Model, points: Doubles, options: Options) -> None:
         self.model, self.points, self.options = model, points, options
-        self.frames = a, b = frames_of(points)
+        self.normalisations = a, b = normalisations_of(points)
         if not model.maps_points:
             a.size = b.size = max(a.size, b.size)  # an error that spans both images needs one unit
         self.normalised = normalised(points, a, b)
@@ -60,7 +60,7 @@ class Consensus:
 
     def _adopt(self, matrix: Doubles, threshold: float) -> None:
         model = self._problem.model
-        self.matrix = model.restore(matrix, *self._problem.frames)
+        self.matrix = model.restore(matrix, *self._problem.normalisations)
         self.errors = model.errors(self.matrix, self._problem.points)
         self.inliers = self.errors <= threshold
         rows = self.inliers.nonzero()[0]

@@ -14,7 +14,7 @@ import numpy as np
 
 from tiepoint import checks
 from tiepoint.devices.call import Call
-from tiepoint.devices.gpu import round_up
+from tiepoint.devices.sizes import round_up
 from tiepoint.errors import NoFitError
 from tiepoint.geometry import gpu
 from tiepoint.geometry.constants import NARROW_MARGIN, SCORE_AT

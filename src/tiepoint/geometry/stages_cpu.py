@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.devices.jit import f32, helper, i32, i64
-from tiepoint.devices.simd import (
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64
+from tiepoint.devices.cpu.simd import (
     convert,
     fma,
     gather,
@@ -166,8 +166,10 @@ def _solve_step(sums: Any, step: Any) -> Any:
 def try_samples(
     solve: Any, may_agree: Any, squared_error: Any, linearise: Any, take_step: Any, args: Any
 ) -> None:
-    """Score the models of some samples, then refine the best model of some hands. `cpu.py` makes `args`."""
-    (first_sample, last_sample, first_hand, last_hand), draw, (limit, reach_per_noise), scores, arrays = args
+    """Score the models of some samples, then refine the best model of some buckets. `cpu.py` makes `args`."""
+    (first_sample, last_sample, first_bucket, last_bucket), draw, (limit, reach_per_noise), scores, arrays = (
+        args
+    )
     points, sample, matrices, near, _, shares, sums, step, candidates = arrays
     sampled, solutions = draw[0], len(matrices)
     for index in range(first_sample, last_sample):
@@ -177,16 +179,16 @@ def try_samples(
             score, _ = _score(may_agree, squared_error, points, sampled, sampled, limit, matrix)
             store_one(scores, index * solutions + solution, score)
 
-    for hand in range(first_hand, minimum(last_hand, len(scores))):
-        best = hand
-        for other in range(hand, len(scores), CANDIDATES):
+    for bucket in range(first_bucket, minimum(last_bucket, len(scores))):
+        best = bucket
+        for other in range(bucket, len(scores), CANDIDATES):
             best = other if load_one(scores, other) > load_one(scores, best) else best
         if not load_one(scores, best):
             continue
         _draw_sample(points, draw, best // solutions, sample)
         solve(sample, matrices, shares)
         matrix = load(matrices, best % solutions * 9, 9)
-        cap = f32(NARROW_REACH if hand % 2 else WIDE_REACH) * limit
+        cap = f32(NARROW_REACH if bucket % 2 else WIDE_REACH) * limit
         reach = cap + cap
         for _ in range(MAX_STEPS):
             count = _gather_near(squared_error, points, matrix, reach, near)
@@ -200,6 +202,6 @@ def try_samples(
             if not (before - after > SETTLED * noise or reach < STEADY_REACH * last_reach):
                 break
         score, support = _score(may_agree, squared_error, points, points.shape[1], sampled, limit, matrix)
-        store(candidates, hand * CANDIDATE_SIZE, matrix)
-        store_one(candidates, hand * CANDIDATE_SIZE + SCORE_AT, reinterpret(score, f32))
-        store_one(candidates, hand * CANDIDATE_SIZE + SUPPORT_AT, reinterpret(support, f32))
+        store(candidates, bucket * CANDIDATE_SIZE, matrix)
+        store_one(candidates, bucket * CANDIDATE_SIZE + SCORE_AT, reinterpret(score, f32))
+        store_one(candidates, bucket * CANDIDATE_SIZE + SUPPORT_AT, reinterpret(support, f32))

@@ -33,7 +33,7 @@ class Descriptors(NamedTuple):
     xy: Array | None
 
 
-class Intake:
+class DescriptorSets:
     """Takes in the sets of one call. Those given here choose its device and metric, and all must be alike.
 
     Attributes:
@@ -104,12 +104,12 @@ class Intake:
 
 
 def take_pair(
-    device: DeviceLike, metric: str | None, **sets: Features | Array
+    device: DeviceLike, metric: str | None, **given: Features | Array
 ) -> tuple[Call, Measure, Descriptors, Descriptors]:
     """The call, the measure and two sets, which are given by the names that errors should use."""
-    intake = Intake(device, metric, sets)
-    a, b = map(intake.take, sets, sets.values())
-    return intake.call, intake.measure, a, b
+    sets = DescriptorSets(device, metric, given)
+    a, b = map(sets.take, given, given.values())
+    return sets.call, sets.measure, a, b
 
 
 def refuse_rows(name: str, unusable: NDArray[np.bool_]) -> None:

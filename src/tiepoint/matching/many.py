@@ -7,9 +7,9 @@ from tiepoint import checks
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.features.record import Features
-from tiepoint.matching import gpu_many
-from tiepoint.matching.descriptors import Descriptors, Intake
-from tiepoint.matching.gate import OPEN
+from tiepoint.matching.constraint import UNCONSTRAINED
+from tiepoint.matching.descriptors import Descriptors, DescriptorSets
+from tiepoint.matching.gpu import many as gpu_many
 from tiepoint.matching.record import Matches, checked_filters
 from tiepoint.matching.search import match_pair
 
@@ -53,15 +53,15 @@ def match_many(
     if not len(features):
         next(numbers, None)  # refuses any pair
         return iter(())
-    intake = Intake(device, metric, {"features[0]": features[0]})
+    sets = DescriptorSets(device, metric, {"features[0]": features[0]})
 
     def load(number: int) -> Descriptors:
-        return intake.take(f"features[{number}]", features[number])
+        return sets.take(f"features[{number}]", features[number])
 
-    if intake.call.gpu is not None:
-        return gpu_many.match_many(intake, load, len(features), numbers, filters)
-    sets = ((load(i), load(j)) for i, j in numbers)
-    return (match_pair(intake.call, intake.measure, a, b, filters, OPEN) for a, b in sets)
+    if sets.call.gpu is not None:
+        return gpu_many.match_many(sets, load, len(features), numbers, filters)
+    loaded = ((load(i), load(j)) for i, j in numbers)
+    return (match_pair(sets.call, sets.measure, a, b, filters, UNCONSTRAINED) for a, b in loaded)
 
 
 def _checked_pairs(pairs: Iterable[Any], count: int) -> Iterator[tuple[int, int]]:

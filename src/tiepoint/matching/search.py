@@ -13,9 +13,9 @@ from tiepoint import checks
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.features.record import Features
-from tiepoint.matching import gpu
+from tiepoint.matching.constraint import Constraint, guided, masked
 from tiepoint.matching.descriptors import Descriptors, take_pair
-from tiepoint.matching.gate import Gate, guided, masked
+from tiepoint.matching.gpu import search as gpu
 from tiepoint.matching.measures import Measure
 from tiepoint.matching.record import (
     Filters,
@@ -62,17 +62,17 @@ def knn(
     call, measure, queries, trains = take_pair(device, metric, query=query, train=train)
     counts = len(queries.rows), len(trains.rows)
     check_result_size(counts[0] * k, "use a smaller k, or fewer queries in a call")
-    gate = masked(call, allowed, counts)
+    constraint = masked(call, allowed, counts)
     if not all(counts):
         indices = np.full((counts[0], k), -1, np.int64)
         distances = np.full((counts[0], k), np.inf, np.float32)
     elif call.gpu is None:
-        from tiepoint.matching import cpu
+        from tiepoint.matching.cpu import search as cpu
 
-        indices, distances = cpu.knn(queries.rows, trains.rows, measure, k, gate)
+        indices, distances = cpu.knn(queries.rows, trains.rows, measure, k, constraint)
     else:
         with call.queue() as queue:
-            indices, distances = gpu.knn(queue, queries, trains, measure, k, gate)
+            indices, distances = gpu.knn(queue, queries, trains, measure, k, constraint)
     return call.give(indices), call.give(distances)
 
 
@@ -105,17 +105,17 @@ def radius_search(
     radius = checked_distance("radius", radius)
     call, measure, queries, trains = take_pair(device, metric, query=query, train=train)
     counts = len(queries.rows), len(trains.rows)
-    gate, limit = masked(call, allowed, counts), measure.limit(radius)
+    constraint, limit = masked(call, allowed, counts), measure.limit(radius)
     found: Sequence[Array]
     if not all(counts):
         found = np.zeros(counts[0] + 1, np.int64), np.empty(0, np.int64), np.empty(0, np.float32)
     elif call.gpu is None:
-        from tiepoint.matching import cpu
+        from tiepoint.matching.cpu import search as cpu
 
-        found = cpu.radius_search(queries.rows, trains.rows, measure, limit, gate)
+        found = cpu.radius_search(queries.rows, trains.rows, measure, limit, constraint)
     else:
         with call.queue() as queue:
-            found = gpu.radius_search(queue, queries, trains, measure, limit, gate)
+            found = gpu.radius_search(queue, queries, trains, measure, limit, constraint)
     offsets, indices, distances = map(call.give, found)
     return offsets, indices, distances
 
@@ -154,26 +154,26 @@ def match(
     """
     filters = checked_filters(ratio, max_distance, mutual)
     call, measure, set_a, set_b = take_pair(device, metric, a=a, b=b)
-    gate = masked(call, allowed, (len(set_a.rows), len(set_b.rows)))
+    constraint = masked(call, allowed, (len(set_a.rows), len(set_b.rows)))
     if guide is not None:
-        gate = guided(gate, guide, set_a.xy, set_b.xy)
-    if not gate.is_open and len(set_b.rows) > 1:
+        constraint = guided(constraint, guide, set_a.xy, set_b.xy)
+    if not constraint.allows_all and len(set_b.rows) > 1:
         filters = filters._replace(lone_ratio=0.0)
-    return match_pair(call, measure, set_a, set_b, filters, gate)
+    return match_pair(call, measure, set_a, set_b, filters, constraint)
 
 
 def match_pair(
-    call: Call, measure: Measure, a: Descriptors, b: Descriptors, filters: Filters, gate: Gate
+    call: Call, measure: Measure, a: Descriptors, b: Descriptors, filters: Filters, constraint: Constraint
 ) -> Matches:
     """`match`, for input that has been checked."""
     columns: Sequence[Array]
     if not len(a.rows) or not len(b.rows):
         columns = no_columns()
     elif call.gpu is None:
-        from tiepoint.matching import cpu
+        from tiepoint.matching.cpu import search as cpu
 
-        columns = cpu.match(a, b, measure, filters, gate)
+        columns = cpu.match(a, b, measure, filters, constraint)
     else:
         with call.queue() as queue:
-            columns = gpu.match(queue, a, b, measure, filters, gate)
+            columns = gpu.match(queue, a, b, measure, filters, constraint)
     return as_matches(call, columns, a.xy is not None, b.xy is not None)

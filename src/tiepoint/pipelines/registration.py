@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tiepoint import checks
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.devices.registry import choose_device
-from tiepoint.errors import InputError, NoFitError, blamed
+from tiepoint.errors import InputError, NoFitError, with_input_name
 from tiepoint.features.extractor import Extractor
 from tiepoint.features.record import Features
 from tiepoint.features.sift.options import SIFT
@@ -101,7 +101,7 @@ def features_of(name: FilePath, image: Array, extractor: Extractor, device: Devi
     try:
         return extractor.extract(image, device=device)
     except InputError as error:
-        raise blamed(name, error) from error
+        raise with_input_name(name, error) from error
 
 
 def fit_matches(

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.call import Call, contiguous
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu import ceil_div
 from tiepoint.devices.plans import aligned_empty
-from tiepoint.devices.team import in_parallel
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.poses import cpu_build, cpu_search
 from tiepoint.poses.cpu_build import FAN_OUT, INDEX, ROW
 from tiepoint.poses.forms import bad_pose

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import helper, kernel
-from tiepoint.devices.team import parallel_kernel
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import helper, kernel
+from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.poses.metric import LARGEST, SMALLEST_NORM
 
 ROW = 8

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import helper
-from tiepoint.devices.team import parallel_kernel
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import helper
+from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.poses.cpu_build import CORNERS, FAN_BITS, FAN_OUT, GROUP, INDEX, ROW
 
 _SHY = 1 - 1e-14  # keeps a bound below the distance in spite of rounding

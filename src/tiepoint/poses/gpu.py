@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.call import Call, contiguous
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu import Buffer, Field, Gpu, Queue, ceil_div
-from tiepoint.devices.program import Program
+from tiepoint.devices.gpu.interface import Buffer, Field, Gpu, Queue
+from tiepoint.devices.gpu.program import Program
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.poses.forms import bad_pose
 from tiepoint.poses.metric import LARGEST, SMALLEST_NORM, Metric
 from tiepoint.primitives.lists import list_offsets

@@ -45,33 +45,33 @@ DEVICE void write_results(GLOBAL const u64 *list, int size, int places, GLOBAL i
   }
 }
 
-// A work-group starts the k-nearest search of one query. Every `stride`-th pose is dealt to one of `hands`,
+// A work-group starts the k-nearest search of one query. Every `stride`-th pose goes to one of `buckets`,
 // of which the screen picks the most promising. The first limit is the k-th key among those picked.
 KERNEL(ITEMS) seed(GLOBAL const Pose *RESTRICT poses, int count, int stride, float weight, float stretch,
                    GLOBAL const u32 *rows, int wide, int first_row, int k, int room,
                    GLOBAL Search *searches, GLOBAL int *counts, GLOBAL u64 *keys, GLOBAL u8 *status) {
   SHARED u64 scratch[ITEMS];
   int query = GROUP(0), samples = (count + stride - 1) / stride;
-  int hands = min(min(samples, room), max(ITEMS, 8 * k));
+  int buckets = min(min(samples, room), max(ITEMS, 8 * k));
   Search search;
   bool sound = read_pose(rows, wide, first_row + query, &search.pose);
   search.start = query * room, search.room = room;
   GLOBAL u64 *list = keys + search.start;
   float4 rotation = scaled(search.pose.rotation, stretch);
-  for (int hand = ITEM; hand < hands; hand += ITEMS) {
-    int picked = hand * stride;
+  for (int bucket = ITEM; bucket < buckets; bucket += ITEMS) {
+    int picked = bucket * stride;
     float least = INFINITE;
-    _Pragma("unroll 8") for (int sample = hand; sample < samples; sample += hands) {
+    _Pragma("unroll 8") for (int sample = bucket; sample < samples; sample += buckets) {
       GLOBAL const Pose *pose = poses + sample * stride;
       float value = screen(pose->position, pose->rotation, search.pose.position, rotation);
       if (value < least) least = value, picked = sample * stride;
     }
-    list[hand] = key_of(pose_distance(poses[picked], search.pose, weight), picked);
+    list[bucket] = key_of(pose_distance(poses[picked], search.pose, weight), picked);
   }
   GLOBAL_BARRIER();
-  order_list(list, hands, k, scratch);
+  order_list(list, buckets, k, scratch);
   if (ITEM) return;
-  search.limit = hands >= k ? list[k - 1] : NO_KEY;
+  search.limit = buckets >= k ? list[k - 1] : NO_KEY;
   searches[query] = search;
   counts[(i64)query * COUNT_SPACING] = 0;
   status[query] = sound ? 0 : NO_POSE;

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tiepoint.devices.jit import helper, i64
+from tiepoint.devices.cpu.jit import helper, i64
 
 CACHE_LINE = 64
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.jit import helper, i64
+from tiepoint.devices.cpu.jit import helper, i64
 from tiepoint.primitives.plane import Plane
 
 Planes = NDArray[np.int64]

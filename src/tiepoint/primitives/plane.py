@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tiepoint.devices.gpu import round_up
+from tiepoint.devices.sizes import round_up
 
 SLACK = 64
 """Floats that a CPU kernel may read past the end of a row, and write past the end of a padded one."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.errors import NoFitError
-from tiepoint.geometry.model import Doubles, Frame, Model
+from tiepoint.geometry.model import Doubles, Model, Normalisation
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 
@@ -74,7 +74,7 @@ def least_median_threshold(
     return max(threshold, _LEAST_THRESHOLD)
 
 
-def _normalised(model: Model, points: Doubles) -> tuple[Doubles, Frame, Frame]:
+def _normalised(model: Model, points: Doubles) -> tuple[Doubles, Normalisation, Normalisation]:
     """The points about their centroids, at a mean distance of √2, and the two frames."""
     normal, frames = np.ones_like(points), []
     for rows in (slice(0, 2), slice(2, 4)):
@@ -87,7 +87,7 @@ def _normalised(model: Model, points: Doubles) -> tuple[Doubles, Frame, Frame]:
             raise NoFitError(f"the points are not spread enough to fix the {model.noun}")
         size = float(np.hypot(*offsets).mean()) / math.sqrt(2)
         normal[rows] = offsets / size
-        frames.append(Frame(centre[0], centre[1], size))
+        frames.append(Normalisation(centre[0], centre[1], size))
     return normal, frames[0], frames[1]
 
 

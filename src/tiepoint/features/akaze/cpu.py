@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.gpu import ceil_div
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.stages import Schedule, first_part, in_stages, next_part
+from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.devices.plans import Workspace, aligned_empty, checkout
-from tiepoint.devices.stages import Schedule, first_part, in_stages, next_part
-from tiepoint.devices.team import parallel_kernel
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.features.akaze import cpu_patches, evolution
 from tiepoint.features.akaze.cpu_diffusion import (
     LANES,

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i32, i64
-from tiepoint.devices.simd import Vector, fma, load, load_one, store, store_one
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64
+from tiepoint.devices.cpu.simd import Vector, fma, load, load_one, store, store_one
 from tiepoint.features.akaze.evolution import MAX_LEVEL_SPACING, Level, Stage
 from tiepoint.features.akaze.tables import (
     BIN_SHIFT,

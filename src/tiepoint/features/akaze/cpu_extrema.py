@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import atomics, simd
-from tiepoint.devices.jit import f32, helper, i64
-from tiepoint.devices.simd import Vector, interleave, load, load_one, maximum, store
-from tiepoint.devices.stages import Schedule, first_part, next_part
-from tiepoint.devices.team import parallel_kernel
+from tiepoint.devices.cpu import atomics, simd
+from tiepoint.devices.cpu.jit import f32, helper, i64
+from tiepoint.devices.cpu.simd import Vector, interleave, load, load_one, maximum, store
+from tiepoint.devices.cpu.stages import Schedule, first_part, next_part
+from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.features.akaze.cpu_diffusion import LANES, gradient, row_at
 from tiepoint.features.akaze.evolution import MAX_LEVEL_SPACING, Level, Stage
 from tiepoint.features.akaze.tables import LAYERS, RESPONSE_GAIN

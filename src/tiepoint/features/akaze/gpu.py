@@ -4,8 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from tiepoint.devices.gpu import Argument, Buffer, Queue, ceil_div, round_up
-from tiepoint.devices.program import Program, constants_of
+from tiepoint.devices.gpu.interface import Argument, Buffer, Queue
+from tiepoint.devices.gpu.program import Program, constants_of
+from tiepoint.devices.sizes import ceil_div, round_up
 from tiepoint.features.akaze import evolution, tables
 from tiepoint.features.akaze.evolution import Evolution, Stage
 from tiepoint.features.akaze.tables import Settings

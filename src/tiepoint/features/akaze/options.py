@@ -1,14 +1,19 @@
 """The public `AKAZE` extractor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from types import ModuleType
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiepoint import checks
+from tiepoint.devices.device import Array
 from tiepoint.features.akaze.gpu import AkazePlan
 from tiepoint.features.akaze.tables import CHARBONNIER, DESCRIPTOR_SIZE, G1, G2, WEICKERT, Settings
-from tiepoint.features.extractor import Extractor, Recipe
+from tiepoint.features.algorithm import Recipe
+from tiepoint.features.columns import Points
+from tiepoint.features.extractor import Extractor
 from tiepoint.features.selection import Spread, checked_limit, checked_spread
 from tiepoint.images.frame import Frame
 
@@ -47,9 +52,10 @@ class AKAZE(Extractor):
     upright: bool = False
     spread: Spread = None
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def _settings(self) -> Settings:
         conductivity = checks.choice("conductivity", self.conductivity, _CONDUCTIVITIES)
-        vars(self)["_settings"] = Settings(
+        return Settings(
             limit=checked_limit(self.max_features),
             spread=checked_spread(self.spread),
             threshold=np.float32(max(checks.number("threshold", self.threshold, 0, 1000), _LEAST_THRESHOLD)),
@@ -70,9 +76,14 @@ class AKAZE(Extractor):
         return DESCRIPTOR_SIZE
 
     def _recipe(self, frame: Frame) -> Recipe:
-        return AkazePlan, vars(self)["_settings"]
+        return AkazePlan, self._settings
 
-    def _cpu(self) -> ModuleType:
+    def _extract_on_cpu(self, frame: Frame) -> Sequence[Array]:
         from tiepoint.features.akaze import cpu
 
-        return cpu
+        return cpu.extract(self._settings, frame)
+
+    def _describe_on_cpu(self, frame: Frame, points: Points) -> NDArray[np.uint8]:
+        from tiepoint.features.akaze import cpu
+
+        return cpu.describe(self._settings, frame, points)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import atomics, simd
-from tiepoint.devices.jit import f32, helper, i32, i64, kernel, u32
+from tiepoint.devices.cpu import atomics, simd
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u32
+from tiepoint.devices.cpu.simd import maximum
+from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
 from tiepoint.devices.plans import Workspace, checkout
-from tiepoint.devices.simd import maximum
-from tiepoint.devices.team import in_parallel, parallel_kernel
 from tiepoint.features.fast.cpu_segments import PIECE, Pixels
 from tiepoint.features.fast.cpu_sieve import SPAN, WORD, Band, Places, append_if, score_band
 from tiepoint.features.fast.settings import DIAMETER, RADIUS, Search, Settings

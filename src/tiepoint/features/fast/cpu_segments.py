@@ -5,9 +5,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import helper, i64
-from tiepoint.devices.simd import Vector, maximum, minimum
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import helper, i64
+from tiepoint.devices.cpu.simd import Vector, maximum, minimum
 from tiepoint.features.fast.settings import RING_X, RING_Y, Search
 
 Pixels = NDArray[Any]

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i64, u16, u64
-from tiepoint.devices.simd import Vector
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, helper, i64, u16, u64
+from tiepoint.devices.cpu.simd import Vector
 from tiepoint.features.fast.cpu_segments import (
     PIECE,
     Pieces,

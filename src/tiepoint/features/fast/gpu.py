@@ -5,8 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from tiepoint.devices.gpu import Buffer, Queue, ceil_div
-from tiepoint.devices.program import Program
+from tiepoint.devices.gpu.interface import Buffer, Queue
+from tiepoint.devices.gpu.program import Program
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.features.fast.settings import DIAMETER, RADIUS, RING_X, RING_Y, Search, Settings
 from tiepoint.features.gpu import TABLE_CONSTANTS, TABLE_HEADER, ExtractionPlan
 from tiepoint.features.selection.gpu import Selector

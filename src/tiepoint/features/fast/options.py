@@ -1,14 +1,16 @@
 """The public `FAST` detector."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from types import ModuleType
+from functools import cached_property
 
 from tiepoint import checks
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
+from tiepoint.features.algorithm import Recipe
 from tiepoint.features.columns import Points
-from tiepoint.features.extractor import Extractor, Recipe
+from tiepoint.features.extractor import Extractor
 from tiepoint.features.fast.gpu import FastPlan
 from tiepoint.features.fast.settings import MAX_BORDER, RADIUS, Search, Settings
 from tiepoint.features.selection import Spread, checked_limit, checked_spread
@@ -48,7 +50,8 @@ class FAST(Extractor):
     max_features: int | None = None
     spread: Spread = None
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def _settings(self) -> Settings:
         search = Search(
             threshold=checks.number("threshold", self.threshold, 0, 255),
             arc_length=checks.integer("arc_length", self.arc_length, 9, 16),
@@ -58,9 +61,7 @@ class FAST(Extractor):
         )
         if search.threshold == 0 and search.nonmax and not search.summed:
             search = search._replace(threshold=1.0)  # as in OpenCV, a score of 0 beats no neighbour
-        vars(self)["_settings"] = Settings(
-            search, checked_limit(self.max_features), checked_spread(self.spread)
-        )
+        return Settings(search, checked_limit(self.max_features), checked_spread(self.spread))
 
     @property
     def kind(self) -> str:
@@ -75,13 +76,12 @@ class FAST(Extractor):
         return 0
 
     def _recipe(self, frame: Frame) -> Recipe:
-        settings = vars(self)["_settings"]
-        return FastPlan, (settings, settings.search.in_eight_bits(frame))
+        return FastPlan, (self._settings, self._settings.search.in_eight_bits(frame))
 
-    def _cpu(self) -> ModuleType:
+    def _extract_on_cpu(self, frame: Frame) -> Sequence[Array]:
         from tiepoint.features.fast import cpu
 
-        return cpu
+        return cpu.extract(self._settings, frame)
 
     def _describe(self, call: Call, frame: Frame, points: Points) -> Array:
         raise InputError(

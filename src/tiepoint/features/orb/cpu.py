@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.plans import Workspace, checkout
-from tiepoint.devices.team import in_parallel
 from tiepoint.features.columns import Points, empty_columns
 from tiepoint.features.fast.cpu import corners
 from tiepoint.features.orb import cpu_blur, cpu_patches

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i64
-from tiepoint.devices.simd import Vector
-from tiepoint.devices.team import parallel_kernel
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, helper, i64
+from tiepoint.devices.cpu.simd import Vector
+from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.features.orb.tables import BLUR_RADIUS, BLUR_TAPS, REACH
 from tiepoint.primitives.alignment import CACHE_LINE, first_aligned
 from tiepoint.primitives.blur.cpu import mirrored

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i8, i32, i64, u8, u32
-from tiepoint.devices.simd import Vector
-from tiepoint.devices.team import parallel_kernel
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, helper, i8, i32, i64, u8, u32
+from tiepoint.devices.cpu.simd import Vector
+from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.features.fast.cpu import in_image, whole_threshold
 from tiepoint.features.orb.cpu_blur import Tiles, mark_patch
 from tiepoint.features.orb.tables import (

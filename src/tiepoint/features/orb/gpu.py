@@ -2,8 +2,9 @@
 
 from functools import cache
 
-from tiepoint.devices.gpu import Buffer, Queue, ceil_div
-from tiepoint.devices.program import Program, constants_of
+from tiepoint.devices.gpu.interface import Buffer, Queue
+from tiepoint.devices.gpu.program import Program, constants_of
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.features.fast.gpu import HEADERS, CornerFinder, tile_count
 from tiepoint.features.gpu import TABLE_CONSTANTS, ExtractionPlan, FeatureTable
 from tiepoint.features.orb import tables

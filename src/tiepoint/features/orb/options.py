@@ -1,10 +1,17 @@
 """The public `ORB` extractor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from types import ModuleType
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tiepoint import checks
-from tiepoint.features.extractor import Extractor, Recipe
+from tiepoint.devices.device import Array
+from tiepoint.features.algorithm import Recipe
+from tiepoint.features.columns import Points
+from tiepoint.features.extractor import Extractor
 from tiepoint.features.fast.settings import MAX_BORDER, Search
 from tiepoint.features.orb.gpu import OrbPlan
 from tiepoint.features.orb.tables import DESCRIPTOR_SIZE, PATCH_RADIUS, Settings
@@ -47,10 +54,11 @@ class ORB(Extractor):
     border: int = 31
     spread: Spread = None
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def _settings(self) -> Settings:
         threshold = checks.number("threshold", self.threshold, 0, 255)
         border = checks.integer("border", self.border, PATCH_RADIUS, MAX_BORDER)
-        vars(self)["_settings"] = Settings(
+        return Settings(
             search=Search(threshold, arc_length=9, nonmax=True, summed=False, border=border),
             limit=checked_limit(self.max_features),
             spread=checked_spread(self.spread),
@@ -74,10 +82,14 @@ class ORB(Extractor):
         return DESCRIPTOR_SIZE
 
     def _recipe(self, frame: Frame) -> Recipe:
-        settings = vars(self)["_settings"]
-        return OrbPlan, (settings, settings.search.in_eight_bits(frame))
+        return OrbPlan, (self._settings, self._settings.search.in_eight_bits(frame))
 
-    def _cpu(self) -> ModuleType:
+    def _extract_on_cpu(self, frame: Frame) -> Sequence[Array]:
         from tiepoint.features.orb import cpu
 
-        return cpu
+        return cpu.extract(self._settings, frame)
+
+    def _describe_on_cpu(self, frame: Frame, points: Points) -> NDArray[np.uint8]:
+        from tiepoint.features.orb import cpu
+
+        return cpu.describe(self._settings, frame, points)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i64, u32, u64
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, helper, i64, u32, u64
 from tiepoint.features.selection import Budget
 from tiepoint.primitives.ordering.cpu import smallest_keys
 

@@ -1,8 +1,9 @@
 """Choosing candidates on a GPU."""
 
-from tiepoint.devices.gpu import Buffer, Queue, ceil_div
+from tiepoint.devices.gpu.interface import Buffer, Queue
+from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.plans import Plan
-from tiepoint.devices.program import Program
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.features.selection import Budget
 from tiepoint.primitives.ordering.gpu import KeySorter
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, helper
+from tiepoint.devices.cpu.stages import in_stages
+from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
 from tiepoint.devices.plans import Workspace, aligned_empty, checkout
-from tiepoint.devices.stages import in_stages
-from tiepoint.devices.team import in_parallel, parallel_kernel
 from tiepoint.features.columns import Points
 from tiepoint.features.selection.cpu import select
 from tiepoint.features.sift import cpu_patches

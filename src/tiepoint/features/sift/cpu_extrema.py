@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import atomics, simd
-from tiepoint.devices.jit import f32, helper, i64
-from tiepoint.devices.simd import Vector, maximum, minimum
-from tiepoint.devices.stages import Schedule, first_part, next_part
-from tiepoint.devices.team import parallel_kernel
+from tiepoint.devices.cpu import atomics, simd
+from tiepoint.devices.cpu.jit import f32, helper, i64
+from tiepoint.devices.cpu.simd import Vector, maximum, minimum
+from tiepoint.devices.cpu.stages import Schedule, first_part, next_part
+from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.features.selection.cpu import candidate_key
 from tiepoint.features.sift.tables import BORDER, MAX_OFFSET, Parameters
 from tiepoint.primitives.cpu_planes import Planes, plane_at, plane_holding

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i32, u8
-from tiepoint.devices.simd import Vector, fma, maximum, minimum
-from tiepoint.devices.stages import Schedule, first_part, next_part
-from tiepoint.devices.team import parallel_kernel
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, helper, i32, u8
+from tiepoint.devices.cpu.simd import Vector, fma, maximum, minimum
+from tiepoint.devices.cpu.stages import Schedule, first_part, next_part
+from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.features.sift.cpu_extrema import keypoint_of
 from tiepoint.features.sift.tables import (
     BYTE_SCALE,

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from functools import cache
 
-from tiepoint.devices.gpu import Buffer, Queue, ceil_div
-from tiepoint.devices.program import Program, constants_of
+from tiepoint.devices.gpu.interface import Buffer, Queue
+from tiepoint.devices.gpu.program import Program, constants_of
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.features.gpu import TABLE_CONSTANTS, TABLE_HEADER, ExtractionPlan, FeatureTable
 from tiepoint.features.selection.gpu import Selector
 from tiepoint.features.sift import tables

@@ -1,10 +1,17 @@
 """The public `SIFT` extractor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from types import ModuleType
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tiepoint import checks
-from tiepoint.features.extractor import Extractor, Recipe
+from tiepoint.devices.device import Array
+from tiepoint.features.algorithm import Recipe
+from tiepoint.features.columns import Points
+from tiepoint.features.extractor import Extractor
 from tiepoint.features.selection import Spread, checked_limit, checked_spread
 from tiepoint.features.sift.gpu import SiftPlan
 from tiepoint.features.sift.tables import DESCRIPTOR_SIZE, Settings
@@ -51,11 +58,12 @@ class SIFT(Extractor):
     sigma: float | None = None
     spread: Spread = None
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def _settings(self) -> Settings:
         upsample = checks.flag("upsample", self.upsample)
         # Without upsampling, finer and closer scales make up for the octave that is missing.
         layers, sigma = (3, 1.6) if upsample else (4, 0.9)
-        vars(self)["_settings"] = Settings(
+        return Settings(
             limit=checked_limit(self.max_features),
             spread=checked_spread(self.spread),
             upsample=upsample,
@@ -82,9 +90,14 @@ class SIFT(Extractor):
         return DESCRIPTOR_SIZE
 
     def _recipe(self, frame: Frame) -> Recipe:
-        return SiftPlan, vars(self)["_settings"]
+        return SiftPlan, self._settings
 
-    def _cpu(self) -> ModuleType:
+    def _extract_on_cpu(self, frame: Frame) -> Sequence[Array]:
         from tiepoint.features.sift import cpu
 
-        return cpu
+        return cpu.extract(self._settings, frame)
+
+    def _describe_on_cpu(self, frame: Frame, points: Points) -> NDArray[np.uint8]:
+        from tiepoint.features.sift import cpu
+
+        return cpu.describe(self._settings, frame, points)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.devices.gpu import ceil_div
-from tiepoint.geometry.model import Doubles, Frame, Model, Steps, Task
+from tiepoint.devices.sizes import ceil_div
+from tiepoint.geometry.model import Doubles, Model, Normalisation, Steps, Task
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.points import for_kernels
 from tiepoint.geometry.search import Search
@@ -33,7 +33,7 @@ def _rank_two(matrix: Doubles) -> Doubles:
     return np.asarray((left[:, :2] * sizes[:2]) @ right[:2])
 
 
-def _restore(matrix: Doubles, a: Frame, b: Frame) -> Doubles:
+def _restore(matrix: Doubles, a: Normalisation, b: Normalisation) -> Doubles:
     restored = b.normalising().T.dot(_rank_two(matrix)).dot(a.normalising())
     entries = restored.ravel().tolist()
     return np.asarray(restored / math.copysign(math.hypot(*entries), max(entries, key=abs)))

@@ -6,8 +6,8 @@ triples compiles once. The solver's rows are nine lanes and zeros.
 
 from typing import Any
 
-from tiepoint.devices.jit import f32, helper, i64, kernel
-from tiepoint.devices.simd import (
+from tiepoint.devices.cpu.jit import f32, helper, i64, kernel
+from tiepoint.devices.cpu.simd import (
     fma,
     gather,
     lane_numbers,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tiepoint.devices.jit import f32, helper, kernel
-from tiepoint.devices.simd import load, splat, store_one
+from tiepoint.devices.cpu.jit import f32, helper, kernel
+from tiepoint.devices.cpu.simd import load, splat, store_one
 from tiepoint.geometry import stages_cpu
 from tiepoint.geometry.constants import LANES
 from tiepoint.geometry.models.transfer_cpu import about_anchor, follow_by, may_agree, squared_error

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.geometry.model import Doubles, Frame
+from tiepoint.geometry.model import Doubles, Normalisation
 
 # Takes (xa, ya, 1) from a match.
 _PICK_A = np.eye(5)[[0, 1, 4]]
 
 
-def restore(matrix: Doubles, a: Frame, b: Frame) -> Doubles:
+def restore(matrix: Doubles, a: Normalisation, b: Normalisation) -> Doubles:
     """The matrix in the caller's units, with 1 as its last entry."""
     top, middle, bottom = [(x, y, w * a.size - x * a.x - y * a.y) for x, y, w in matrix.tolist()]
     # Where a's origin goes exactly to infinity, a rounding error's worth moves it off.

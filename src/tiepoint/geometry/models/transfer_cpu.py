@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tiepoint.devices.jit import f32, helper
-from tiepoint.devices.simd import absolute, evens, fma, load, load_one, odds, select, store
+from tiepoint.devices.cpu.jit import f32, helper
+from tiepoint.devices.cpu.simd import absolute, evens, fma, load, load_one, odds, select, store
 from tiepoint.geometry.constants import FLATNESS
 
 

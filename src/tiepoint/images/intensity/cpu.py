@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import atomics, simd
-from tiepoint.devices.jit import f32, helper, i64, u32
+from tiepoint.devices.cpu import atomics, simd
+from tiepoint.devices.cpu.jit import f32, helper, i64, u32
+from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
 from tiepoint.devices.plans import Workspace
-from tiepoint.devices.team import in_parallel, parallel_kernel
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity import BLUE, DIGIT_BITS, DIGITS, GREEN, LIMIT, RED, STEPS, offset_and_gain
 from tiepoint.primitives.plane import SLACK

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.gpu import Buffer, Field, Queue, ceil_div
-from tiepoint.devices.program import Program
+from tiepoint.devices.gpu.interface import Buffer, Field, Queue
+from tiepoint.devices.gpu.program import Program
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity import BLUE, DIGIT_BITS, GREEN, LIMIT, RED, STEPS, offset_and_gain
 

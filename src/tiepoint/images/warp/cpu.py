@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.jit import f32, helper, i32, u64
+from tiepoint.devices.cpu.jit import f32, helper, i32, u64
+from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
 from tiepoint.devices.plans import aligned_empty
-from tiepoint.devices.team import in_parallel, parallel_kernel
 from tiepoint.primitives.views import read_only
 
 _PIXELS_PER_PART = 1 << 14

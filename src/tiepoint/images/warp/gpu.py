@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu import Field, Queue, ceil_div
-from tiepoint.devices.program import Program
+from tiepoint.devices.gpu.interface import Field, Queue
+from tiepoint.devices.gpu.program import Program
+from tiepoint.devices.sizes import ceil_div
 
 _TILE_WIDTH, _TILE_HEIGHT = 32, 8
 _PROGRAM = Program(["images/warp/warp.cl"], {"TILE_WIDTH": _TILE_WIDTH, "TILE_HEIGHT": _TILE_HEIGHT})

@@ -16,8 +16,9 @@ from tiepoint.errors import InputError, TiepointError
 from tiepoint.features.record import Features
 from tiepoint.pipelines.collection.photos import Photo, Skipped, extract_photo
 from tiepoint.pipelines.collection.settings import Settings, require
-from tiepoint.pipelines.collection.threads import ahead, block_side
+from tiepoint.pipelines.collection.threads import block_side
 from tiepoint.pipelines.collection.verified import Block, Pair, images_of, match_block
+from tiepoint.read_ahead import ahead
 
 _TASKS_PER_THREAD = 2
 _SETS_PER_WORKER = 1024  # the features kept on the cluster: about 1.3 GB a worker

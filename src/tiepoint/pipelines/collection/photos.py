@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tiepoint import checks
 from tiepoint.devices.device import DeviceLike
-from tiepoint.errors import InputError, blamed
+from tiepoint.errors import InputError, with_input_name
 from tiepoint.features.record import Features
 from tiepoint.files import FilePath, as_path
 from tiepoint.images.folders import absolute, image_files, natural
@@ -95,7 +95,7 @@ def extract_photo(name: str, path: Path, settings: Settings, device: DeviceLike)
         with _device_turn:
             features = settings.features.extract(image, device=device)
     except InputError as error:
-        return Skipped(name, str(error if str(path) in str(error) else blamed(path, error)))
+        return Skipped(name, str(error if str(path) in str(error) else with_input_name(path, error)))
     return Photo(name, stamp, shape, lens_of(read_exif(path), shape), features)
 
 

@@ -1,8 +1,6 @@
 """Working on one machine: threads decode and compute ahead, while the caller writes."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +12,7 @@ from tiepoint.features.record import Features
 from tiepoint.pipelines.collection.photos import Photo, Skipped, extract_photo
 from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.collection.verified import Block, Pair, images_of, match_block
+from tiepoint.read_ahead import map_ahead
 
 T = TypeVar("T")
 
@@ -23,17 +22,6 @@ _MOST_DECODERS = 8  # each holds a whole decoded photo
 def block_side(kind: str) -> int:
     """The images along each side of a block, enough to keep a GPU busy, but on a CPU soon done."""
     return 4 if kind == "cpu" else 32
-
-
-def ahead(started: Iterable[T], count: int) -> Iterator[T]:
-    """The items in order, each once `count` later ones have been drawn, and so set going, as well."""
-    waiting: deque[T] = deque()
-    for item in started:
-        waiting.append(item)
-        if len(waiting) > count:
-            yield waiting.popleft()
-    while waiting:
-        yield waiting.popleft()
 
 
 class Threads:
@@ -55,10 +43,4 @@ class Threads:
         return self._map(match_block, jobs, 2)
 
     def _map(self, work: Callable[..., T], jobs: Iterable[tuple[Any, Any]], threads: int) -> Iterator[T]:
-        pool = ThreadPoolExecutor(threads, "tiepoint-collect")
-        try:
-            futures = (pool.submit(work, *job, self._settings, self.device) for job in jobs)
-            for future in ahead(futures, threads):
-                yield future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return map_ahead(work, ((*job, self._settings, self.device) for job in jobs), threads)

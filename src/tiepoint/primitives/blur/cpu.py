@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper
-from tiepoint.devices.stages import Schedule, first_part, in_stages, next_part
-from tiepoint.devices.team import parallel_kernel
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, helper
+from tiepoint.devices.cpu.stages import Schedule, first_part, in_stages, next_part
+from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.primitives.blur import MAX_RADIUS, BlurJob, Taps
 from tiepoint.primitives.cpu_planes import Planes, plane_at
 from tiepoint.primitives.plane import NO_PLANE, SLACK, Plane

@@ -7,9 +7,10 @@ from itertools import accumulate
 
 import numpy as np
 
-from tiepoint.devices.gpu import Buffer, Queue, ceil_div, round_up
+from tiepoint.devices.gpu.interface import Buffer, Queue
+from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.plans import Plan
-from tiepoint.devices.program import Program
+from tiepoint.devices.sizes import ceil_div, round_up
 from tiepoint.primitives.blur import BlurJob, Taps, gaussian_taps
 from tiepoint.primitives.plane import NO_PLANE, Plane
 

@@ -1,8 +1,8 @@
 """The elementary functions for CPU kernels, on float32 scalars or vectors."""
 
-from tiepoint.devices import simd
-from tiepoint.devices.jit import f32, helper, i32
-from tiepoint.devices.simd import Vector, fma, select
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, helper, i32
+from tiepoint.devices.cpu.simd import Vector, fma, select
 from tiepoint.primitives.elementary import ATAN, COSINE, EXP2, SINE
 
 

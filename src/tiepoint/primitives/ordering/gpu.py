@@ -2,9 +2,10 @@
 
 import math
 
-from tiepoint.devices.gpu import Buffer, Gpu, Queue, ceil_div
+from tiepoint.devices.gpu.interface import Buffer, Gpu, Queue
+from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.plans import Plan
-from tiepoint.devices.program import Program
+from tiepoint.devices.sizes import ceil_div
 
 _ITEMS = 256
 _TILE = 2 * _ITEMS

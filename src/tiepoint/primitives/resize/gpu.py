@@ -2,9 +2,10 @@
 
 from itertools import pairwise
 
-from tiepoint.devices.gpu import Buffer, Queue, ceil_div
+from tiepoint.devices.gpu.interface import Buffer, Queue
+from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.plans import Plan
-from tiepoint.devices.program import Program
+from tiepoint.devices.sizes import ceil_div
 from tiepoint.primitives.resize import Chain
 
 _ITEMS = 128

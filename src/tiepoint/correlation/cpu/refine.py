@@ -1,0 +1,218 @@
+"""The refinement on the CPU. A subset's basis is written once, so a step is samples and dot products."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.correlation.cpu.sampling import LANES, Floats, Layout, locate, pairs, ramp
+from tiepoint.correlation.settings import FLAT, MARGIN, MAX_STEPS, TOLERANCE
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, helper, i64
+from tiepoint.devices.cpu.simd import Vector
+from tiepoint.devices.cpu.team import parallel_kernel
+
+# Four registers of sums hide the latency of the fused multiply-add.
+_DOT_LANES = 4 * LANES
+_TERMS = 6
+
+
+@helper
+def _knots(plane: Floats, at: int, level: Any) -> tuple[Vector, Vector]:
+    """Six times the value, and twice the slope, of the spline along one row of coefficients."""
+    before, after = simd.load(plane, at - 1, LANES) - level, simd.load(plane, at + 1, LANES) - level
+    return simd.fma(simd.load(plane, at, LANES) - level, f32(4), before + after), after - before
+
+
+@helper
+def _write_basis(
+    plane: Floats, pitch: int, x: int, y: int, stencils: Any, stencil: int, basis: Floats
+) -> None:
+    """Its monomials are of coordinates that run from -1 to 1 across the subset."""
+    size, stride, length = stencils.shape[1], stencils.shape[2], basis.shape[1]
+    half, centre = size // 2, (y + MARGIN) * pitch + x + MARGIN
+    level, scale = simd.load_one(plane, centre), f32(1 / half)
+    for left in range(0, stride, LANES):
+        corner, across = centre - half * (pitch + 1) + left, ramp(left - half) * scale
+        above, above_slope = _knots(plane, corner - pitch, level)
+        here, slope = _knots(plane, corner, level)
+        for row in range(size):
+            below, below_slope = _knots(plane, corner + (row + 1) * pitch, level)
+            at, down = row * stride + left, simd.splat(f32(row - half) * scale, LANES)
+            weight = simd.convert(simd.load(stencils, stencil * size * stride + at, LANES), f32)
+            fx = simd.fma(slope, f32(4), above_slope + below_slope) * (weight * f32(1 / 12))
+            fy = (below - above) * (weight * f32(1 / 12))
+            simd.store(basis, at, weight)
+            value = simd.fma(here, f32(4), above + below) * (weight * f32(1 / 36))
+            simd.store(basis, (len(basis) - 1) * length + at, value)
+            _write_term(basis, at + length, fx, fy)
+            if len(basis) > 4:
+                _write_term(basis, at + 3 * length, fx * across, fy * across)
+                _write_term(basis, at + 5 * length, fx * down, fy * down)
+            if len(basis) > 8:
+                _write_term(basis, at + 7 * length, fx * across * across, fy * across * across)
+                _write_term(basis, at + 9 * length, fx * across * down, fy * across * down)
+                _write_term(basis, at + 11 * length, fx * down * down, fy * down * down)
+            above, above_slope, here, slope = here, slope, below, below_slope
+
+
+@helper
+def _write_term(basis: Floats, at: int, for_u: Vector, for_v: Vector) -> None:
+    simd.store(basis, at, for_u)
+    simd.store(basis, at + basis.shape[1], for_v)
+
+
+@helper
+def _dot(first: Floats, row: int, second: Floats, other_row: int) -> Any:
+    length, sums = first.shape[1], simd.splat(f32(0), _DOT_LANES)
+    for at in range(0, length, _DOT_LANES):
+        one = simd.load(first, row * length + at, _DOT_LANES)
+        sums = simd.fma(one, simd.load(second, other_row * length + at, _DOT_LANES), sums)
+    return simd.total(sums)
+
+
+@helper
+def _factorise(basis: Floats, factors: Floats, own: int) -> None:
+    """The Cholesky factor of the basis's Gram matrix. Its first entry is -1 if the texture is too poor."""
+    least = f32(FLAT) * (_dot(basis, i64(1), basis, i64(1)) + _dot(basis, i64(2), basis, i64(2)))
+    for row in range(len(basis)):
+        for column in range(row + 1):
+            rest = _dot(basis, row, basis, column)
+            for k in range(column):
+                rest -= factors[own, row, k] * factors[own, column, k]
+            if column < row:
+                factors[own, row, column] = rest / factors[own, column, column]
+            elif row and not rest > least:
+                factors[own, 0, 0] = -1
+                return
+            else:
+                factors[own, row, row] = simd.sqrt(rest)
+
+
+@helper
+def _spline_weights(t: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+    """Six times the cubic B-spline's weights, for the four knots around a fraction."""
+    s = f32(1) - t
+    t2, s2 = t * t, s * s
+    second = simd.fma(simd.fma(t, f32(3), f32(-6)), t2, f32(4))
+    third = simd.fma(simd.fma(s, f32(3), f32(-6)), s2, f32(4))
+    return s2 * s, second, third, t2 * t
+
+
+@helper
+def _along_row(plane: Floats, shift: int, at: Vector, consecutive: bool, weights: Any) -> Vector:
+    a, b = pairs(plane, shift - 1, at, consecutive)
+    c, d = pairs(plane, shift + 1, at, consecutive)
+    return simd.fma(d, weights[3], simd.fma(c, weights[2], simd.fma(b, weights[1], a * weights[0])))
+
+
+@helper
+def _row_polynomial(warp: Floats, axis: int, down: Any) -> tuple[Any, Any, Any]:
+    """One axis of the displacement along a row of the subset, as the coefficients of 1, x and x²."""
+    constant = simd.fma(simd.fma(warp[5, axis], down, warp[2, axis]), down, warp[0, axis])
+    return constant, simd.fma(warp[4, axis], down, warp[1, axis]), warp[3, axis]
+
+
+@helper
+def _sample(
+    plane: Floats, layout: Layout, x: int, y: int, warp: Floats, shape: Any, basis: Floats, samples: Floats
+) -> None:
+    """The spline under the warped subset, less the coefficient at its centre, and 0 outside its stencil."""
+    (size, stride), pitch = shape, layout[1]
+    centre = locate(layout, x, y, simd.splat(warp[0, 0], LANES), simd.splat(warp[0, 1], LANES))[0][0]
+    level = simd.load_one(plane, centre)
+    for row in range(size):
+        down = f32(row - size // 2)
+        u, v = _row_polynomial(warp, i64(0), down), _row_polynomial(warp, i64(1), down)
+        for left in range(0, stride, LANES):
+            along = ramp(left - size // 2)
+            to_x = simd.fma(simd.fma(along, u[2], u[1]), along, along + u[0])
+            to_y = simd.fma(simd.fma(along, v[2], v[1]), along, down + v[0])
+            at, fraction_x, fraction_y, consecutive = locate(layout, x, y, to_x, to_y)
+            wx, wy = _spline_weights(fraction_x), _spline_weights(fraction_y)
+            value = _along_row(plane, -pitch, at, consecutive, wx) * wy[0]
+            value = simd.fma(_along_row(plane, i64(0), at, consecutive, wx), wy[1], value)
+            value = simd.fma(_along_row(plane, pitch, at, consecutive, wx), wy[2], value)
+            value = simd.fma(_along_row(plane, 2 * pitch, at, consecutive, wx), wy[3], value)
+            weight = simd.load(basis, row * stride + left, LANES)
+            simd.store(samples, row * stride + left, simd.fma(value, f32(1 / 36), -level) * weight)
+
+
+@helper
+def _solve(basis: Floats, samples: Floats, factors: Floats, own: int, step: Floats) -> Any:
+    """Leave the Gauss-Newton step in step[1:-1], and return the score: 0 if the samples are flat."""
+    last, spread, covariance = len(basis) - 1, f32(0), f32(0)
+    for row in range(last + 1):
+        rest = _dot(basis, row, samples, i64(0))
+        for k in range(row):
+            rest -= factors[own, row, k] * step[k]
+        step[row] = rest / factors[own, row, row]
+        if row:
+            spread += factors[own, last, row] * factors[own, last, row]
+            covariance += factors[own, last, row] * step[row]
+    squares = _dot(samples, i64(0), samples, i64(0))
+    variance = squares - step[0] * step[0]
+    if not variance > f32(FLAT) * squares:
+        return f32(0)
+    gain = simd.sqrt(spread / variance)
+    for row in range(last - 1, 0, -1):
+        rest = gain * step[row] - factors[own, last, row]
+        for k in range(row + 1, last):
+            rest -= factors[own, k, row] * step[k]
+        step[row] = rest / factors[own, row, row]
+    return max(min(covariance * gain / spread, f32(1)), f32(-1))
+
+
+@helper
+def _compose(warp: Floats, step: Floats, half: int) -> Any:
+    """Compose the warp with the step's inverse, to first order. Returns the step's squared length."""
+    xx, yx, xy, yy = warp[1, 0] + f32(1), warp[1, 1], warp[2, 0], warp[2, 1] + f32(1)
+    length = f32(0)
+    for term in range(len(step) // 2 - 1):
+        u, v = step[2 * term + 1], step[2 * term + 2]
+        scale = f32(1 if term == 0 else 1 / half if term < 3 else 1 / (half * half))
+        warp[term, 0] -= (xx * u + xy * v) * scale
+        warp[term, 1] -= (yx * u + yy * v) * scale
+        length += u * u + v * v
+    return length
+
+
+@parallel_kernel
+def refine_subsets(
+    first: int,
+    stop: int,
+    reference: Floats,
+    pitch: int,
+    frame: Floats,
+    layout: Layout,
+    stencils: NDArray[np.uint8],
+    places: NDArray[np.int32],
+    warps: Floats,
+    factors: Floats,
+    scores: Floats,
+    converged: NDArray[np.bool_],
+) -> None:
+    size, stride = stencils.shape[1], stencils.shape[2]
+    basis = np.zeros((factors.shape[1], -(-size * stride // _DOT_LANES) * _DOT_LANES), np.float32)
+    samples = np.zeros((1, basis.shape[1]), np.float32)
+    warp, step = np.zeros((_TERMS, 2), np.float32), np.zeros(len(basis), np.float32)
+    for point in range(first, stop):
+        x, y, own = i64(places[0, point]), i64(places[1, point]), i64(places[3, point])
+        _write_basis(reference, pitch, x, y, stencils, i64(places[2, point]), basis)
+        if factors[own, 0, 0] == 0:
+            _factorise(basis, factors, own)
+        if factors[own, 0, 0] < 0:
+            continue
+        for term in range(len(warps)):
+            warp[term, 0], warp[term, 1] = warps[term, 0, point], warps[term, 1, point]
+        for _ in range(MAX_STEPS):
+            _sample(frame, layout, x, y, warp, (size, stride), basis, samples)
+            scores[point] = _solve(basis, samples, factors, own, step)
+            if scores[point] <= 0:
+                break
+            length = _compose(warp, step, size // 2)
+            converged[point] = length < TOLERANCE**2
+            if converged[point] or length > size * size:
+                break
+        for term in range(len(warps)):
+            warps[term, 0, point], warps[term, 1, point] = warp[term, 0], warp[term, 1]

@@ -1,0 +1,267 @@
+"""The search on the CPU: direct correlation, with a block of offsets held in registers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.correlation.cpu.sampling import LANES, Floats, Layout, locate, pairs, ramp
+from tiepoint.correlation.settings import FLAT, MARGIN, ON_RIM, RIDGE, SUMMIT
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, helper, i64
+from tiepoint.devices.cpu.team import parallel_kernel
+
+# A block of offsets is eight registers, enough to hide the latency of the fused multiply-add. Its rows
+# share each load from the window, and meet rows of the template that lie one above the other.
+_COLUMNS = 2 * LANES
+_ROWS = 4
+
+
+@helper
+def _split_rows(template: Floats, window: Floats, taps: Floats, lines: Floats) -> None:
+    """Three correlations of half the height, for three quarters of the work (Winograd's F(2, 2)).
+
+    With rows t₀, t₁ and w₀, w₁, w₂, they are t₀·(w₀ − w₁), (t₀ + t₁)·w₁ and t₁·(w₂ − w₁). The first two add
+    up to the even offset's t₀·w₀ + t₁·w₁, and the last two to the odd offset's t₀·w₁ + t₁·w₂.
+    """
+    stride, pitch, taps_apart, lines_apart = taps.shape[2], lines.shape[2], taps.size // 3, lines.size // 3
+    for row in range(len(template) // 2):
+        for left in range(0, stride, LANES):
+            source, at = 2 * row * stride + left, row * stride + left
+            even, odd = simd.load(template, source, LANES), simd.load(template, source + stride, LANES)
+            simd.store(taps, at, even)
+            simd.store(taps, at + taps_apart, even + odd)
+            simd.store(taps, at + 2 * taps_apart, odd)
+    for row in range(lines.shape[1]):
+        for left in range(0, pitch, LANES):
+            source, at = (2 * row + 1) * pitch + left, row * pitch + left
+            odd = simd.load(window, source, LANES)
+            simd.store(lines, at, simd.load(window, source - pitch, LANES) - odd)
+            simd.store(lines, at + lines_apart, odd)
+            simd.store(lines, at + 2 * lines_apart, simd.load(window, source + pitch, LANES) - odd)
+
+
+@helper
+def _add_product(lines: Floats, at: int, taps: Floats, tap: int, sums: Any) -> Any:
+    return simd.fma(simd.load(lines, at, _COLUMNS), simd.load_one(taps, tap), sums)
+
+
+@helper
+def _block(taps: Floats, lines: Floats, part: int, top: int, left: int, size: int) -> Any:
+    """A block of one of the three correlations. Row i of it meets row r of the taps in line r + i."""
+    height, stride, pitch = taps.shape[1], taps.shape[2], lines.shape[2]
+    corner, own_taps = (part * lines.shape[1] + top) * pitch + left, part * height * stride
+    first = second = third = fourth = simd.splat(f32(0), _COLUMNS)
+    # The first and last lines serve only some rows of the block, so those are taken together.
+    for row in range(min(_ROWS - 1, height)):
+        a, b, c, d = row, (row - 1) % height, (row - 2) % height, (row - 3) % height
+        for column in range(size):
+            at, tap = corner + column, own_taps + column
+            first = _add_product(lines, at + a * pitch, taps, tap + a * stride, first)
+            second = _add_product(lines, at + (b + 1) * pitch, taps, tap + b * stride, second)
+            third = _add_product(lines, at + (c + 2) * pitch, taps, tap + c * stride, third)
+            fourth = _add_product(lines, at + (d + 3) * pitch, taps, tap + d * stride, fourth)
+    for row in range(_ROWS - 1, height):
+        start, row_taps = corner + row * pitch, own_taps + (row - 3) * stride
+        for column in range(size):
+            pixels, tap = simd.load(lines, start + column, _COLUMNS), row_taps + column
+            first = simd.fma(pixels, simd.load_one(taps, tap + 3 * stride), first)
+            second = simd.fma(pixels, simd.load_one(taps, tap + 2 * stride), second)
+            third = simd.fma(pixels, simd.load_one(taps, tap + stride), third)
+            fourth = simd.fma(pixels, simd.load_one(taps, tap), fourth)
+    return first, second, third, fourth
+
+
+@helper
+def _correlate(template: Floats, window: Floats, taps: Floats, lines: Floats, out: Floats) -> None:
+    """The template, which ends in a row of zeros, times the window at each offset."""
+    _split_rows(template, window, taps, lines)
+    pitch = out.shape[1]
+    for top in range(0, len(out) // 2, _ROWS):
+        for left in range(0, pitch, _COLUMNS):
+            for part in range(3):
+                even = 2 * top * pitch + left
+                for sums in _block(taps, lines, part, top, left, len(template) - 1):
+                    if part:
+                        at = even + (part - 1) * pitch
+                        simd.store(out, at, simd.load(out, at, _COLUMNS) + sums)
+                    if part < 2:
+                        simd.store(out, even + part * pitch, sums)
+                    even += 2 * pitch
+
+
+@helper
+def _box_sums(window: Floats, size: int, span: int, columns: Floats, sums: Floats, squares: Floats) -> None:
+    """The sums of the window and of its squares under a whole subset: running down, then added across."""
+    pitch, out_pitch = window.shape[1], sums.shape[1]
+    for left in range(0, pitch, _COLUMNS):
+        plain = squared = simd.splat(f32(0), _COLUMNS)
+        for row in range(span + size - 1):
+            entering = simd.load(window, row * pitch + left, _COLUMNS)
+            plain, squared = plain + entering, simd.fma(entering, entering, squared)
+            if row >= size - 1:
+                top = row - size + 1
+                simd.store(columns, 2 * top * pitch + left, plain)
+                simd.store(columns, (2 * top + 1) * pitch + left, squared)
+                leaving = simd.load(window, top * pitch + left, _COLUMNS)
+                plain, squared = plain - leaving, simd.fma(-leaving, leaving, squared)
+    for top in range(span):
+        for left in range(0, out_pitch, _COLUMNS):
+            plain = squared = simd.splat(f32(0), _COLUMNS)
+            for at in range(2 * top * pitch + left, 2 * top * pitch + left + size):
+                plain += simd.load(columns, at, _COLUMNS)
+                squared += simd.load(columns, at + pitch, _COLUMNS)
+            simd.store(sums, top * out_pitch + left, plain)
+            simd.store(squares, top * out_pitch + left, squared)
+
+
+@helper
+def _read_template(
+    plane: Floats, pitch: int, x: int, y: int, stencils: Any, stencil: int, template: Floats, weights: Floats
+) -> tuple[Any, Any, Any]:
+    """Copy a subset, less its centre's value. Returns its count of pixels, sum and sum of squares."""
+    size, stride = stencils.shape[1], stencils.shape[2]
+    centre = (y + MARGIN) * pitch + x + MARGIN
+    corner, level = centre - size // 2 * (pitch + 1), simd.load_one(plane, centre)
+    count = total = squares = simd.splat(f32(0), LANES)
+    for row in range(size):
+        for left in range(0, stride, LANES):
+            weight = simd.convert(simd.load(stencils, (stencil * size + row) * stride + left, LANES), f32)
+            value = (simd.load(plane, corner + row * pitch + left, LANES) - level) * weight
+            simd.store(template, row * stride + left, value)
+            simd.store(weights, row * stride + left, weight)
+            count, total, squares = count + weight, total + value, simd.fma(value, value, squares)
+    return simd.total(count), simd.total(total), simd.total(squares)
+
+
+@helper
+def _slopes(warps: Floats, point: int) -> tuple[Any, Any, Any, Any]:
+    """∂u/∂x, ∂v/∂x, ∂u/∂y and ∂v/∂y. A warp of one term has none."""
+    if len(warps) == 1:
+        return f32(0), f32(0), f32(0), f32(0)
+    return warps[1, 0, point], warps[1, 1, point], warps[2, 0, point], warps[2, 1, point]
+
+
+@helper
+def _read_window(
+    plane: Floats, layout: Layout, x: int, y: int, warps: Floats, point: int, reach: int, window: Floats
+) -> None:
+    """Resample the pixels within `reach` of a centre through its warp, less the value at the centre."""
+    pitch, stride = layout[1], window.shape[1]
+    u, v = simd.rint(warps[0, 0, point]), simd.rint(warps[0, 1, point])
+    xx, yx, xy, yy = _slopes(warps, point)
+    xx, yy = xx + f32(1), yy + f32(1)
+    level = simd.load_one(plane, locate(layout, x, y, simd.splat(u, LANES), simd.splat(v, LANES))[0][0])
+    left, top = x + MARGIN + i64(u) - reach, y + MARGIN + i64(v) - reach
+    inside = min(left, top) > 0 and left + 2 * reach < layout[3] - 2 and top + 2 * reach < layout[2] - 2
+    shifted_only = inside and xx == 1 and yy == 1 and xy == 0 and yx == 0
+    for row in range(2 * reach + 1):
+        row_x, row_y = simd.fma(xy, f32(row - reach), u), simd.fma(yy, f32(row - reach), v)
+        for column in range(0, 2 * reach + 1, LANES):
+            if shifted_only:
+                value = simd.load(plane, (top + row) * pitch + left + column, LANES)
+            else:
+                along = ramp(column - reach)
+                at, across, down, consecutive = locate(
+                    layout, x, y, simd.fma(along, xx, row_x), simd.fma(along, yx, row_y)
+                )
+                a, b = pairs(plane, i64(0), at, consecutive)
+                c, d = pairs(plane, pitch, at, consecutive)
+                upper, lower = simd.fma(b - a, across, a), simd.fma(d - c, across, c)
+                value = simd.fma(lower - upper, down, upper)
+            wanted = ramp(column) <= f32(2 * reach)
+            simd.store(window, row * stride + column, simd.select(wanted, value - level, f32(0)))
+
+
+@helper
+def _score(products: Floats, sums: Floats, squares: Floats, moments: Any, span: int) -> tuple[int, int]:
+    """Turn the products into scores, and return the first of the best as (x, y)."""
+    count, total, total_squares = moments
+    mean, share = total / count, f32(1) / count
+    spread = total_squares - total * mean
+    norm = simd.sqrt(spread) if spread > f32(FLAT) * total_squares else f32(np.inf)
+    best, best_x, best_y = f32(-2), 0, 0
+    for y in range(span):
+        for left in range(0, span, LANES):
+            at = y * products.shape[1] + left
+            plain, squared = simd.load(sums, at, LANES), simd.load(squares, at, LANES)
+            variance = squared - plain * plain * share
+            score = (simd.load(products, at, LANES) - plain * mean) / (simd.sqrt(variance) * norm)
+            score = simd.minimum(simd.maximum(score, f32(-1)), f32(1))
+            score = simd.select(variance > simd.absolute(squared) * f32(FLAT), score, f32(0))
+            score = simd.select(ramp(left) < f32(span), score, f32(-2))
+            simd.store(products, at, score)
+            if simd.mask_bits(score > best):
+                best = simd.largest(score)
+                best_x, best_y = left + simd.trailing_zeros(simd.mask_bits(score == best)), y
+    return best_x, best_y
+
+
+@helper
+def _summit(scores: Floats, x: int, y: int) -> tuple[Any, Any, int]:
+    """The top of the least-squares quadratic through the scores around (x, y), if it is within a pixel."""
+    left = middle = right = above = level = below = f32(0)
+    for i in range(-1, 2):
+        left += scores[y + i, x - 1]
+        middle += scores[y + i, x]
+        right += scores[y + i, x + 1]
+        above += scores[y - 1, x + i]
+        level += scores[y, x + i]
+        below += scores[y + 1, x + i]
+    # Slopes and curvatures, each three times too large.
+    gx, gy = (right - left) * f32(0.5), (below - above) * f32(0.5)
+    xx, yy = (left - middle) + (right - middle), (above - level) + (below - level)
+    twist = scores[y + 1, x + 1] - scores[y + 1, x - 1] + (scores[y - 1, x - 1] - scores[y - 1, x + 1])
+    xy = twist * f32(0.75)
+    determinant, along, down = xx * yy - xy * xy, xy * gy - yy * gx, xy * gx - xx * gy
+    if xx < 0 and max(abs(along), abs(down)) < determinant:
+        return along / determinant, down / determinant, SUMMIT
+    return f32(0), f32(0), RIDGE
+
+
+@parallel_kernel
+def search_subsets(
+    first: int,
+    stop: int,
+    reference: Floats,
+    pitch: int,
+    frame: Floats,
+    layout: Layout,
+    stencils: NDArray[np.uint8],
+    places: NDArray[np.int32],
+    warps: Floats,
+    radius: int,
+    peaks: Floats,
+) -> None:
+    size, span = stencils.shape[1], 2 * radius + 1
+    rows, columns = -(-span // (2 * _ROWS)) * 2 * _ROWS, -(-span // _COLUMNS) * _COLUMNS
+    template = np.zeros((size + 1, stencils.shape[2]), np.float32)
+    weights = np.zeros(template.shape, np.float32)
+    window = np.zeros((rows + size, columns + -(-size // _COLUMNS) * _COLUMNS), np.float32)
+    taps = np.zeros((3, len(template) // 2, template.shape[1]), np.float32)
+    lines = np.zeros((3, len(window) // 2, window.shape[1]), np.float32)
+    column_sums = np.zeros((2 * rows, window.shape[1]), np.float32)
+    products = np.zeros((rows, columns), np.float32)
+    sums, squares = np.zeros(products.shape, np.float32), np.zeros(products.shape, np.float32)
+    for point in range(first, stop):
+        x, y, stencil = i64(places[0, point]), i64(places[1, point]), i64(places[2, point])
+        moments = _read_template(reference, pitch, x, y, stencils, stencil, template, weights)
+        u, v = simd.rint(warps[0, 0, point]), simd.rint(warps[0, 1, point])
+        _read_window(frame, layout, x, y, warps, point, size // 2 + radius, window)
+        for moment in range(3 if stencil else 1):  # one call, which is inlined, serves for all three sums
+            for at in range(0, window.size if moment == 2 else 0, LANES):
+                simd.store(window, at, simd.load(window, at, LANES) * simd.load(window, at, LANES))
+            _correlate(
+                weights if moment else template, window, taps, lines, (products, sums, squares)[moment]
+            )
+        if not stencil:
+            _box_sums(window, size, span, column_sums, sums, squares)
+        best_x, best_y = _score(products, sums, squares, moments, span)
+        along, down, kind = f32(0), f32(0), ON_RIM
+        if min(best_x, best_y) > 0 and max(best_x, best_y) < span - 1:
+            along, down, kind = _summit(products, best_x, best_y)
+        along, down = along + f32(best_x - radius), down + f32(best_y - radius)
+        ux, vx, uy, vy = _slopes(warps, point)
+        peaks[0, point] = u + along + (ux * along + uy * down)
+        peaks[1, point] = v + down + (vx * along + vy * down)
+        peaks[2, point], peaks[3, point] = products[best_y, best_x], kind

@@ -1,0 +1,1 @@
+"""What CPU kernels are made of: their compiler and store, explicit vectors, and their threads."""

@@ -1,0 +1,100 @@
+"""Explicit SIMD for Numba kernels, as LLVM vectors.
+
+A vector has any number of lanes, given as a literal or a global, never an expression. LLVM splits one
+that is wider than a register, which is how loops are unrolled here. Vectors take Python's arithmetic,
+bitwise and comparison operators, and ``vector[lane]``. A scalar operand is converted to the vector's type
+and repeated. Comparisons give masks, for `select` and `mask_bits`. The lane-wise functions also take
+plain scalars, so that one formula serves both.
+"""
+
+from tiepoint.devices.cpu.simd.arithmetic import (
+    absolute,
+    floor,
+    fma,
+    logic,
+    maximum,
+    minimum,
+    popcount,
+    rint,
+    select,
+    sqrt,
+    trailing_zeros,
+)
+from tiepoint.devices.cpu.simd.dots import dot_byte_pairs, dot_bytes, dot_shorts
+from tiepoint.devices.cpu.simd.lanes import (
+    convert,
+    evens,
+    interleave,
+    join,
+    lane_numbers,
+    lane_range,
+    largest,
+    mask_bits,
+    odds,
+    reinterpret,
+    set_bits,
+    smallest,
+    splat,
+    total,
+)
+from tiepoint.devices.cpu.simd.memory import (
+    gather,
+    gather_pairs,
+    load,
+    load_one,
+    prefetch,
+    store,
+    store_one,
+    stream,
+)
+from tiepoint.devices.cpu.simd.vector import (
+    FLOAT_LANES,
+    HAS_VECTOR_POPCOUNT,
+    HAS_VNNI,
+    REGISTER_BYTES,
+    Vector,
+)
+
+__all__ = [
+    "FLOAT_LANES",
+    "HAS_VECTOR_POPCOUNT",
+    "HAS_VNNI",
+    "REGISTER_BYTES",
+    "Vector",
+    "absolute",
+    "convert",
+    "dot_byte_pairs",
+    "dot_bytes",
+    "dot_shorts",
+    "evens",
+    "floor",
+    "fma",
+    "gather",
+    "gather_pairs",
+    "interleave",
+    "join",
+    "lane_numbers",
+    "lane_range",
+    "largest",
+    "load",
+    "load_one",
+    "logic",
+    "mask_bits",
+    "maximum",
+    "minimum",
+    "odds",
+    "popcount",
+    "prefetch",
+    "reinterpret",
+    "rint",
+    "select",
+    "set_bits",
+    "smallest",
+    "splat",
+    "sqrt",
+    "store",
+    "store_one",
+    "stream",
+    "total",
+    "trailing_zeros",
+]

@@ -1,0 +1,1 @@
+"""The CUDA and OpenCL runtimes, and the interface through which algorithms see both."""

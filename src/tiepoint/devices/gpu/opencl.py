@@ -1,0 +1,239 @@
+"""The OpenCL runtime, on PyOpenCL."""
+
+import threading
+import warnings
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache, partial
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+from pyopencl import tools
+
+from tiepoint.devices.device import Array, Device
+from tiepoint.devices.gpu.interface import Argument, Buffer, Field, Gpu, Queue, size_class
+from tiepoint.devices.gpu.pinned import stage
+from tiepoint.devices.gpu.program import Program
+from tiepoint.devices.plans import take_memory
+from tiepoint.errors import DeviceError
+
+# The pools seldom shrink, so larger buffers go without them.
+_LARGEST_POOLED = 64 << 20
+_SCALAR_TYPES: dict[type, type] = {int: np.int32, bool: np.int32, float: np.float32}
+
+
+def _is_discrete(handle: Any) -> bool:
+    return bool(handle.type & cl.device_type.GPU) and not handle.host_unified_memory
+
+
+@cache
+def _handles() -> list[Any]:
+    """Every OpenCL device: discrete GPUs first, then other GPUs, then the rest."""
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        platforms = []
+    handles = [handle for platform in platforms for handle in platform.get_devices()]
+    return sorted(
+        handles, key=lambda handle: (not _is_discrete(handle), not handle.type & cl.device_type.GPU)
+    )
+
+
+def find_devices() -> list[Device]:
+    """The OpenCL devices, or DeviceError with the reason why there are none."""
+    if not _handles():
+        raise DeviceError(
+            "PyOpenCL finds no device; install your GPU's OpenCL driver, or pocl-opencl-icd to use the CPU"
+        )
+    exact = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+    return [
+        Device("opencl", index, handle.name.strip(), bool(handle.single_fp_config & exact))
+        for index, handle in enumerate(_handles())
+    ]
+
+
+def is_discrete(device: Device) -> bool:
+    """Whether it is a GPU with memory of its own, and so likely to beat the CPU."""
+    return _is_discrete(_handles()[device.index])
+
+
+class OpenClGpu(Gpu):
+    """An OpenCL device, with one in-order command queue that the calls of all threads share."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.handle = _handles()[device.index]
+        self.compute_units = self.handle.max_compute_units
+        self.memory = self.handle.global_mem_size
+        self.context = cl.Context([self.handle])
+        self.commands = cl.CommandQueue(self.context)
+        self._allocator = tools.ImmediateAllocator(self.commands)
+        self.pool = tools.MemoryPool(self._allocator)
+        # Held for every call of the driver. Arguments are state of a kernel object, and NVIDIA's driver
+        # crashes if one thread queues work while another waits for a read.
+        self.lock = threading.RLock()
+        self.kernels: dict[tuple[Program, str], Any] = {}
+        self._programs: dict[Program, Any] = {}
+        self._idle_pinned: defaultdict[int, list[NDArray[np.uint8]]] = defaultdict(list)
+
+    def queue(self, resident: bool = False) -> Queue:
+        return OpenClQueue(self)
+
+    def side_queue(self) -> Queue:
+        with self.lock:
+            return _SideQueue(self)
+
+    def reserve(self, nbytes: int) -> Buffer:
+        with self.lock:
+            buffer = take_memory(self, self._allocator, max(nbytes, 1), (cl.Error,))
+            self.commands.finish()  # the allocator queues a command, which a side queue must not overtake
+        return buffer
+
+    def empty_pool(self) -> None:
+        with self.lock:
+            self.pool.free_held()
+
+    def pinned(self, nbytes: int) -> NDArray[np.uint8]:
+        """Host memory that the device reaches directly. It is reused once the array is dropped."""
+        size = size_class(nbytes)
+        with self.lock:
+            if idle := self._idle_pinned[size]:
+                block = idle.pop()
+            else:
+                buffer = cl.Buffer(self.context, cl.mem_flags.ALLOC_HOST_PTR, size)
+                access = cl.map_flags.READ | cl.map_flags.WRITE
+                block, _ = cl.enqueue_map_buffer(self.commands, buffer, access, 0, size, np.uint8)
+        # By way of a memoryview, so that views of the array keep the array alive and not just the block.
+        array = np.frombuffer(block.data, np.uint8, nbytes)
+        weakref.finalize(array, idle.append, block)
+        return array
+
+    def load(self, program: Program, kernel: str, args: tuple[Argument, ...]) -> Any:
+        """A new kernel object for arguments of these types, whose program is built on first use."""
+        if program not in self._programs:
+            options = ["-cl-std=CL1.2", "-w"]
+            if self.device.bit_exact:
+                options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+            if "cl_nv_compiler_options" in self.handle.extensions:
+                options.append(f"-DNVIDIA_MAJOR={self.handle.compute_capability_major_nv}")
+            # Some drivers log remarks on every build, and PyOpenCL makes a warning of any log.
+            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                self._programs[program] = cl.Program(self.context, program.source()).build(options)
+        function = cl.Kernel(self._programs[program], kernel)
+        # Without the types, PyOpenCL spends 10 µs on finding out what each scalar is.
+        function.set_scalar_arg_dtypes(
+            [arg.dtype if isinstance(arg, np.generic) else _SCALAR_TYPES.get(type(arg)) for arg in args]
+        )
+        return function
+
+
+class OpenClQueue(Queue):
+    """Work on the device's command queue. While it records, commands are collected and not run."""
+
+    gpu: OpenClGpu
+
+    def __init__(self, gpu: OpenClGpu) -> None:
+        self.gpu, self._commands, self._pool = gpu, gpu.commands, gpu.pool
+        self._recorded: list[Callable[[], object]] | None = None
+        self._in_flight: list[Any] = []
+
+    def _run(self, command: Callable[..., object], *args: Any, **options: Any) -> object:
+        with self.gpu.lock:
+            return command(self._commands, *args, **options)
+
+    def _submit(self, command: Callable[..., object], *args: Any, **options: Any) -> None:
+        if self._recorded is None:
+            self._run(command, *args, **options)
+        else:
+            self._recorded.append(partial(command, self._commands, *args, **options))
+
+    def allocate(self, nbytes: int) -> Buffer:
+        if nbytes > _LARGEST_POOLED:
+            return self.gpu.reserve(nbytes)
+        with self.gpu.lock:
+            return take_memory(self.gpu, self._pool.allocate, size_class(nbytes), (cl.Error,))
+
+    def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
+        if array.nbytes:
+            # Dropping the event would wait for the transfer.
+            self._in_flight.append(
+                self._run(cl.enqueue_copy, buffer, array, dst_offset=offset, is_blocking=False)
+            )
+
+    def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
+        if nbytes:
+            self._submit(cl.enqueue_copy, target, source, byte_count=nbytes)
+
+    def zero(self, buffer: Buffer, nbytes: int) -> None:
+        if nbytes:
+            self._submit(cl.enqueue_fill_buffer, buffer, np.uint8(0), 0, nbytes)
+
+    def launch(
+        self, program: Program, kernel: str, groups: int | tuple[int, ...], items: int, *args: Argument
+    ) -> None:
+        first, *others = groups if isinstance(groups, tuple) else (groups,)
+        with self.gpu.lock:
+            if self._recorded is not None:
+                function = self.gpu.load(program, kernel, args)  # its own object, which keeps its arguments
+            elif (function := self.gpu.kernels.get((program, kernel))) is None:
+                function = self.gpu.kernels[program, kernel] = self.gpu.load(program, kernel, args)
+            function.set_args(*args)
+            grid, group = (first * items, *others), (items, *[1] * len(others))
+            self._submit(cl.enqueue_nd_range_kernel, function, grid, group)
+
+    def _record(self, enqueue: Callable[[Queue], None]) -> Any:
+        recorder = OpenClQueue(self.gpu)
+        recorder._commands, recorder._recorded = self._commands, []
+        enqueue(recorder)
+        return recorder._recorded
+
+    def _play(self, compiled: Any) -> None:
+        with self.gpu.lock:
+            for command in compiled:
+                command()
+
+    def read(self, buffer: Buffer, *fields: Field) -> list[NDArray[Any]]:
+        start = min([field.offset for field in fields])
+        memory = np.empty(max([field.end for field in fields]) - start, np.uint8)
+        if len(memory):
+            self._run(cl.enqueue_copy, memory, buffer, src_offset=start)
+        self.wait()
+        return [field._replace(offset=field.offset - start).view(memory) for field in fields]
+
+    def download(self, buffer: Buffer, nbytes: int) -> NDArray[np.uint8]:
+        pinned = self.gpu.pinned(nbytes)
+        self._in_flight.append(self._run(cl.enqueue_copy, pinned, buffer, is_blocking=False))
+        return pinned
+
+    def wait(self) -> None:
+        with self.gpu.lock:
+            self._commands.finish()
+            self._in_flight.clear()
+
+
+class _SideQueue(OpenClQueue):
+    """Work with its own command queue, and its own pool, whose blocks are reused in that queue's order."""
+
+    def __init__(self, gpu: OpenClGpu) -> None:
+        super().__init__(gpu)
+        self._commands = cl.CommandQueue(gpu.context)
+        self._pool = tools.MemoryPool(tools.ImmediateAllocator(self._commands))
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        with self.gpu.lock:
+            self._commands.flush()
+
+    def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
+        if array.nbytes > _LARGEST_POOLED:
+            super().write(buffer, array, offset)
+            self.wait()
+        else:
+            staged = self.gpu.pinned(array.nbytes)
+            stage(staged, array)
+            super().write(buffer, staged, offset)

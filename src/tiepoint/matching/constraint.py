@@ -1,0 +1,103 @@
+"""Which pairs a search may consider: those that a mask allows and that agree with a guide.
+
+A guide becomes four float32 for each point, worked out in float64, with a test that is the same from
+either side. For points p and q it is error² ≤ p[3] + q[3], where the error is:
+
+- `NEAR_POINT`: the distance between p[:2] and q[:2], a's points having been mapped into b;
+- `NEAR_LINE`: the product of p[:3] and q[:3], a's points having become epipolar lines. p[3] and q[3] hold
+  the two halves of the Sampson distance's denominator.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint import checks
+from tiepoint.devices.call import Call, as_array, contiguous, to_host
+from tiepoint.devices.device import Array
+from tiepoint.errors import InputError
+
+UNGUIDED, NEAR_POINT, NEAR_LINE = range(3)
+_MODELS = ("homography", "affine", "similarity", "fundamental")
+
+Points = NDArray[np.float32]
+_NO_POINTS: Points = np.empty((0, 4), np.float32)
+
+
+class Constraint(NamedTuple):
+    """`allowed` is a C-contiguous mask, in which a query and a train row take the given `steps`."""
+
+    allowed: Array | None = None
+    steps: tuple[int, int] = (0, 0)
+    guide: int = UNGUIDED
+    query_points: Points = _NO_POINTS
+    train_points: Points = _NO_POINTS
+
+    @property
+    def allows_all(self) -> bool:
+        """Whether every pair passes."""
+        return self.allowed is None and self.guide == UNGUIDED
+
+    def reversed(self) -> "Constraint":
+        """The constraint for the search in the other direction."""
+        return Constraint(self.allowed, self.steps[::-1], self.guide, self.train_points, self.query_points)
+
+
+UNCONSTRAINED = Constraint()
+
+
+def masked(call: Call, allowed: Array | None, shape: tuple[int, int]) -> Constraint:
+    """The constraint for a caller's mask of pairs."""
+    if allowed is None:
+        return UNCONSTRAINED
+    mask = call.take("allowed", allowed)
+    if mask.shape != shape:
+        raise InputError(f"allowed must have an entry for each pair, the shape {shape}, not {mask.shape}")
+    return Constraint(contiguous(mask, np.bool_), (shape[1], 1))
+
+
+def guided(constraint: Constraint, guide: Any, xy_a: Array | None, xy_b: Array | None) -> Constraint:
+    """The constraint, narrowed to the pairs that would be inliers of a `Fit`."""
+    if not all(hasattr(guide, field) for field in ("model", "matrix", "threshold")):
+        raise InputError(f"guide must be a Fit, such as find_homography returns, not {type(guide).__name__}")
+    model = checks.choice("guide.model", guide.model, _MODELS)
+    threshold = checks.number("guide.threshold", guide.threshold, 0)
+    matrix = contiguous(to_host(as_array("guide.matrix", guide.matrix)), np.float64)
+    if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or not matrix.any():
+        raise InputError(f"guide.matrix must be 3 × 3, finite and not all zero, not {matrix.tolist()}")
+    if xy_a is None or xy_b is None:
+        raise InputError("a guide needs positions; pass Features(xy, descriptors=...) on both sides")
+    return Constraint(
+        constraint.allowed, constraint.steps, *_guide_terms(model, matrix, threshold, xy_a, xy_b)
+    )
+
+
+def _guide_terms(
+    model: str, matrix: Any, threshold: float, xy_a: Array, xy_b: Array
+) -> tuple[int, Points, Points]:
+    a, b = _homogeneous(xy_a), _homogeneous(xy_b)
+    # From this origin float32 resolves b's points, however far out they lie.
+    centre = b.sum(axis=1, keepdims=True) // max(len(xy_b), 1) * [[1], [1], [0]]
+    with np.errstate(all="ignore"):  # a point that is mapped to infinity agrees with nothing
+        in_b = matrix @ a
+        if model != "fundamental":
+            return NEAR_POINT, _points(in_b / in_b[2] - centre, np.square(threshold)), _points(b - centre, 0)
+        in_a = matrix.T @ b
+        in_b[2] += centre[:, 0] @ in_b
+        scale = max(np.abs(lines[:2]).max(initial=np.finfo(float).tiny) for lines in (in_b, in_a))
+        reach_a, reach_b = (np.square(lines[:2] / scale * threshold).sum(axis=0) for lines in (in_b, in_a))
+        return NEAR_LINE, _points(in_b / scale, reach_a), _points(b - centre, reach_b)
+
+
+def _homogeneous(xy: Array) -> NDArray[np.float64]:
+    """(3, N) points."""
+    points = np.ones((3, len(xy)))
+    points[:2] = to_host(xy).T
+    return points
+
+
+def _points(terms: NDArray[np.float64], reach: Any) -> Points:
+    points = np.empty((terms.shape[1], 4), np.float32)
+    points[:, 0], points[:, 1], points[:, 2], points[:, 3] = *terms, reach
+    return points

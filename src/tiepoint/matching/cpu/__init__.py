@@ -1,0 +1,1 @@
+"""The CPU's searches. `search` chooses among them."""

@@ -1,0 +1,1 @@
+"""The GPU's searches and their kernels. `search` chooses among them."""
