@@ -1,27 +1,8 @@
 """Fast features, exact matching and robust geometry, with the same answer on CPU, CUDA and OpenCL."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
-from tiepoint.devices.device import Device
-from tiepoint.devices.plans import release_memory
-from tiepoint.devices.registry import available_devices
-from tiepoint.errors import DeviceError, InputError, NoFitError, TiepointError
-from tiepoint.features.akaze.options import AKAZE
-from tiepoint.features.fast.options import FAST
-from tiepoint.features.orb.options import ORB
-from tiepoint.features.record import Features
-from tiepoint.features.sift.options import SIFT
-from tiepoint.geometry.find import find_affine, find_fundamental, find_homography, find_similarity
-from tiepoint.geometry.fit import Fit
-from tiepoint.geometry.many import fit_many
-from tiepoint.images.read import read_image
-from tiepoint.images.warp import warp
-from tiepoint.matching.many import match_many
-from tiepoint.matching.record import Matches
-from tiepoint.matching.search import knn, match, radius_search
-from tiepoint.pipelines.registration import Registration, register
-
+# Nothing is imported until it is used, not even `typing`, so that a job loads only its own parts and the
+# command starts at once. A public name stands three times: for type checkers, in `__all__`, and in `_NAMES`.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tiepoint.correlation.normxcorr import normxcorr
     from tiepoint.correlation.record import Status, Tracks
@@ -29,8 +10,26 @@ if TYPE_CHECKING:
     from tiepoint.correlation.strain import Strain, strain
     from tiepoint.correlation.subsets import grid
     from tiepoint.correlation.tracking import track
+    from tiepoint.devices.device import Device
+    from tiepoint.devices.plans import release_memory
+    from tiepoint.devices.registry import available_devices
+    from tiepoint.errors import DeviceError, InputError, NoFitError, TiepointError
+    from tiepoint.features.akaze.options import AKAZE
+    from tiepoint.features.fast.options import FAST
+    from tiepoint.features.orb.options import ORB
+    from tiepoint.features.record import Features
+    from tiepoint.features.sift.options import SIFT
+    from tiepoint.geometry.find import find_affine, find_fundamental, find_homography, find_similarity
+    from tiepoint.geometry.fit import Fit
+    from tiepoint.geometry.many import fit_many
+    from tiepoint.images.read import read_image
+    from tiepoint.images.warp import warp
+    from tiepoint.matching.many import match_many
+    from tiepoint.matching.record import Matches
+    from tiepoint.matching.search import knn, match, radius_search
     from tiepoint.pipelines.collection.run import collect
     from tiepoint.pipelines.collection.summary import Collection
+    from tiepoint.pipelines.registration import Registration, register
     from tiepoint.poses.index import PoseIndex
     from tiepoint.poses.trajectory import Trajectory, read_poses
 
@@ -79,21 +78,35 @@ __all__ = [
     "warp",
 ]
 
-# Imported on first use, which keeps a third off the time of ``import tiepoint``.
-_LAZY = {
-    "normxcorr": "tiepoint.correlation.normxcorr",
-    "Status": "tiepoint.correlation.record",
-    "Tracks": "tiepoint.correlation.record",
-    "track_series": "tiepoint.correlation.series",
-    "Strain": "tiepoint.correlation.strain",
-    "strain": "tiepoint.correlation.strain",
-    "grid": "tiepoint.correlation.subsets",
-    "track": "tiepoint.correlation.tracking",
-    "collect": "tiepoint.pipelines.collection.run",
-    "Collection": "tiepoint.pipelines.collection.summary",
-    "PoseIndex": "tiepoint.poses.index",
-    "Trajectory": "tiepoint.poses.trajectory",
-    "read_poses": "tiepoint.poses.trajectory",
+_NAMES = {
+    "correlation.normxcorr": ["normxcorr"],
+    "correlation.record": ["Status", "Tracks"],
+    "correlation.series": ["track_series"],
+    "correlation.strain": ["Strain", "strain"],
+    "correlation.subsets": ["grid"],
+    "correlation.tracking": ["track"],
+    "devices.device": ["Device"],
+    "devices.plans": ["release_memory"],
+    "devices.registry": ["available_devices"],
+    "errors": ["DeviceError", "InputError", "NoFitError", "TiepointError"],
+    "features.akaze.options": ["AKAZE"],
+    "features.fast.options": ["FAST"],
+    "features.orb.options": ["ORB"],
+    "features.record": ["Features"],
+    "features.sift.options": ["SIFT"],
+    "geometry.find": ["find_affine", "find_fundamental", "find_homography", "find_similarity"],
+    "geometry.fit": ["Fit"],
+    "geometry.many": ["fit_many"],
+    "images.read": ["read_image"],
+    "images.warp": ["warp"],
+    "matching.many": ["match_many"],
+    "matching.record": ["Matches"],
+    "matching.search": ["knn", "match", "radius_search"],
+    "pipelines.collection.run": ["collect"],
+    "pipelines.collection.summary": ["Collection"],
+    "pipelines.registration": ["Registration", "register"],
+    "poses.index": ["PoseIndex"],
+    "poses.trajectory": ["Trajectory", "read_poses"],
 }
 
 
@@ -103,8 +116,11 @@ def __dir__() -> list[str]:
 
 if not TYPE_CHECKING:  # a type checker would then accept any name
 
-    def __getattr__(name: str) -> Any:
-        if name not in _LAZY:
-            raise AttributeError(f"module 'tiepoint' has no attribute {name!r}")
-        value = globals()[name] = getattr(importlib.import_module(_LAZY[name]), name)
-        return value
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        for module, names in _NAMES.items():
+            if name in names:
+                value = globals()[name] = getattr(import_module(f"tiepoint.{module}"), name)
+                return value
+        raise AttributeError(f"module 'tiepoint' has no attribute {name!r}")

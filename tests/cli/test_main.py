@@ -3,8 +3,8 @@ import sys
 import pytest
 
 import tiepoint as tp
-from tiepoint.cli import devices, terminal
-from tiepoint.devices import compiling
+from tiepoint.cli import terminal
+from tiepoint.devices import compiling, registry
 
 
 @pytest.mark.parametrize(
@@ -29,8 +29,8 @@ def test_devices_lists_those_that_work(run):
 
 
 def test_devices_says_what_is_missing_or_inexact(run, monkeypatch):
-    monkeypatch.setattr(devices, "available_devices", lambda: [tp.Device("opencl", 0, "Old GPU", False)])
-    monkeypatch.setattr(devices, "missing_devices", lambda: {"cuda": "install the extra [cuda13]"})
+    monkeypatch.setattr(registry, "available_devices", lambda: [tp.Device("opencl", 0, "Old GPU", False)])
+    monkeypatch.setattr(registry, "missing_devices", lambda: {"cuda": "install the extra [cuda13]"})
     inexact, missing, *_ = run("devices").out.splitlines()
     assert "not bit-exact" in inexact and missing.endswith("missing: install the extra [cuda13]")
 
@@ -44,7 +44,7 @@ def test_an_unexpected_error_is_one_line_too(run, monkeypatch):
     def fail():
         raise RuntimeError("the driver\nfell over")
 
-    monkeypatch.setattr(devices, "available_devices", fail)
+    monkeypatch.setattr(registry, "available_devices", fail)
     done = run("devices")
     assert (done.status, done.errors) == (1, ["tiepoint: RuntimeError: the driver fell over"])
 

@@ -60,6 +60,16 @@ def test_without_a_fit_the_matches_are_kept_and_nothing_older(run):
     assert result["matches"] == len(outputs()["matches.csv"].splitlines()) - 1 > 0
 
 
+def test_without_a_folder_it_prints_the_result_and_writes_nothing(run):
+    before = set(Path().rglob("*"))
+    done, unrelated = run("match", "a.png", "b.png"), run("match", "a.png", "other.png")
+    assert (done.status, done.errors) == (0, [])
+    printed = np.loadtxt(done.out.splitlines()[-3:])
+    np.testing.assert_allclose(printed, tp.register("a.png", "b.png").fit.matrix, rtol=1e-6)
+    assert unrelated.status == 1 and re.fullmatch(r"tiepoint: no homography: [^.]*", *unrelated.errors)
+    assert set(Path().rglob("*")) == before
+
+
 def test_a_blank_image_has_no_fit(run):
     Image.new("L", (1, 1)).save("blank.png")
     done = run("match", "blank.png", "a.png", "-o", "out")
@@ -83,7 +93,7 @@ def test_an_input_is_never_overwritten(run):
         ("a.png text.png -o out", "text.png"),
         ("a.png nan.tif -o out", "nan.tif"),
         ("a.png b.png -o a.png", "cannot make the folder a.png"),
-        ("a.png b.png", "--output"),
+        ("a.png", "image_b"),
         ("a.png b.png -o out --ration 1", "--ration"),
         ("a.png b.png -o out --model essential", "--model"),
         ("a.png b.png -o out --ratio 8", "--ratio"),

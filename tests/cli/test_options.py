@@ -1,10 +1,13 @@
+import inspect
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 
 import tiepoint as tp
+from tiepoint.cli.program import app
 
 
 @pytest.mark.parametrize("features", ["orb", "AKAZE"])
@@ -47,3 +50,21 @@ def test_an_option_that_cannot_apply_is_an_error(run, arguments, cause):
     done = run("match", "a.png", "b.png", "-o", "out", *arguments.split())
     assert done.status == 2
     assert cause in done.errors[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "function", "options"),
+    [
+        ("match", tp.register, "model ratio threshold seed device"),
+        (
+            "collect",
+            tp.collect,
+            "max_size cameras camera_model overlap neighbours rotation_weight ratio threshold seed",
+        ),
+    ],
+)
+def test_a_command_has_the_defaults_of_its_function(command, function, options):
+    """It cannot read them from there, since --help must not import the work."""
+    declared = {one.name: one.default for one in typer.main.get_command(app).commands[command].params}
+    for option in options.split():
+        assert declared[option] == inspect.signature(function).parameters[option].default, option

@@ -5,7 +5,8 @@ import re
 import pytest
 import typer
 
-from tiepoint.cli import app, main
+from tiepoint.cli import main
+from tiepoint.cli.program import app
 
 COMMANDS = {
     "match": ["photos/a.png", "photos/b.png", "-o", "out"],

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import typer
 
-from tiepoint.cli import app
+from tiepoint.cli.program import app
 
 LISTING = Path(__file__).with_name("public_names.txt")
 MODULES = ["", ".plot", ".compat.matlab", ".compat.cv2", ".compat.cv2.xfeatures2d"]

@@ -1,23 +1,20 @@
 """``tiepoint collect``."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
-from tiepoint.cli.options import DeviceOption, with_extractor_options
+import tiepoint as tp
+from tiepoint.cli.options import DeviceOption, ExtractorOptions, with_extractor_options
 from tiepoint.cli.terminal import note, say
 from tiepoint.errors import InputError
-from tiepoint.features.extractor import Extractor
-from tiepoint.pipelines.collection import cluster, run
-from tiepoint.pipelines.collection.photos import PICTURE_SUFFIX
-from tiepoint.pipelines.collection.summary import Collection
 
-_DEFAULT: Any = run.collect.__kwdefaults__
+_OVERLAP, _NEIGHBOURS = 10, 20
 _INTERRUPTED = 130
 _MOST_SIZES = 10
 
@@ -29,7 +26,7 @@ def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
 @with_extractor_options
 def collect(
     images: Annotated[list[Path], typer.Argument(help="A folder of photos, or several folders and files.")],
-    extractor: Extractor = run.DEFAULT_FEATURES,
+    extraction: ExtractorOptions,
     database: Annotated[Path | None, _option("Results", "The COLMAP database to write or continue.")] = None,
     hloc: Annotated[Path | None, _option("Results", "A folder for hloc's features and matches.")] = None,
     overwrite: Annotated[bool, _option("Results", "Delete the database first.", "--overwrite")] = False,
@@ -38,47 +35,46 @@ def collect(
     ] = False,
     cameras: Annotated[
         str, _option("Results", "Which photos share a camera: auto (by EXIF), shared, folder or each.")
-    ] = _DEFAULT["cameras"],
-    camera_model: Annotated[str, _option("Results", "One of COLMAP's.")] = _DEFAULT["camera_model"],
+    ] = "auto",
+    camera_model: Annotated[str, _option("Results", "One of COLMAP's.")] = "SIMPLE_RADIAL",
     pairs: Annotated[
         list[str] | None,
         _option("Pairs", "exhaustive, sequential or retrieval; may be repeated.", show_default="exhaustive"),
     ] = None,
-    overlap: Annotated[int, _option("Pairs", "Following photos, for sequential.")] = _DEFAULT["overlap"],
-    neighbours: Annotated[int, _option("Pairs", "Nearest photos, for retrieval and priors.")] = _DEFAULT[
-        "neighbours"
-    ],
+    overlap: Annotated[int, _option("Pairs", "Following photos, for sequential.")] = _OVERLAP,
+    neighbours: Annotated[int, _option("Pairs", "Nearest photos, for retrieval and priors.")] = _NEIGHBOURS,
     pairs_file: Annotated[Path | None, _option("Pairs", "A text file with two names a row.")] = None,
     priors: Annotated[Path | None, _option("Pairs", "A table of names with positions or poses.")] = None,
     rotation_weight: Annotated[
         float, _option("Pairs", "The distance between priors that equals a turn of one radian.")
-    ] = _DEFAULT["rotation_weight"],
-    ratio: Annotated[float, _option("Pairs", "The ratio test's limit: lower is stricter.")] = _DEFAULT[
-        "ratio"
-    ],
+    ] = 1.0,
+    ratio: Annotated[float, _option("Pairs", "The ratio test's limit: lower is stricter.")] = 0.8,
     threshold: Annotated[
         float, _option("Pairs", "An inlier's largest error, in pixels of the shrunk photos.")
-    ] = _DEFAULT["threshold"],
+    ] = 2.0,
     seed: Annotated[int, _option("Pairs", "Chooses RANSAC's samples.")] = 0,
     max_size: Annotated[
         int, _option("Features", "Shrink photos to this longer side first; 0 never shrinks.")
-    ] = _DEFAULT["max_size"],
+    ] = 3200,
     scheduler: Annotated[str | None, _option("Cluster", "A Dask scheduler.", metavar="ADDRESS")] = None,
     workers: Annotated[int | None, _option("Cluster", "Start this many local Dask workers.", min=1)] = None,
     device: DeviceOption = "auto",
 ) -> None:
     """Extract and match a set of photos into a COLMAP database. Run it again to resume, or to add photos."""
+    from tiepoint.pipelines.collection.photos import PICTURE_SUFFIX
+    from tiepoint.pipelines.collection.run import DEFAULT_FEATURES
     from tiepoint.plot.figures import save_connections
 
+    extractor = extraction.extractor(DEFAULT_FEATURES)
     # Left without effect, either would leave all pairs to be matched, which can take days.
     if not (pairs or pairs_file or priors):
-        if overlap != _DEFAULT["overlap"]:
+        if overlap != _OVERLAP:
             raise InputError("--overlap needs --pairs sequential")
-        if neighbours != _DEFAULT["neighbours"]:
+        if neighbours != _NEIGHBOURS:
             raise InputError("--neighbours needs --pairs retrieval or --priors")
     try:
         with _client(scheduler, workers) as client, _bars() as progress:
-            collection = run.collect(
+            collection = tp.collect(
                 images,
                 database,
                 hloc=hloc,
@@ -112,6 +108,8 @@ def collect(
 
 
 def _client(scheduler: str | None, workers: int | None) -> AbstractContextManager[Any]:
+    from tiepoint.pipelines.collection import cluster
+
     if scheduler and workers:
         raise InputError("give --scheduler for a running cluster or --workers for a new one, not both")
     if workers:
@@ -120,7 +118,7 @@ def _client(scheduler: str | None, workers: int | None) -> AbstractContextManage
 
 
 @contextmanager
-def _bars() -> Iterator[run.Progress]:
+def _bars() -> Iterator[Callable[[str, int, int], None]]:
     """A bar for each stage, with the time left. A log gets a line as each stage starts."""
     if not sys.stderr.isatty():
         yield lambda stage, done, total: None if done else note(f"{stage}: {total:,} to do")
@@ -140,7 +138,7 @@ def _bars() -> Iterator[run.Progress]:
         yield show
 
 
-def _report(collection: Collection) -> None:
+def _report(collection: "tp.Collection") -> None:
     say(
         f"Extracted {collection.extracted:,} images and tried {collection.matched:,} pairs "
         f"on {collection.device}"
@@ -150,7 +148,7 @@ def _report(collection: Collection) -> None:
         f"{len(collection.pairs):,} verified pairs ({collection.planar.sum():,} planar) "
         f"with {collection.inliers.sum():,} inliers"
     )
-    sizes = [f"{size:,}" for size in np.bincount(collection.groups) if size > 1]
+    sizes = [f"{size:,}" for _, size in sorted(Counter(collection.groups).items()) if size > 1]
     if sizes:
         more = ["…"] if len(sizes) > _MOST_SIZES else []
         say(f"Sizes of the connected groups: {', '.join(sizes[:_MOST_SIZES] + more)}")

@@ -1,12 +1,13 @@
 """``tiepoint devices``."""
 
 from tiepoint.cli.terminal import say
-from tiepoint.devices.registry import available_devices, choose_device, missing_devices
-from tiepoint.devices.threads import thread_count
 
 
 def devices() -> None:
     """List the devices, and say what to install for those that are missing."""
+    from tiepoint.devices.registry import available_devices, choose_device, missing_devices
+    from tiepoint.devices.threads import thread_count
+
     for device in available_devices():
         threads = f", threads: {thread_count()}" if device.kind == "cpu" else ""
         exact = "bit-exact" if device.bit_exact else "not bit-exact: features may differ from the CPU's"

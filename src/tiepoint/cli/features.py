@@ -9,6 +9,7 @@ import typer
 
 from tiepoint.cli.options import (
     DeviceOption,
+    ExtractorOptions,
     OutputOption,
     make_folder,
     usable_device,
@@ -16,20 +17,20 @@ from tiepoint.cli.options import (
 )
 from tiepoint.cli.terminal import note, progress, say
 from tiepoint.errors import InputError
-from tiepoint.features.extractor import Extractor
-from tiepoint.features.many import outcomes
-from tiepoint.images.folders import absolute, image_files
 
 
 @with_extractor_options
 def features(
     images: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
     output: OutputOption,
-    extractor: Extractor,
+    extraction: ExtractorOptions,
     device: DeviceOption = "auto",
 ) -> None:
     """Extract the features of images: photo.jpg gives DIR/photo.jpg.npz."""
-    paths, chosen = image_files(images), usable_device(device)
+    from tiepoint.features.many import outcomes
+    from tiepoint.images.folders import absolute, image_files
+
+    extractor, paths, chosen = extraction.extractor(), image_files(images), usable_device(device)
     # Whole names, below the folder that all the images share, cannot collide.
     root = os.path.commonpath([absolute(path).parent for path in paths])
     make_folder(output)

@@ -5,20 +5,15 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tiepoint import checks
-from tiepoint.devices.device import Device
-from tiepoint.devices.registry import choose_device
-from tiepoint.devices.threads import thread_count
+import tiepoint as tp
 from tiepoint.errors import InputError
-from tiepoint.features.akaze.options import AKAZE
-from tiepoint.features.extractor import Extractor
-from tiepoint.features.fast.options import FAST
-from tiepoint.features.orb.options import ORB
-from tiepoint.features.sift.options import SIFT
+
+if TYPE_CHECKING:
+    from tiepoint.features.extractor import Extractor
 
 OutputOption = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results, made if need be.")
@@ -27,59 +22,55 @@ DeviceOption = Annotated[
     str, typer.Option(help="auto, cpu, cuda or opencl, with :N to choose among several.")
 ]
 
-_EXTRACTORS: dict[str, Any] = {"sift": SIFT, "orb": ORB, "akaze": AKAZE, "fast": FAST}
+_EXTRACTORS = {"sift": "SIFT", "orb": "ORB", "akaze": "AKAZE", "fast": "FAST"}
 
 
 def _option(text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Features", show_default=False)
 
 
-def _extractor(
-    default: Any,
-    features: Annotated[
-        str, _option("sift (the default), orb, akaze, or fast, which cannot match.")
-    ] = "sift",
-    max_features: Annotated[
-        int | None, _option("The most to keep in an image: 8192, or all for FAST.")
-    ] = None,
-    spread: Annotated[int | None, _option("Share them evenly among N × N cells.")] = None,
-    feature_threshold: Annotated[float | None, _option("Lower finds fainter points.")] = None,
-    ranking: Annotated[str | None, _option("SIFT: scale or contrast. ORB: harris or fast.")] = None,
-    upsample: Annotated[bool | None, _option("SIFT: double the image first.", "--upsample")] = None,
-    root: Annotated[bool | None, _option("SIFT: RootSIFT descriptors (the default), or plain ones.")] = None,
-    wta_k: Annotated[int | None, _option("ORB: the points in one test, 2 (the default) to 4.")] = None,
-    upright: Annotated[bool | None, _option("AKAZE: skip the orientation.", "--upright")] = None,
-) -> Extractor:
-    name = checks.choice("--features", features.lower(), _EXTRACTORS)
-    options = {
-        "max_features": max_features,
-        "spread": spread,
-        "contrast_threshold" if name == "sift" else "threshold": feature_threshold,
-        "ranking": ranking,
-        "upsample": upsample,
-        "root": root,
-        "wta_k": wta_k,
-        "upright": upright,
-    }
-    given = {option: value for option, value in options.items() if value is not None}
-    for option in given.keys() - {field.name for field in dataclasses.fields(_EXTRACTORS[name])}:
-        raise InputError(f"--{option.replace('_', '-')} is not an option of --features {name}; leave it out")
-    base = default if isinstance(default, _EXTRACTORS[name]) else _EXTRACTORS[name]()
-    extractor: Extractor = dataclasses.replace(base, **given)
-    return extractor
+@dataclasses.dataclass(frozen=True)
+class ExtractorOptions:
+    """The options that choose an extractor. None leaves the extractor's own default."""
+
+    features: Annotated[str, _option("sift (the default), orb, akaze, or fast, which cannot match.")] = "sift"
+    max_features: Annotated[int | None, _option("The most in an image: 8192, or all for FAST.")] = None
+    spread: Annotated[int | None, _option("Share them evenly among N × N cells.")] = None
+    feature_threshold: Annotated[float | None, _option("Lower finds fainter points.")] = None
+    ranking: Annotated[str | None, _option("SIFT: scale or contrast. ORB: harris or fast.")] = None
+    upsample: Annotated[bool | None, _option("SIFT: double the image first.", "--upsample")] = None
+    root: Annotated[bool | None, _option("SIFT: RootSIFT descriptors (the default), or plain ones.")] = None
+    wta_k: Annotated[int | None, _option("ORB: the points in one test, 2 (the default) to 4.")] = None
+    upright: Annotated[bool | None, _option("AKAZE: skip the orientation.", "--upright")] = None
+
+    def extractor(self, default: "Extractor | None" = None) -> "Extractor":
+        """The extractor that they describe. It starts from `default`, if that is of the chosen kind."""
+        from tiepoint import checks
+
+        given = {option: value for option, value in vars(self).items() if value is not None}
+        name = checks.choice("--features", given.pop("features").lower(), _EXTRACTORS)
+        kind = getattr(tp, _EXTRACTORS[name])
+        if "feature_threshold" in given:
+            given["contrast_threshold" if name == "sift" else "threshold"] = given.pop("feature_threshold")
+        for option in given.keys() - {field.name for field in dataclasses.fields(kind)}:
+            raise InputError(
+                f"--{option.replace('_', '-')} is not an option of --features {name}; leave it out"
+            )
+        base: Any = default if isinstance(default, kind) else kind()
+        extractor: Extractor = dataclasses.replace(base, **given)
+        return extractor
 
 
 def with_extractor_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `extractor` parameter by the options that describe one, or alter its default."""
-    build = functools.partial(_extractor, inspect.signature(command).parameters["extractor"].default)
-    shared = inspect.signature(build).parameters
+    """Replace a command's `extraction` parameter by an option for each field of `ExtractorOptions`."""
+    shared = inspect.signature(ExtractorOptions).parameters
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        extractor = build(**{name: arguments.pop(name) for name in shared})
-        command(**arguments, extractor=extractor)
+        extraction = ExtractorOptions(**{name: arguments.pop(name) for name in shared})
+        command(**arguments, extraction=extraction)
 
-    own = [one for name, one in inspect.signature(command).parameters.items() if name != "extractor"]
+    own = [one for name, one in inspect.signature(command).parameters.items() if name != "extraction"]
     parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*own, *shared.values())]
     # Typer reads both.
     vars(run)["__signature__"] = inspect.Signature(parameters)
@@ -87,8 +78,11 @@ def with_extractor_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def usable_device(name: str) -> Device:
-    """The device, checked before any work so that no image is with_input_name for a bad setting."""
+def usable_device(name: str) -> "tp.Device":
+    """The device, checked before any work so that no image is blamed for a bad setting."""
+    from tiepoint.devices.registry import choose_device
+    from tiepoint.devices.threads import thread_count
+
     thread_count()
     return choose_device(name)
 

@@ -5,19 +5,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
-from tiepoint import __version__, checks
+import tiepoint as tp
 from tiepoint.cli.options import DeviceOption, OutputOption, usable_device
 from tiepoint.cli.terminal import note, progress, say
-from tiepoint.cli.track_inputs import Region, Series, grid_points, on_pattern, read_mask, read_points
-from tiepoint.cli.track_results import ARCHIVE, Results, earlier_results
-from tiepoint.correlation.record import Status, Tracks
-from tiepoint.correlation.series import track_series
-from tiepoint.correlation.strain import Gauge, grid_steps
 from tiepoint.errors import InputError, NoFitError
-from tiepoint.images.read import read_image
 
 # Without --radius, scattered points take their strain from this many subsets around.
 _RADIUS_IN_SUBSETS = 2
@@ -48,7 +41,9 @@ def track(
     mask: Annotated[
         Path | None, _where("An image that is white on the specimen and black elsewhere.")
     ] = None,
-    region: Annotated[Region | None, _where("The grid's rectangle.", metavar="X Y WIDTH HEIGHT")] = None,
+    region: Annotated[
+        tuple[int, int, int, int] | None, _where("The grid's rectangle.", metavar="X Y WIDTH HEIGHT")
+    ] = None,
     points: Annotated[Path | None, _where("A table of x and y in pixels, in place of the grid.")] = None,
     subset: Annotated[int, _how("The side of a point's patch, in pixels; odd.")] = 31,
     search: Annotated[int, _how("The most pixels that a point moves from one frame to the next.")] = 10,
@@ -67,13 +62,18 @@ def track(
     device: DeviceOption = "auto",
 ) -> None:
     """Measure displacement and strain through frames: writes a table for each, tracks.npz and maps."""
+    from tiepoint import checks
+    from tiepoint.cli.track_inputs import Series, grid_points, on_pattern, read_mask, read_points
+    from tiepoint.cli.track_results import ARCHIVE, Results, earlier_results, summary
+    from tiepoint.correlation.strain import Gauge, grid_steps
+
     checks.choice("--maps", maps, ("last", "all", "none"))
     if scale is not None:
         checks.number("--scale", scale, 1e-12, 1e12)
     if points and region:
         raise InputError("--region places the grid, and --points replaces it; give only one of them")
     chosen, series = usable_device(device), Series(reference, frames or [], mask)
-    image = read_image(series.files[0])
+    image = tp.read_image(series.files[0])
     specimen = read_mask(mask, image.shape) if mask else None
     if specimen is not None and specimen.all():
         note(f"The mask {mask} leaves nothing out. Paint the background black: transparency is not read")
@@ -83,12 +83,12 @@ def track(
         xy = xy[kept]
     options: dict[str, Any] = {"subset": subset, "search": search, "refine": refine, "smooth": smooth}
     options |= {"min_score": min_score, "guess": guess, "update": update}
-    found = track_series(series, xy, mask=specimen, device=chosen, **options)
+    found = tp.track_series(series, xy, mask=specimen, device=chosen, **options)
     if radius is None and grid_steps(xy) is None:
         radius = _RADIUS_IN_SUBSETS * subset
     gauge = Gauge(xy, window, radius, measure)
     settings = options | {"scale": scale, "window": window, "radius": radius, "measure": measure}
-    settings |= {"reference": series.names[0], "device": str(chosen), "tiepoint": __version__}
+    settings |= {"reference": series.names[0], "device": str(chosen), "tiepoint": tp.__version__}
     stale = earlier_results(output, [*series.files, *filter(None, (mask, points))])
 
     say(f"The reference is {series.names[0]}")
@@ -102,7 +102,7 @@ def track(
                 while stale:  # only once there is something to replace them with
                     stale.pop().unlink()
                 results.add(name, tracks, gauge.strain(tracks))
-                say(f"{name}: {_summary(tracks)}")
+                say(f"{name}: {summary(tracks)}")
                 solved += tracks.ok.sum()
                 if maps == "all":
                     results.save_maps()
@@ -122,9 +122,3 @@ def track(
         raise NoFitError(
             "no point was solved; check the points, or try a larger --search or --guess features"
         )
-
-
-def _summary(tracks: Tracks) -> str:
-    counts = np.bincount(tracks.status, minlength=len(Status))
-    lost = ", ".join(f"{counts[status]:,} {status}" for status in Status if status and counts[status])
-    return f"{counts[Status.OK]:,} of {len(tracks):,} points solved" + (f" (lost: {lost})" if lost else "")

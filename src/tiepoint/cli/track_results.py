@@ -152,3 +152,10 @@ def earlier_results(folder: Path, inputs: Iterable[Path]) -> list[Path]:
                         f"{path} is not tiepoint's, and would be lost; give another folder with -o"
                     )
     return found
+
+
+def summary(tracks: Tracks) -> str:
+    """How many points were solved, and why the others were lost."""
+    counts = np.bincount(tracks.status, minlength=len(Status))
+    lost = ", ".join(f"{counts[status]:,} {status}" for status in Status if status and counts[status])
+    return f"{counts[Status.OK]:,} of {len(tracks):,} points solved" + (f" (lost: {lost})" if lost else "")
