@@ -40,11 +40,24 @@ def test_ways_to_write_one_table(saved, text):
     np.testing.assert_array_equal(table.numbers([0, 1]), [[1.5, -2], [30, 4.25]])
 
 
-@pytest.mark.parametrize("above", ["", "Corners of plate 7\n", "# picked by hand\n"])
+@pytest.mark.parametrize(
+    "above", ["", "Corners of plate 7\n", "# picked by hand\n", "Source: camera\n", "0 1\n"]
+)
 def test_no_header(saved, above):
     table = read_table(saved(f"{above}1 2\n\n3 4\n"))
     assert (table.header, table.rows) == (None, [["1", "2"], ["3", "4"]])
     assert table.lines == [1 + bool(above), 3 + bool(above)]
+
+
+@pytest.mark.parametrize("separator", ",;\t ")
+@pytest.mark.parametrize("text", ["0,1\n40.5,44\n0,1\n", ",0,1\n3,40.5,44\n7,0,1\n"])
+def test_the_numbers_that_pandas_gives_columns_and_rows_are_no_data(saved, text, separator):
+    table = read_table(saved(text.replace(",", separator)))
+    assert (table.header, table.rows, table.lines) == (None, [["40.5", "44"], ["0", "1"]], [2, 3])
+
+
+def test_below_a_header_zero_and_one_are_data(saved):
+    assert read_table(saved("x,y\n0,1\n2,3\n")).rows == [["0", "1"], ["2", "3"]]
 
 
 @pytest.mark.parametrize(
@@ -56,6 +69,12 @@ def test_no_header(saved, above):
         ("#id,x,y\n-,[mm],MM\n0,1,2\n", ["id", "x [mm]", "y [mm]"]),
         (",x,y\n0,1,2\n", ["", "x", "y"]),
         ("#,x,y\n0,1,2\n", ["#", "x", "y"]),
+        (" \tX\tY\n1\t40.5\t44\n2\t52\t47\n", ["", "x", "y"]),
+        ("Results\n\tx\ty\n3\t40\t44\n7\t52\t47\n", ["", "x", "y"]),
+        ("\tx\ty\n\t1\t2\n", ["", "x", "y"]),
+        ("id\tlabel\tx\ty\n1\t\t40\t44\n2\t\t52\t47\n", ["id", "label", "x", "y"]),
+        ("x\t\ty\n1\t\t2\n1000.5\t2\n", ["x", "y"]),
+        ("\tx\ty\tnote\n1\t40\t44\n", None),
         ("x,y,note\n1,2,\n3,4,\n5,6,crack\n", ["x", "y", "note"]),
     ],
 )

@@ -1,7 +1,6 @@
 """Text tables as people save or type them. A row is read or reported, never dropped.
 
-`split_rows` cuts a file into cells, whatever they hold. `read_table` then tells the rows of a numeric table
-from the title and the header above them.
+`split_rows` cuts a file into cells. `read_table` then tells the rows of numbers from the words above them.
 """
 
 import csv
@@ -9,8 +8,6 @@ import re
 import reprlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +25,7 @@ _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _COMMENT_MARK = re.compile(r'^("?)(?!#N/A|#[A-Z/0]+[!?])(#++|%+|//)(?![,;\t])\s*')
 _TRAILING_COMMENT = re.compile(r"\s#\s.*")
 _SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|median|sd|std|stdev|min|max):?")
-_AXES = (r"(?i)\b([tpq]?_?x|lon|longitude)\b", r"(?i)\b([tpq]?_?y|lat|latitude)\b")
-_QUOTED = re.compile(r'"[^"]*"')
+_AXES = re.compile(r"(?i)(?=.*\b([tpq]?_?x|lon(gitude)?)\b).*\b([tpq]?_?y|lat(itude)?)\b")
 _WORD = re.compile(r'"([^"]*)"|(\S+(?: [\[(][^\W\d][^\])]{0,40}[\])])?)')  # "x [px]" is one word
 
 
@@ -43,10 +39,7 @@ class Row(NamedTuple):
     @property
     def width(self) -> int:
         """The number of cells, without empty ones at the end."""
-        width = len(self.cells)
-        while width and not self.cells[width - 1]:
-            width -= 1
-        return width
+        return next((at for at in range(len(self.cells), 0, -1) if self.cells[at - 1]), 0)
 
     @property
     def numeric(self) -> int:
@@ -54,25 +47,14 @@ class Row(NamedTuple):
         return sum(bool(_NUMBER.fullmatch(cell)) for cell in self.cells)
 
 
-@dataclass(frozen=True)
-class Table:
-    """The rows of a file, all of one length.
+class Table(NamedTuple):
+    """The cells of a file's rows, all of one length, and their line numbers."""
 
-    Attributes:
-        path: The file.
-        header: The columns' names in lower case, or None. A comment just above the first row counts if it
-            has a word for each column, so names that mean nothing to the caller may be prose. So does a
-            remark that lists them, x and y among them. A row of units is joined on, as in "x [mm]".
-        rows: The text of each row's cells.
-        lines: Each row's line number.
-        preamble: The words above the rows.
-    """
-
-    path: Path
-    header: list[str] | None
+    path: FilePath
+    header: list[str] | None  # in lower case, with any unit, as in "x [mm]"; a remark's may be prose
     rows: list[list[str]]
     lines: list[int]
-    preamble: str
+    preamble: str  # the lines above the rows, each remark after a #
 
     def unclear(self, remedy: str) -> InputError:
         """The error for columns whose meaning is unknown."""
@@ -83,34 +65,35 @@ class Table:
         """The error for a problem in a row."""
         return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
 
-    def numerals(self, columns: Iterable[int]) -> list[str]:
+    def check_unmentioned(self, other_order: str, header: str) -> None:
+        """Before columns are taken in their usual order, check that no remark matches this pattern."""
+        if said := re.search(other_order, self.preamble, re.IGNORECASE):
+            raise self.unclear(f"a remark mentions {said[0]!r}, so name each in a header, such as {header}")
+
+    def numerals(self, columns: Sequence[int]) -> list[str]:
         """The cells of the columns, row by row, as Python spells numbers: for `int` or `Decimal`."""
-        columns = list(columns)
         cells = [row[column] for row in self.rows for column in columns]
-
-        def error(at: int, problem: str) -> InputError:
-            row, column = divmod(at, len(columns))
-            return self.error(row, f"{reprlib.repr(cells[at])} in column {columns[column] + 1} {problem}")
-
         for at, cell in enumerate(cells):
             if not _NUMBER.fullmatch(cell):
-                raise error(at, "is not a number; write it like 1234.5, or remove the row")
-        if commas := [at for at, cell in enumerate(cells) if "," in cell]:
+                raise self._bad_cell(columns, at, "is not a number; write it like 1234.5, or remove the row")
+        if (at := next((at for at, cell in enumerate(cells) if "," in cell), -1)) >= 0:
             if any("." in cell for cell in cells):
-                raise error(commas[0], "has a comma, but other numbers have a point; write all like 1234.5")
+                raise self._bad_cell(columns, at, "has a comma, but other numbers have a point; use points")
             others = (cell for row in self.rows for cell in row if "," in cell and _NUMBER.fullmatch(cell))
             if all(map(_MAYBE_THOUSANDS.fullmatch, others)):
-                raise error(commas[0], "may have a decimal or a thousands comma; write it like 1234.5")
+                raise self._bad_cell(columns, at, "may have a decimal or a thousands comma; use a point")
         return [cell.replace(",", ".").replace("−", "-") for cell in cells]
 
-    def numbers(self, columns: Iterable[int]) -> NDArray[np.float64]:
+    def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
         """The columns, counted from 0, as a (rows, columns) array of finite numbers."""
-        columns = list(columns)
-        values = np.array(self.numerals(columns), np.float64).reshape(len(self.rows), len(columns))
-        for row, at in np.argwhere(~np.isfinite(values))[:1]:
-            cell = f"{self.rows[row][columns[at]]!r} in column {columns[at] + 1}"
-            raise self.error(row, f"{cell} is not a finite number; correct it, or remove the row")
-        return values
+        values = np.array(self.numerals(columns), np.float64)
+        for at in np.flatnonzero(~np.isfinite(values))[:1]:
+            raise self._bad_cell(columns, at, "is not a finite number; correct it, or remove the row")
+        return values.reshape(-1, len(columns))
+
+    def _bad_cell(self, columns: Sequence[int], at: int, problem: str) -> InputError:
+        row, column = at // len(columns), columns[at % len(columns)]
+        return self.error(row, f"{reprlib.repr(self.rows[row][column])} in column {column + 1} {problem}")
 
 
 def split_rows(path: FilePath, names: Iterable[str] = ()) -> list[Row]:
@@ -128,7 +111,7 @@ def split_rows(path: FilePath, names: Iterable[str] = ()) -> list[Row]:
     lines = []
     for number, line in enumerate(text.split("\n"), 1):
         line, marks = line.strip(" "), 0
-        if not (marked and line.removeprefix('"').startswith(marked)):
+        if not line.removeprefix('"').startswith(marked):
             line, marks = _COMMENT_MARK.subn(r"\1", line)
         if "#" in line and (remark := _TRAILING_COMMENT.search(line, line.rfind('"') + 1)):
             line = line[: remark.start()]
@@ -143,9 +126,16 @@ def split_rows(path: FilePath, names: Iterable[str] = ()) -> list[Row]:
 
 
 def _separator(lines: Sequence[str]) -> str:
-    """The one that most lines have. A tie goes to the later lines, since titles come first."""
-    votes = Counter(_separator_of(_QUOTED.sub("q", line)) for line in reversed(lines))
-    return max(votes, key=votes.__getitem__, default=" ")
+    """That of most lines. A tie goes to the later lines, since titles come first."""
+    votes = Counter(_separator_of(re.sub(r'"[^"]*"', "q", line)) for line in reversed(lines))
+    separator = max(votes, key=votes.__getitem__, default=" ")
+    if separator == " " and lines and "\t" in lines[-1] and " " not in lines[-1]:
+        # Typed tables line up their columns with any run of tabs. In a program's, cells may be empty.
+        top, *rest = (line for line in lines if "\t" in line)
+        even = all(line.count("\t") == top.count("\t") for line in rest)
+        if (even and not _NUMBER_START.match(top.strip())) or top[0] == "\t" != lines[-1][0]:
+            return "\t"
+    return separator
 
 
 def _separator_of(line: str) -> str:
@@ -153,7 +143,6 @@ def _separator_of(line: str) -> str:
     if ";" in line or "|" in line:
         return ";" if ";" in line else "|"
     if "\t" in line and not re.search(r",\s", line):
-        # Typed tables line up their columns with any run of tabs and spaces.
         return " " if all(map(_NUMBER.fullmatch, words)) else "\t"
     decimal_commas = len(words) > 1 and all(
         _NUMBER.fullmatch(word) and word == word.strip(",") for word in words if "," in word
@@ -172,8 +161,8 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def read_table(path: FilePath, names: Iterable[str] = ()) -> Table:
-    """Read a table that has numbers in at least one column, and at least one row. See `split_rows`."""
-    everything = split_rows(path, names)
+    """Read a table with at least one row and one column of numbers. See `split_rows`."""
+    everything = _without_numbering(split_rows(path, names))
     rows = [row for row in everything if not row.comment]
     shapes = Counter((row.width, row.numeric) for row in reversed(rows[:_SAMPLED_ROWS]) if row.numeric)
     if not shapes:
@@ -184,73 +173,65 @@ def read_table(path: FilePath, names: Iterable[str] = ()) -> Table:
     width, numeric = max(shapes, key=shapes.__getitem__)
     # Above the first sound row lie titles, the header, and perhaps damaged rows, which must be reported.
     sound = next(at for at, row in enumerate(rows) if row.numeric >= numeric)
-    above = [row for row in everything if row.line < rows[sound].line and not _is_units(row)]
-    # The last columns may be named and yet empty in most rows.
-    header = _header(above, range(width, max(width, len(rows[sound].cells)) + 1))
-    headings = None
-    if header:
-        rows, width = [row for row in rows if row.line > header.line], header.width
-        headings = [cell.lower() for cell in header.cells[:width]]
-        if len(rows) > 1 and _is_units(rows[0]):
-            for at, unit in enumerate(rows.pop(0).cells[:width]):
-                headings[at] += f" [{unit.strip('[]()').lower()}]" if unit.strip("-") else ""
+    widths = range(width, max(width, len(rows[sound].cells)) + 1)  # the last columns may be mostly empty
+    for first in range(sound, 0, -1):
+        if header := _headings(rows[first - 1], widths):
+            break
     else:
-        rows = rows[next(at for at, row in enumerate(rows) if at == sound or not _is_title(row, width)) :]
-    _check_rows(path, rows, width)
+        first = next(at for at, row in enumerate(rows) if at == sound or not _is_title(row, width))
+        header = _remarked([row for row in everything if row.line < rows[first].line], widths)
+    if header and _is_units(rows[first]):
+        for at, unit in enumerate(rows[first].cells[: len(header)]):
+            header[at] += f" [{unit.strip('[]()').lower()}]" if unit.strip("-") else ""
+        first += 1
+    rows, width = rows[first:], len(header) if header else width
+    above = (row for row in everything if row.line < rows[0].line)
+    preamble = "\n".join("#" * row.comment + " ".join(row.cells) for row in above)
     cells, lines = [row.cells[:width] for row in rows], [row.line for row in rows]
-    return Table(Path(path), headings, cells, lines, " ".join(cell for row in above for cell in row.cells))
-
-
-def _check_rows(path: FilePath, rows: Sequence[Row], width: int) -> None:
+    table = Table(path, header, cells, lines, preamble)
     remedy = "or start it with # if it is a remark"
-    for row in rows:
+    for at, row in enumerate(rows):
         if not row.width <= width <= len(row.cells):
-            raise InputError(
-                f"{path}, line {row.line}: expected {width} columns but found {row.width}; "
-                f"correct the row, {remedy}"
-            )
+            raise table.error(at, f"expected {width} columns but found {row.width}; correct it, {remedy}")
     # Spreadsheets and ImageJ put statistics below the rows, labelled in one of the first two columns.
-    for label in filter(_SUMMARY.fullmatch, rows[-1].cells[:2]):
-        raise InputError(
-            f"{path}, line {rows[-1].line}: {label!r} seems to sum up the rows above; remove every such row, "
-            f"{remedy}"
-        )
+    for label in filter(_SUMMARY.fullmatch, cells[-1][:2]):
+        raise table.error(-1, f"{label!r} seems to sum up the rows above; remove every such row, {remedy}")
+    return table
 
 
-def _header(above: Sequence[Row], widths: range) -> Row | None:
-    """The last line of names that has one for each column. A comment serves only if no other line does."""
-    fitting = [row for row in above if row.width in widths and _is_names(row)]
-    if plain := [row for row in fitting if not row.comment]:
-        return plain[-1]
-    if not all(row.comment or _is_title(row, widths[0]) for row in above):
-        return None  # a damaged row, which must be reported
-    if len(names := _listed_names(above)) in widths:
-        return Row(above[-1].line, names, True)
-    return next((row for row in fitting if row is above[-1]), None)
+def _without_numbering(rows: list[Row]) -> list[Row]:
+    """Without the first line "0,1,…" and the row numbers that pandas writes for unnamed columns."""
+    labels = list(filter(None, rows[0].cells)) if rows[1:] else []
+    if len(labels) < 2 or labels != list(map(str, range(len(labels)))):
+        return rows
+    numbered = all(row.width > len(labels) and row.cells[0].isdigit() for row in rows[1:])
+    return [row._replace(cells=row.cells[int(numbered) :]) for row in rows[1:]]
 
 
-def _listed_names(above: Sequence[Row]) -> list[str]:
-    """The words of the last remark that names two axes, such as "columns: y, x", whatever their separator."""
-    for row in reversed(above):
-        text = re.sub(r"[,;|]", " ", " ".join(row.cells).rpartition(":")[2])
-        if all(re.search(axis, text) for axis in _AXES):
-            return _cells(text, " ")
-    return []
-
-
-def _is_names(row: Row) -> bool:
-    names = [cell for cell in row.cells if cell]
-    return len(set(names)) == len(names) and not row.numeric and not _NUMBER_START.match(names[0])
+def _headings(row: Row, widths: range) -> list[str] | None:
+    """The row's words, if it has a name for each column."""
+    names = list(filter(None, row.cells))
+    if row.width not in widths or row.numeric or len(set(names)) < len(names) or _is_units(row):
+        return None
+    if _NUMBER_START.match(names[0]) or names[0].endswith(":"):
+        return None
+    return [cell.lower() for cell in row.cells[: row.width]]
 
 
 def _is_units(row: Row) -> bool:
-    """Whether it is like "s, m, m" or "[px], [px]", which some tables have below their header."""
-    cells = [cell for cell in row.cells if cell]
-    return all(re.fullmatch(r"(?i)[\[(].*[\])]|px|pixels?|[cmnµu]?[ms]|rad|deg|-", cell) for cell in cells)
+    return all(re.fullmatch(r"(?i)[\[(].*[\])]|px|pixels?|[cmnµu]?[ms]|rad|deg|-|", one) for one in row.cells)
+
+
+def _remarked(above: Sequence[Row], widths: range) -> list[str] | None:
+    """The names in the last remark that lists two axes, as "columns: y, x" does, or in the last line."""
+    above = [row for row in above if (row.comment or row.cells[0]) and not _is_units(row)]
+    listed = (re.sub(r"[,;|]", " ", " ".join(row.cells).rpartition(":")[2]) for row in reversed(above))
+    names = _cells(next(filter(_AXES.match, listed), ""), " ")
+    return _headings(Row(0, names, True), widths) or (_headings(above[-1], widths) if above else None)
 
 
 def _is_title(row: Row, width: int) -> bool:
     """Whether it is prose, and neither a damaged row nor a header that does not fit the rows."""
-    if row.width == width or _NUMBER_START.match(row.cells[0]):
+    if (row.width == width and not row.cells[0].endswith(":")) or _NUMBER_START.match(row.cells[0]):
         return False
     return 2 * row.numeric < row.width and (row.width == 1 or max(map(len, row.cells)) > _LONGEST_SYMBOL)

@@ -126,7 +126,13 @@ def test_bad_input_is_one_line(run, film, arguments, message):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("40 40\n1e308 9\n", "line 2: the point"), ("x,y\nmm,mm\n4,5\n", "'x [mm]'")]
+    ("text", "message"),
+    [
+        ("40 40\n1e308 9\n", "line 2: the point"),
+        ("x,y\nmm,mm\n4,5\n", "'x [mm]'"),
+        ("# y and x of each mark\n40 50\n", "mentions 'y and x'"),
+        ("Marks on the plate, in mm\n40 50\n", "mentions 'in mm'"),
+    ],
 )
 def test_points_that_are_not_in_pixels(run, film, text, message):
     Path("points.csv").write_text(text)

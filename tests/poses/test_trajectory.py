@@ -55,6 +55,54 @@ def test_every_format_gives_the_same_poses(read, text, format, times):
     assert times == (None if trajectory.timestamps is None else trajectory.timestamps.tolist())
 
 
+def fields(position, rotation):
+    return [f"{position}{axis}" for axis in "xyz"] + [f"{rotation}{axis}" for axis in "xyzw"]
+
+
+@pytest.mark.parametrize("start", [0, 3 * 10**9, 400 * 10**9 + 1, TIMES[0]])
+@pytest.mark.parametrize(
+    ("before", "position", "rotation", "after"),
+    [
+        ("", "position.", "orientation.", ""),
+        ("header.seq header.frame_id", "pose.position.", "pose.orientation.", ""),
+        ("child_frame_id", "pose.pose.position.", "pose.pose.orientation.", "twist.twist.linear.x"),
+        ("", "translation.", "rotation.", ""),
+        ("header.stamp child_frame_id", "transform.translation.", "transform.rotation.", ""),
+        ("", "transforms0.transform.translation.", "transforms0.transform.rotation.", ""),
+    ],
+    ids=["Pose", "PoseStamped", "Odometry", "Transform", "TransformStamped", "TFMessage"],
+)
+def test_rostopics_tables_are_in_nanoseconds(read, before, position, rotation, after, start):
+    before, after, times = before.split(), after.split(), [start, start + 50_000_000]
+    header = ["%time", *(f"field.{name}" for name in (*before, *fields(position, rotation), *after))]
+    rows = [
+        [time, *("" if "frame" in name else 7 for name in before), *pose, *[9] * len(after)]
+        for time, pose in zip(times, POSES, strict=True)
+    ]
+    trajectory = read("".join(",".join(map(str, row)) + "\n" for row in (header, *rows)))
+    np.testing.assert_allclose(trajectory.poses, POSES)
+    assert trajectory.timestamps.tolist() == times
+
+
+def test_a_ros_pose_in_the_plane(read):
+    trajectory = read("%time,field.x,field.y,field.theta\n25,1.5,2,-2.5\n")
+    np.testing.assert_allclose(trajectory.poses, [[1.5, 2, 0, *Rotation.from_euler("z", -2.5).as_quat()]])
+    assert trajectory.timestamps.tolist() == [25]
+
+
+@pytest.mark.parametrize(
+    ("names", "cells"),
+    [
+        ("field.header.stamp", "12000000345"),
+        ("header.stamp.secs,header.stamp.nsecs", "12,345"),
+        ("sec,nanosec", "12,345"),
+    ],
+)
+def test_a_ros_messages_own_time(read, names, cells):
+    header = ",".join(fields("/odom/pose/position/", "/odom/pose/orientation/"))
+    assert read(f"{names},{header}\n{cells},1,2,3,0,0,0,1\n").timestamps.tolist() == [12_000_000_345]
+
+
 @pytest.mark.parametrize(
     ("text", "format", "message"),
     [
@@ -72,6 +120,21 @@ def test_every_format_gives_the_same_poses(read, text, format, times):
         ("1 1 2 3 1e308 1.7e308 1.7e308 1\n", None, "line 1: .* quaternion of length"),
         ("x tx y z qx qy qz qw\n" + TUM, None, "both named"),
         ("# times, positions and wxyz\n" + TUM, None, "mentions 'wxyz'"),
+        (EUROC.replace("\n", ",0,0,0,\n"), None, "11 columns fit no format.* name the format 'euroc'"),
+        (TUM, "euroc", "line 1: the time is not in whole nanoseconds"),
+        (TUM.replace("\n", " 0" * 9 + "\n"), None, "starts with a date in nanoseconds"),
+        ("# p, xyzw, v, biases\n" + EUROC.replace("\n", ",0" * 9 + "\n"), None, "mentions 'xyzw'"),
+        (f"{TIMES[0]} 1 0 0 0.1 0 1 0 0 0 0 1 0 0 0 0 1\n", None, "4 × 4 matrix"),
+        (f"{TIMES[0]} 1 0 0 0 0 1 0 0 0 0 1 0 5 6 7 1.000e+00\n", None, "4 × 4 matrix"),
+        ("0 1 2 3 1 0 0 0\n5000000 1 2 3 1 0 0 0\n", None, "the time is not in seconds"),
+        ("t x y z qx qy qz qw\n0 1 2 3 0 0 0 1\n20000 1 2 3 0 0 0 1\n", None, "line 3: .* name its unit"),
+        (ROS_HEADER + "5,n/a,2,3,1,0,0,0\n" + EUROC, None, "line 2: 'n/a' in column 2"),
+        (ROS_HEADER[:-1] + ",field.pose1.position.x\n1,1,2,3,1,0,0,0,4\n", None, "one pose in each row"),
+        (
+            ROS_HEADER[:-1] + ",field.child_frame_id\n1,1,2,3,1,0,0,0,base\n2,1,2,3,1,0,0,0,arm\n",
+            None,
+            "line 3: this is a pose of 'arm'",
+        ),
         (TUM, "kitti", "but there are 8"),
         (TUM, "g2o", "format must be one of"),
     ],

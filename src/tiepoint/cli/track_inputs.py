@@ -21,6 +21,7 @@ Region = tuple[int, int, int, int]
 
 # "x", "x_px", "x (pixels)", "pos_x" and so on; but not "x_mm".
 _COORDINATE = r"([a-z]+[ _.-])?{}0?([ _]*[(\[]?(px|pixels?)[)\]]?)?"
+_OTHER_COORDINATES = r"\by\W+(\w+\W+)?x\b|\brows?\W+(\w+ )?col(umn)?s?\b|\bin mm\b|[\[(]mm[\])]"
 # A patch is blank below this share of the image's high contrast, and a subset may have this share of such.
 _BLANK_CONTRAST, _BLANK_SHARE = 0.1, 0.25
 
@@ -113,9 +114,10 @@ def read_points(path: Path) -> NDArray[np.float64]:
     ]
     # Other names, such as "row" and "col" or "x_mm", say that the columns may be something else.
     if table.header is None and len(table.rows[0]) == 2:
+        table.check_unmentioned(_OTHER_COORDINATES, "x y, if the points are in pixels")
         named = [[0], [1]]
     if [len(columns) for columns in named] != [1, 1]:
-        raise table.unclear("give the points in pixels, and name them x and y in a header")
+        raise table.unclear("give the points in pixels, and name them x and y in a header below any title")
     points = table.numbers([named[0][0], named[1][0]])
     for row in np.flatnonzero((abs(points) > MAX_PIXELS).any(axis=1))[:1]:
         raise table.error(row, "the point lies beyond any image; give it in pixels, or remove the row")

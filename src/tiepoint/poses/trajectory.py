@@ -1,4 +1,4 @@
-"""Trajectory files in the forms of the TUM RGB-D, KITTI odometry and EuRoC MAV data sets."""
+"""Trajectory files: those of the TUM RGB-D, KITTI and EuRoC data sets, of ROS, and any with a header."""
 
 import re
 from dataclasses import dataclass
@@ -23,22 +23,31 @@ _COLUMNS = {
 FORMATS = tuple(_COLUMNS)
 _EUROC_WITH_VELOCITIES = 17
 
-_QUATERNION = r"(q|r|quat|quaternion|rot|rotation|(.*\.)?orientation|q_rs)[ _.]?"
+_POSITION = r"(t|p|pos|(.*[./_])?(position|translation)|p_rs_r)[ _./]?"
+_QUATERNION = r"(q|r|quat|quaternion|rot|(.*[./_])?(orientation|rotation)|q_rs)[ _./]?"
+_STAMP = r"((.*[./_])?stamp[./_])?"
 # How headers spell the columns, once a unit has been taken off.
 _SPELLINGS = {
-    "time": r"[#%]? ?(t|ts|time|(time[ _]?)?stamps?)",
-    **{f"t{axis}": rf"(t|p|pos|(.*\.)?position|p_rs_r)?[ _.]?{axis}" for axis in "xyz"},
+    "time": r"[#%]? ?(t|ts|(__)?time|(time[ _]?)?stamps?)",
+    **{f"t{axis}": rf"({_POSITION}|field\.)?{axis}" for axis in "xyz"},
     **{f"q{axis}": rf"{_QUATERNION}{axis}" for axis in "xyz"},
     "qw": rf"({_QUATERNION})?w|q_?0",
+    # The rest are ROS's: a message's own time, whole or in two parts; Pose2D's heading; and what moved.
+    "stamp": r"field\.(transforms0\.)?header\.stamp",
+    "seconds": rf"{_STAMP}secs?",
+    "nanoseconds": rf"{_STAMP}n(ano)?secs?",
+    "theta": r"field\.theta",
+    "child": r"(.*[./])?child_frame_id",
 }
-_SCALAR_FIRST = re.compile(r"(?i)\bq_?w\W+q_?x\b|\bw\W*x\W*y\W*z\b")
+_SCALAR_FIRST = r"\bq_?w\W+q_?x\b|\bw\W*x\W*y\W*z\b"
+_SCALAR_LAST = r"\bq_?z\W+q_?w\b|\bx\W*y\W*z\W*w\b"
 _UNIT = re.compile(r" ?[\[(]([^\[(]*)[\])]$|[ _]([mnµu]?s|sec|m)$")
 _NANOSECONDS = {"ms": 10**6, "us": 10**3, "µs": 10**3, "ns": 1} | dict.fromkeys(
     ("s", "sec", "seconds"), 10**9
 )
 _LATEST = 9.2e18  # what an int64 holds
 _DATE_IN_NANOSECONDS = 1e17  # 1973; in any other unit it is too late for an int64
-_LONGEST_RUN_SECONDS = 1e7
+_LONGEST_STEP_SECONDS = 1000  # whole numbers that are further apart count something shorter
 # Rounding to two decimals stays within this. More means that the columns are something else.
 _NORM_TOLERANCE = 0.02
 
@@ -63,7 +72,7 @@ class Trajectory:
 
 
 def read_poses(path: FilePath, *, format: str | None = None) -> Trajectory:
-    """Read a TUM, KITTI or EuRoC trajectory. A bad row is an InputError with its line number.
+    """Read a TUM, KITTI, EuRoC or ROS trajectory. A bad row is an InputError with its line number.
 
     Args:
         path: A text file with a pose on each line.
@@ -83,12 +92,17 @@ def read_poses(path: FilePath, *, format: str | None = None) -> Trajectory:
         checks.choice("format", format, FORMATS)
     table = read_table(path)
     columns = {} if format else _named_columns(table)
-    if not columns.keys() >= set(_POSE):
-        format = format or _format_by_width(table, columns)
-        columns = _standard_columns(table, format, columns)
-    wanted = range(12) if format == "kitti" else [columns[name] for name in _POSE]
-    poses = table_poses(table, table.numbers(wanted))
-    return Trajectory(poses, _timestamps(table, columns["time"], format) if "time" in columns else None)
+    if "child" in columns:
+        _check_one_body(table, columns["child"])
+    if columns.keys() >= {"tx", "ty", "theta"}:
+        x, y, theta = table.numbers([columns[name] for name in ("tx", "ty", "theta")]).T
+        values = np.column_stack([x, y, np.zeros((len(x), 3)), np.sin(theta / 2), np.cos(theta / 2)])
+    else:
+        if not columns.keys() >= set(_POSE):
+            format = format or _format_by_width(table, columns)
+            columns = _standard_columns(table, format, columns)
+        values = table.numbers(range(12) if format == "kitti" else [columns[name] for name in _POSE])
+    return Trajectory(table_poses(table, values), _timestamps(table, columns, format))
 
 
 def table_poses(table: Table, values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -107,11 +121,7 @@ def table_poses(table: Table, values: NDArray[np.float64]) -> NDArray[np.float64
 
 def check_scalar_last(table: Table) -> None:
     """Before unnamed columns are taken as qx qy qz qw, check that no remark says otherwise."""
-    if said := _SCALAR_FIRST.search(table.preamble):
-        raise InputError(
-            f"{table.path} mentions {said[0]!r}, so the quaternion's order is unclear; "
-            "add a header with one name for each column, such as x y z qw qx qy qz"
-        )
+    table.check_unmentioned(_SCALAR_FIRST, "x y z qw qx qy qz")
 
 
 def _named_columns(table: Table) -> dict[str, int]:
@@ -119,28 +129,53 @@ def _named_columns(table: Table) -> dict[str, int]:
     columns: dict[str, int] = {}
     for column, name in enumerate(table.header or ()):
         for meaning, spelling in _SPELLINGS.items():
-            if re.fullmatch(spelling, _UNIT.sub("", name)) and columns.setdefault(meaning, column) != column:
+            if not re.fullmatch(spelling, _UNIT.sub("", name)):
+                continue
+            if columns.setdefault(meaning, column) != column and meaning in (*_POSE, "time"):
                 raise InputError(
                     f"{table.path}: columns {columns[meaning] + 1} and {column + 1} are both named as "
-                    f"{meaning}; rename one, or name the format"
+                    f"{meaning}; keep one pose in each row, rename one column, or name the format"
                 )
     return columns
+
+
+def _check_one_body(table: Table, column: int) -> None:
+    """ROS's /tf topic takes turns among all of a robot's frames."""
+    first = table.rows[0][column]
+    for at, row in enumerate(table.rows):
+        if row[column] != first:
+            raise table.error(
+                at, f"this is a pose of {row[column]!r}, and the first is of {first!r}; keep one frame's rows"
+            )
 
 
 def _format_by_width(table: Table, named: dict[str, int]) -> str:
     width = len(table.rows[0])
     if width == len(_COLUMNS["kitti"]):
         return "kitti"
-    if width == _EUROC_WITH_VELOCITIES:
-        return "euroc"
-    if width != len(_COLUMNS["tum"]):
+    if width not in (len(_COLUMNS["tum"]), _EUROC_WITH_VELOCITIES):
         raise table.error(
             0,
-            f"{width} columns fit no format: TUM has 8, KITTI 12 and EuRoC 8 or 17; "
-            f"add a header that names the columns {' '.join(_POSE)}",
+            f"{width} columns fit no format: TUM has 8, KITTI 12 and EuRoC 8 or 17; add a header that names "
+            f"each, with {' '.join(_POSE)} among them, or name the format 'euroc' if the rows start with "
+            "nanoseconds and tx ty tz qw qx qy qz",
         )
-    times = table.numbers([0])
-    if abs(times).max() > _LATEST / _NANOSECONDS["s"] or np.ptp(times) > _LONGEST_RUN_SECONDS:
+    times = table.numbers([0])[:, 0]
+    if width == _EUROC_WITH_VELOCITIES:
+        # A rotation's row or column has length 1 too, so the quaternion's check would not notice.
+        if all(re.fullmatch(r"1([.,]0*)?(e\+0+)?", row[-1], re.IGNORECASE) for row in table.rows):
+            raise table.error(
+                0, "this seems to be a 4 × 4 matrix; keep only its top three rows, as KITTI's 12 columns do"
+            )
+        if "qw" not in named:
+            if times.min() < _DATE_IN_NANOSECONDS:
+                raise table.unclear(
+                    "EuRoC has 17 too, but starts with a date in nanoseconds; add a header that names each, "
+                    f"with {' '.join(_POSE)} among them, or name the format"
+                )
+            table.check_unmentioned(_SCALAR_LAST, " ".join(_POSE))
+        return "euroc"
+    if not _may_be_seconds(times):
         raise table.error(
             int(abs(times).argmax()),
             "the time is not in seconds, so the quaternion's order is unclear; "
@@ -149,6 +184,13 @@ def _format_by_width(table: Table, named: dict[str, int]) -> str:
     if "qw" not in named:
         check_scalar_last(table)
     return "tum"
+
+
+def _may_be_seconds(times: NDArray[np.float64]) -> bool:
+    if abs(times).max() > _LATEST / _NANOSECONDS["s"]:
+        return False
+    steps = np.diff(np.unique(times))
+    return bool((times % 1).any() or not len(steps) or np.median(steps) < _LONGEST_STEP_SECONDS)
 
 
 def _standard_columns(table: Table, format: str, named: dict[str, int]) -> dict[str, int]:
@@ -166,18 +208,35 @@ def _standard_columns(table: Table, format: str, named: dict[str, int]) -> dict[
     return columns
 
 
-def _timestamps(table: Table, column: int, format: str | None) -> NDArray[np.int64]:
-    """Exact nanoseconds. The unit is the header's, or else the format's."""
-    times, header = abs(table.numbers([column])[:, 0]), table.header or [""] * (column + 1)
+def _timestamps(table: Table, columns: dict[str, int], format: str | None) -> NDArray[np.int64] | None:
+    """Exact nanoseconds, if the table has times."""
+    if (column := columns.get("time", columns.get("stamp"))) is not None:
+        parts = {column: _time_unit(table, column, format)}
+    elif columns.keys() >= {"seconds", "nanoseconds"}:
+        parts = {columns["seconds"]: _NANOSECONDS["s"], columns["nanoseconds"]: 1}
+    else:
+        return None
+    roughly = abs(table.numbers(list(parts))).clip(0, 2 * _LATEST) @ list(parts.values())
+    for row in np.flatnonzero(roughly > _LATEST)[:1]:
+        raise table.error(row, "the time is too large; name its unit in a header, as in 'time [us]'")
+    exact = [[round(Decimal(text) * unit) for text in table.numerals([at])] for at, unit in parts.items()]
+    return np.asarray(np.array(exact, np.int64).sum(axis=0))
+
+
+def _time_unit(table: Table, column: int, format: str | None) -> int:
+    """In nanoseconds: the header's, or else the format's."""
+    times, header = table.numbers([column])[:, 0], table.header or [""] * (column + 1)
     found = _UNIT.search(header[column])
     if unit := found and (found[1] or found[2]):
         if unit not in _NANOSECONDS:
             raise table.unclear("give the time in s, ms, us or ns")
-        scale = _NANOSECONDS[unit]
-    elif format == "euroc" or "p_rs_r_x" in " ".join(header) or times.min() > _DATE_IN_NANOSECONDS:
-        scale = _NANOSECONDS["ns"]
-    else:
-        scale = _NANOSECONDS["s"]
-    for row in np.flatnonzero(times > _LATEST / scale)[:1]:
-        raise table.error(row, "the time is too large; name its unit in a header, as in 'time [us]'")
-    return np.array([round(Decimal(text) * scale) for text in table.numerals([column])], np.int64)
+        return _NANOSECONDS[unit]
+    remedy = "name its unit in a header, as in 'time [ns]' or 'time [s]'"
+    from_ros_or_euroc = any(name.startswith(("field.", "p_rs_r_x")) for name in header)
+    if format == "euroc" or from_ros_or_euroc or abs(times).min() > _DATE_IN_NANOSECONDS:
+        for row in np.flatnonzero(times % 1)[:1]:
+            raise table.error(row, f"the time is not in whole nanoseconds, as this format has it; {remedy}")
+        return 1
+    if format is None and not _may_be_seconds(times):
+        raise table.error(int(abs(times).argmax()), f"the time does not seem to be in seconds; {remedy}")
+    return _NANOSECONDS["s"]
