@@ -13,6 +13,10 @@ class DeviceError(TiepointError):
     """A device is missing, unusable or out of memory."""
 
 
+class DeviceMemoryError(DeviceError):
+    """A device has too little memory for the work."""
+
+
 class NoFitError(TiepointError):
     """The points support no model."""
 
@@ -22,9 +26,9 @@ def with_input_name(name: object, error: Exception) -> Exception:
     return InputError(f"cannot use {name}: {error}") if isinstance(error, InputError) else error
 
 
-def out_of_memory(device: str, nbytes: int) -> DeviceError:
-    """The error for work that needs `nbytes` on a device that cannot give them."""
-    return DeviceError(
-        f"{device} is out of memory: this needs {nbytes / 1e6:,.0f} MB. Use a smaller input (for SIFT, "
-        "upsample=False takes a quarter), free memory with tiepoint.release_memory(), or use another device"
-    )
+def out_of_memory(device: str, nbytes: int | None) -> DeviceMemoryError:
+    """The error for work that needs `nbytes`, if that is known, on a device that cannot give them."""
+    needs = "" if nbytes is None else f": this needs {nbytes / 1e6:,.0f} MB"
+    # A GPU's refusal has been answered by freeing our idle memory already.
+    remedy = "free memory with tiepoint.release_memory()" if device == "cpu" else "use another device"
+    return DeviceMemoryError(f"{device} is out of memory{needs}. Use a smaller input, or {remedy}")

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from support import modules_with
-from tiepoint.devices.gpu.program import CUDA_OPTIONS, PACKAGE, PRELUDE, WGMMA_ARCHITECTURE
+from tiepoint.devices.gpu.program import CUDA_OPTIONS, MOST_SHARED_BYTES, PACKAGE, PRELUDE, WGMMA_ARCHITECTURE
 
 PROGRAMS = {
     f"{module}-{number}": program
@@ -15,7 +15,6 @@ PROGRAMS = {
     for number, program in enumerate(importlib.import_module(module).PROGRAMS)
 }
 ARCHITECTURES = {"": ("sm_75", "sm_90"), "mma": ("sm_80", "sm_90"), "wgmma": (WGMMA_ARCHITECTURE,)}
-PORTABLE_SHARED_BYTES = 32 * 1024
 
 
 def test_every_kernel_file_is_in_a_listed_program():
@@ -47,4 +46,4 @@ def test_nvrtc_compiles_it(name, architecture):
     print(log.decode())  # registers, spills and shared memory, with pytest -s
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS
     if not program.tensor_cores:
-        assert all(int(size) <= PORTABLE_SHARED_BYTES for size in re.findall(rb"(\d+) bytes smem", log))
+        assert all(int(size) <= MOST_SHARED_BYTES for size in re.findall(rb"(\d+) bytes smem", log))

@@ -5,23 +5,15 @@ import pytest
 
 import tiepoint as tp
 from tiepoint.devices import registry
+from tiepoint.devices.gpu import hardware
 from tiepoint.devices.registry import choose_device, missing_devices
-
-
-@pytest.fixture
-def unprobed(monkeypatch):
-    """The registry as a new process has it."""
-    monkeypatch.delenv("TIEPOINT_DEVICE", raising=False)
-    monkeypatch.setattr(registry, "_found", {})
-    for remembered in (registry._named, registry._fastest):
-        monkeypatch.setattr(registry, remembered.__name__, remembered.__wrapped__)
 
 
 @pytest.fixture
 def no_runtimes(unprobed, monkeypatch):
     for kind, package in (("cuda", "cupy"), ("opencl", "pyopencl")):
         monkeypatch.setitem(sys.modules, package, None)
-        monkeypatch.delitem(sys.modules, f"tiepoint.devices.gpu.{kind}", raising=False)
+        monkeypatch.delitem(sys.modules, f"tiepoint.devices.gpu.{kind}_devices", raising=False)
 
 
 def test_each_device_is_chosen_by_itself_and_by_its_name():
@@ -68,8 +60,30 @@ def test_a_missing_runtime_is_never_replaced_silently(no_runtimes, monkeypatch, 
 
 def test_a_runtime_without_a_driver_says_so(unprobed, monkeypatch):
     pytest.importorskip("pyopencl")
-    monkeypatch.setattr(importlib.import_module("tiepoint.devices.gpu.opencl"), "_handles", list)
+    monkeypatch.setattr(importlib.import_module("tiepoint.devices.gpu.opencl_devices"), "handles", list)
     assert "OpenCL driver" in missing_devices()["opencl"]
+
+
+def test_a_runtime_that_breaks_on_import_leaves_the_cpu(no_runtimes, monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("raise OSError('libcudart.so: file too short')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy")
+    assert tp.available_devices() == [choose_device("auto")] == [registry.CPU]
+    with pytest.raises(tp.DeviceError, match="file too short"):
+        choose_device("cuda")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows its GPUs as files")
+@pytest.mark.parametrize(
+    ("file", "asked"), [("dri/card0", []), ("dri/renderD128", ["opencl"]), ("kfd", ["opencl"])]
+)
+def test_auto_starts_no_runtime_that_can_have_no_gpu(no_runtimes, monkeypatch, tmp_path, file, asked):
+    (tmp_path / "dri").mkdir()
+    (tmp_path / file).touch()
+    monkeypatch.setattr(hardware, "DEVICE_FILES", tmp_path)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert choose_device("auto") == registry.CPU
+    assert list(registry._found) == asked
 
 
 def test_a_forked_child_refuses_its_parents_gpu(gpu_device, in_a_fork):

@@ -14,9 +14,10 @@ import numpy as np
 
 from tiepoint import checks
 from tiepoint.correlation.picture import level_and_scale, take_grey
-from tiepoint.devices.arrays import array_library, memory_errors
+from tiepoint.devices.arrays import array_library
 from tiepoint.devices.call import Call, array_module, contiguous, to_host
 from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.devices.gpu.failures import driver_errors
 from tiepoint.devices.gpu.interface import Field
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.sizes import ceil_div
@@ -92,7 +93,7 @@ def _unit(template: Array) -> Array:
     return centred / np.sqrt((centred * centred).sum())
 
 
-@memory_errors()
+@driver_errors()
 def _centred(image: Array, borders: list[tuple[int, int]]) -> Array:
     """The padded image in float64, about a typical value, so that an offset costs its sums no precision."""
     xp = array_module(image)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.arrays import memory_errors
 from tiepoint.devices.call import Call, array_module, as_array, contiguous, to_host
 from tiepoint.devices.device import Array
+from tiepoint.devices.gpu.failures import driver_errors
 from tiepoint.errors import InputError
 from tiepoint.images.frame import take_pixels
 from tiepoint.images.intensity import BLUE, GREEN, RED
@@ -31,7 +31,7 @@ class Picture(NamedTuple):
     missing: Flags | None
 
 
-@memory_errors()
+@driver_errors()
 def take_grey(call: Call, name: str, image: Any) -> Array:
     """A caller's image as (H, W), of any real dtype."""
     pixels = take_pixels(call, name, image)
@@ -53,7 +53,7 @@ def take_mask(mask: Any, shape: tuple[int, ...]) -> Flags | None:
     return flags
 
 
-@memory_errors()
+@driver_errors()
 def take_picture(grey: Array, mask: Flags | None = None) -> Picture:
     """Fill the masked and missing pixels with a typical value of the others, so that they cannot leak."""
     if mask is None and grey.dtype.kind == "u" and grey.itemsize <= 2:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tiepoint.devices.arrays import memory_errors
 from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.devices.gpu.failures import driver_errors
 from tiepoint.devices.gpu.interface import FORKED, Field, Queue
-from tiepoint.devices.registry import choose_device, open_gpu
+from tiepoint.devices.registry import choose_device, open_gpu, require_runtime
 from tiepoint.errors import DeviceError, InputError
 
 
@@ -35,7 +35,7 @@ def _from_torch(tensor: Any) -> Array:
         return bits.view(np.float32)
     if not tensor.is_cuda:
         return tensor.numpy(force=True)
-    choose_device("cuda")  # says what to install if CuPy is missing
+    require_runtime("cuda")
     return sys.modules["cupy"].from_dlpack(tensor.resolve_neg())
 
 
@@ -77,10 +77,15 @@ def as_array(name: str, value: Any) -> Array:
     return array
 
 
+def _download(array: Array) -> NDArray[Any]:
+    with driver_errors(f"cuda:{array.data.device_id}"):
+        return np.asarray(array.get())
+
+
 def to_host(value: Any) -> NDArray[Any]:
     """A NumPy array for any array-like, downloaded if it must be."""
     array = as_array("the array", value) if _library(value) else np.asarray(value)
-    return array if isinstance(array, np.ndarray) else np.asarray(array.get())
+    return array if isinstance(array, np.ndarray) else _download(array)
 
 
 def array_module(array: Array) -> Any:
@@ -93,7 +98,7 @@ def contiguous(array: Array, dtype: DTypeLike) -> Array:
     if array.dtype == dtype and array.flags.c_contiguous:
         return array
     if not isinstance(array, np.ndarray):
-        with array.device, memory_errors(f"cuda:{array.data.device_id}"):
+        with driver_errors(f"cuda:{array.data.device_id}"), array.device:
             return array.astype(dtype, order="C")
     # Values too large for the dtype become infinite, which callers report with their place.
     with np.errstate(over="ignore"):
@@ -136,7 +141,7 @@ class Call:
         array = as_array(name, value)
         if isinstance(array, np.ndarray) or (self.resident and array.data.device_id == self._arrays_on):
             return array
-        return array.get()
+        return _download(array)
 
     def queue(self) -> Queue:
         """A queue on the call's GPU, for a ``with`` block."""
@@ -149,7 +154,7 @@ class Call:
         """A NumPy array, or one from `Queue.export`, as the caller's kind of array."""
         if self._arrays_on is not None and isinstance(array, np.ndarray):
             cupy = sys.modules["cupy"]
-            with cupy.cuda.Device(self._arrays_on), memory_errors(f"cuda:{self._arrays_on}"):
+            with driver_errors(f"cuda:{self._arrays_on}"), cupy.cuda.Device(self._arrays_on):
                 array = cupy.asarray(array, blocking=True)
         return _to_torch(array) if self._torch else array
 

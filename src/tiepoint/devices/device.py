@@ -1,7 +1,7 @@
 """What every device has in common."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 Array = Any
 """A NumPy array, or a CuPy array or torch tensor where the caller gave one."""
@@ -29,3 +29,16 @@ class Device:
 
 
 DeviceLike = str | Device
+
+
+class Found(NamedTuple):
+    """A device that its driver lists.
+
+    Attributes:
+        problem: Why it cannot be used and what to do about it, or "".
+        discrete: Whether it is a GPU that is likely to beat the CPU, as one with memory of its own is.
+    """
+
+    device: Device
+    problem: str = ""
+    discrete: bool = False

@@ -9,8 +9,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tiepoint.devices.gpu.failures import driver_errors, is_from_driver
 from tiepoint.devices.gpu.interface import Buffer, Gpu, Queue, opened
-from tiepoint.errors import DeviceError, out_of_memory
+from tiepoint.errors import DeviceMemoryError, out_of_memory
 
 # The plan that was used last is kept whatever its size: a run of large photos needs it most.
 MAX_CACHED_BYTES = 1 << 30
@@ -27,8 +28,8 @@ class Plan:
         """Uninitialised device memory that lives as long as the plan."""
         try:
             buffer = gpu.reserve(nbytes)
-        except DeviceError as error:
-            raise gpu.out_of_memory(self.nbytes + nbytes) from error
+        except DeviceMemoryError as error:
+            raise out_of_memory(str(gpu.device), self.nbytes + nbytes) from error
         self.nbytes += nbytes
         return buffer
 
@@ -118,18 +119,16 @@ def release_memory() -> None:
         gpu.empty_pool()
 
 
-def take_memory(
-    gpu: Gpu, allocator: Callable[[int], Buffer], nbytes: int, refusals: tuple[type[Exception], ...]
-) -> Buffer:
+def take_memory(gpu: Gpu, allocator: Callable[[int], Buffer], nbytes: int) -> Buffer:
     """Memory from an allocator. If that refuses, it is asked again once all idle memory is freed."""
     try:
         return allocator(nbytes)
-    except refusals:
-        release_memory()
-    try:
+    except Exception as error:
+        if not is_from_driver(error):
+            raise
+    release_memory()
+    with driver_errors(gpu.device, nbytes):
         return allocator(nbytes)
-    except refusals as error:
-        raise gpu.out_of_memory(nbytes) from error
 
 
 def _disown_plans() -> None:

@@ -8,7 +8,9 @@ import sys
 import threading
 from functools import cache
 
-from tiepoint.devices.device import Device, DeviceLike
+from tiepoint.devices.device import Device, DeviceLike, Found
+from tiepoint.devices.gpu import hardware
+from tiepoint.devices.gpu.failures import driver_errors, one_line
 from tiepoint.devices.gpu.interface import FORKED, Gpu, opened
 from tiepoint.errors import DeviceError, InputError
 
@@ -21,25 +23,47 @@ _INSTALL = {
 }
 
 # For each runtime that was probed, its devices or the reason why it has none.
-_found: dict[str, list[Device] | str] = {}
+_found: dict[str, list[Found] | str] = {}
 _inherited: list[Gpu] = []
 _lock = threading.Lock()
 
 
-def _probe(kind: str) -> list[Device] | str:
+def _probe(kind: str) -> list[Found] | str:
     if kind not in _found:
-        try:
-            _found[kind] = importlib.import_module(f"tiepoint.devices.gpu.{kind}").find_devices()
-        except ImportError as error:
-            _found[kind] = _INSTALL[kind].format(str(error).strip().partition("\n")[0])
-        except DeviceError as error:
-            _found[kind] = str(error)
+        with _lock:
+            if kind not in _found:
+                _found[kind] = _ask_driver(kind)
     return _found[kind]
 
 
-def _usable(kind: str) -> list[Device]:
+def _ask_driver(kind: str) -> list[Found] | str:
+    from tiepoint.devices.gpu.library_caches import cupy_cache, pocl_cache
+
+    try:
+        with cupy_cache() if kind == "cuda" else pocl_cache():
+            return list(importlib.import_module(f"tiepoint.devices.gpu.{kind}_devices").find_devices())
+    except ImportError as error:
+        return _INSTALL[kind].format(str(error).strip().partition("\n")[0])
+    except DeviceError as error:
+        return str(error)
+    except Exception as error:  # a broken library can raise anything, and must not stop work on the CPU
+        return f"it does not start ({type(error).__name__}: {one_line(error)}); install its extra again"
+
+
+def require_runtime(kind: str, name: str = "") -> list[Found]:
+    """Import a kind's library and list its devices, usable or not. A DeviceError says what is missing."""
+    if isinstance(found := _probe(kind), str):
+        raise DeviceError(f"{name or kind} cannot be used: {found}")
+    return found
+
+
+def _listed(kind: str) -> list[Found]:
     found = _probe(kind)
     return [] if isinstance(found, str) else found
+
+
+def _usable(kind: str) -> list[Device]:
+    return [one.device for one in _listed(kind) if not one.problem]
 
 
 def available_devices() -> list[Device]:
@@ -53,19 +77,21 @@ def available_devices() -> list[Device]:
 
 
 def missing_devices() -> dict[str, str]:
-    """For each kind of device that cannot be used, the reason and what to install."""
+    """For each kind of which there is no device, the reason and what to install."""
     return {kind: found for kind in _INSTALL if isinstance(found := _probe(kind), str)}
+
+
+def unusable_devices() -> dict[Device, str]:
+    """For each device that a driver lists but that cannot run the kernels, the reason and the remedy."""
+    return {one.device: one.problem for kind in _INSTALL for one in _listed(kind) if one.problem}
 
 
 @cache
 def _fastest() -> Device:
-    if cuda := _usable("cuda"):
-        return cuda[0]
-    if devices := _usable("opencl"):
-        from tiepoint.devices.gpu.opencl import is_discrete
-
-        if is_discrete(devices[0]):
-            return devices[0]
+    for kind, may_exist in (("cuda", hardware.may_have_cuda), ("opencl", hardware.may_have_opencl_gpu)):
+        for one in _listed(kind) if kind in _found or may_exist() else []:
+            if one.discrete and not one.problem:
+                return one.device
     return CPU
 
 
@@ -74,13 +100,15 @@ def _named(name: str) -> Device:
     parsed = re.fullmatch(r"(cpu|cuda|opencl)(?::(\d+))?", name.strip().lower())
     if not parsed:
         raise InputError(f"there is no device {name!r}; use 'auto', 'cpu', 'cuda[:n]' or 'opencl[:n]'")
-    kind, index = parsed[1], int(parsed[2] or 0)
-    found = [CPU] if kind == "cpu" else _probe(kind)
-    if isinstance(found, str):
-        raise DeviceError(f"{name} cannot be used: {found}")
+    found = [Found(CPU)] if parsed[1] == "cpu" else require_runtime(parsed[1], name)
+    # Without a number it is the first that works. Those that do not keep theirs.
+    index = int(parsed[2] or next((one.device.index for one in found if not one.problem), 0))
     if index >= len(found):
         raise DeviceError(f"there is no {name}; use one of {', '.join(map(str, available_devices()))}")
-    return found[index]
+    device, problem, _ = found[index]
+    if problem:
+        raise DeviceError(f"{device} ({device.name}) cannot be used: {problem}")
+    return device
 
 
 def _default() -> Device:
@@ -103,7 +131,7 @@ def open_gpu(device: Device) -> Gpu:
     """The runtime of a GPU, started on first use."""
     name = str(device)
     if name not in opened:
-        with _lock:
+        with _lock, driver_errors(device):
             if name not in opened:
                 opened[name] = _start(device)
     return opened[name]

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.devices.arrays import memory_errors
 from tiepoint.devices.call import array_module, contiguous, to_host
 from tiepoint.devices.device import Array
+from tiepoint.devices.gpu.failures import driver_errors
 from tiepoint.errors import InputError
 from tiepoint.poses.metric import LARGEST, SMALLEST_NORM
 
@@ -55,7 +55,7 @@ def pose_rows(name: str, array: Array, scalar_first: bool) -> tuple[Array, bool]
     )
 
 
-@memory_errors()
+@driver_errors()
 def matrix_rows(matrices: Array) -> Array:
     """(N, 7) rows for (N, 3|4, 4) matrices, each with the quaternion of the nearest true rotation."""
     xp = array_module(matrices)

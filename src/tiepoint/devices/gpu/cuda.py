@@ -1,60 +1,26 @@
-"""The CUDA runtime: CuPy for NVRTC, memory pools, streams and graphs."""
+"""The CUDA runtime: CuPy for modules, memory pools, streams and graphs."""
 
 from collections.abc import Callable, Sequence
-from types import TracebackType
 from typing import Any, Self
 
 import cupy
 import numpy as np
-from cupy.cuda import nvrtc, runtime
+from cupy.cuda import runtime
 from numpy.typing import NDArray
 
 from tiepoint.devices.device import Array, Device
-from tiepoint.devices.gpu.interface import FORKED, Argument, Buffer, Field, Gpu, Queue, size_class
+from tiepoint.devices.gpu.cuda_compiler import compiled, target_for
+from tiepoint.devices.gpu.cuda_devices import architecture_of
+from tiepoint.devices.gpu.failures import device_error, driver_errors
+from tiepoint.devices.gpu.interface import Argument, Buffer, Field, Gpu, Queue, size_class
 from tiepoint.devices.gpu.pinned import stage
-from tiepoint.devices.gpu.program import CUDA_OPTIONS, WGMMA_ARCHITECTURE, Program
+from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.plans import take_memory
-from tiepoint.errors import DeviceError
 
 # Pinned memory is taken from the system for good, so a larger upload goes in parts, and a read without it.
 _LARGEST_STAGED = 64 << 20
 # An upload goes in pieces, so that the host's copy of one overlaps the transfer of the last.
 _UPLOAD_PIECE = 1 << 20
-_OUT_OF_MEMORY = (cupy.cuda.memory.OutOfMemoryError, runtime.CUDARuntimeError)
-# What both the driver and the runtime answer in a forked child, whoever used CUDA in its parent.
-_NOT_INITIALISED = 3
-
-
-def find_devices() -> list[Device]:
-    """The CUDA devices, or DeviceError with the reason why there are none."""
-    try:
-        count = runtime.getDeviceCount()
-        cupy.cuda.driver.ctxGetCurrent()  # the runtime may have answered from memory
-        names = [runtime.getDeviceProperties(index)["name"].decode() for index in range(count)]
-    except RuntimeError as error:
-        if getattr(error, "status", None) == _NOT_INITIALISED:
-            raise DeviceError(FORKED) from error
-        raise DeviceError(
-            f"CuPy finds no GPU ({error}); install an NVIDIA driver that is as new as CuPy's CUDA version"
-        ) from error
-    try:
-        nvrtc.getVersion()
-    except (RuntimeError, OSError) as error:
-        raise DeviceError(
-            "CuPy finds no NVRTC; install tiepoint's extra cuda13 or cuda12, which brings it"
-        ) from error
-    return [Device("cuda", index, name) for index, name in enumerate(names)]
-
-
-def _module_with_wgmma(source: str) -> Any:
-    """CuPy cannot name that architecture, so this goes to NVRTC, which has a cache on disk of its own."""
-    handle, module = nvrtc.createProgram(source, "program.cu", [], []), cupy.cuda.Module()
-    try:
-        nvrtc.compileProgram(handle, [*CUDA_OPTIONS, "-ftz=true", f"-arch={WGMMA_ARCHITECTURE}"])
-        module.load(nvrtc.getCUBIN(handle))
-    finally:
-        nvrtc.destroyProgram(handle)
-    return module
 
 
 class CudaGpu(Gpu):
@@ -67,7 +33,9 @@ class CudaGpu(Gpu):
         self.device = device
         self.compute_units = properties["multiProcessorCount"]
         self.memory = properties["totalGlobalMem"]
-        self.tensor_cores = "wgmma" if (major := properties["major"]) == 9 else "mma" if major >= 8 else ""
+        target = target_for(architecture_of(properties))
+        assert target is not None
+        self._target, self.tensor_cores = target, target.tensor_cores
         self._modules: dict[Program, Any] = {}
         self.kernels: dict[tuple[Program, str], Any] = {}
 
@@ -75,29 +43,29 @@ class CudaGpu(Gpu):
         return CudaQueue(self, resident)
 
     def side_queue(self) -> Queue:
-        with cupy.cuda.Device(self.device.index):
+        with driver_errors(self.device), cupy.cuda.Device(self.device.index):
             return _SideQueue(self)
 
     def reserve(self, nbytes: int) -> Buffer:
-        with cupy.cuda.Device(self.device.index):
-            memory = take_memory(self, cupy.cuda.Memory, max(nbytes, 1), _OUT_OF_MEMORY)
+        with driver_errors(self.device), cupy.cuda.Device(self.device.index):
+            memory = take_memory(self, cupy.cuda.Memory, max(nbytes, 1))
         return cupy.cuda.MemoryPointer(memory, 0)
 
     def empty_pool(self) -> None:
-        with cupy.cuda.Device(self.device.index):
+        with driver_errors(self.device), cupy.cuda.Device(self.device.index):
             cupy.get_default_memory_pool().free_all_blocks()
 
-    def load(self, program: Program, kernel: str) -> Any:
-        """Compile a kernel, or take it from a cache on disk."""
-        direct = program.tensor_cores == "wgmma"
+    def build(self, program: Program) -> Any:
         if program not in self._modules:
-            source = program.source()
-            module = (
-                _module_with_wgmma(source) if direct else cupy.RawModule(code=source, options=CUDA_OPTIONS)
-            )
+            with driver_errors(self.device), cupy.cuda.Device(self.device.index):
+                module = cupy.cuda.Module()
+                module.load(compiled(program, self._target))
             self._modules[program] = module
-        found = self._modules[program].get_function(kernel)
-        function = self.kernels[program, kernel] = found if direct else found.kernel
+        return self._modules[program]
+
+    def load(self, program: Program, kernel: str) -> Any:
+        """A kernel, whose program is built on first use."""
+        function = self.kernels[program, kernel] = self.build(program).get_function(kernel)
         return function
 
 
@@ -109,6 +77,7 @@ class CudaQueue(Queue):
     _smallest_staged = 64 << 10
     # Beyond this, copying the whole on several threads gains more than pieces do.
     _largest_in_pieces = 4 << 20
+    _waits_on_leaving = True
 
     def __init__(self, gpu: CudaGpu, resident: bool) -> None:
         self.gpu = gpu
@@ -118,24 +87,23 @@ class CudaQueue(Queue):
         self._in_flight: list[Any] = []
 
     def __enter__(self) -> Self:
-        self._callers_device = runtime.getDevice()
-        runtime.setDevice(self.gpu.device.index)  # also gives a new thread its context
+        try:
+            self._callers_device = runtime.getDevice()
+            runtime.setDevice(self.gpu.device.index)  # also gives a new thread its context
+        except runtime.CUDARuntimeError as error:
+            raise device_error(self.gpu.device, error) from error
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def _leave(self) -> None:
         try:
-            self._leave()
+            if self._waits_on_leaving:
+                self.wait()
         finally:
             if self._callers_device != self.gpu.device.index:
                 runtime.setDevice(self._callers_device)
 
-    def _leave(self) -> None:
-        self.wait()
-
     def allocate(self, nbytes: int) -> Buffer:
-        return take_memory(self.gpu, self._from_pool, nbytes, _OUT_OF_MEMORY)
+        return take_memory(self.gpu, self._from_pool, nbytes)
 
     def _from_pool(self, nbytes: int) -> Buffer:
         return cupy.cuda.alloc(size_class(nbytes))
@@ -228,7 +196,10 @@ class CudaQueue(Queue):
 
     def wait(self) -> None:
         if self._busy:
-            self._stream.synchronize()
+            try:
+                self._stream.synchronize()
+            except runtime.CUDARuntimeError as error:
+                raise device_error(self.gpu.device, error) from error
             self._busy = False
             self._in_flight.clear()
 
@@ -240,13 +211,11 @@ class _SideQueue(CudaQueue):
     _smallest_staged = 0
     # Its transfers overlap later work anyway.
     _largest_in_pieces = 0
+    _waits_on_leaving = False
 
     def __init__(self, gpu: CudaGpu) -> None:
         super().__init__(gpu, resident=False)
         self._stream, self._pool = cupy.cuda.Stream(non_blocking=True), cupy.cuda.MemoryPool()
-
-    def _leave(self) -> None:
-        pass
 
     def _from_pool(self, nbytes: int) -> Buffer:
         return self._pool.malloc(size_class(nbytes))

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tiepoint.devices.device import Array, Device
+from tiepoint.devices.gpu.failures import device_error, is_from_driver
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.sizes import round_up
-from tiepoint.errors import DeviceError, out_of_memory
 
 Buffer = Any
 """Device memory. It has no views: a kernel takes a whole buffer and, if it must, an offset."""
@@ -64,6 +64,9 @@ class Recording:
 class Queue(ABC):
     """The ordered work of one call. Leaving its ``with`` block waits for whatever is still running.
 
+    What a driver raises in the block leaves it as a DeviceError, so the methods need not catch anything.
+    Only `wait` is also called outside the block.
+
     Attributes:
         resident: Whether the caller's arrays are on this device, so that results stay there.
     """
@@ -77,6 +80,16 @@ class Queue(ABC):
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        try:
+            self._leave()
+        except Exception as late:
+            if error is None and not is_from_driver(late):
+                raise
+            error = late if error is None else error  # a failure makes the wait fail too, and says more
+        if error is not None and is_from_driver(error):
+            raise device_error(self.gpu.device, error) from error
+
+    def _leave(self) -> None:
         self.wait()
 
     @abstractmethod
@@ -194,6 +207,6 @@ class Gpu(ABC):
     def empty_pool(self) -> None:
         """Give the memory that is idle in the pool back to the system."""
 
-    def out_of_memory(self, nbytes: int) -> DeviceError:
-        """The error for an allocation that failed."""
-        return out_of_memory(str(self.device), nbytes)
+    @abstractmethod
+    def build(self, program: Program) -> Any:
+        """The runtime's own form of a program, compiled now unless this process or the cache has it."""

@@ -1,12 +1,10 @@
 """The OpenCL runtime, on PyOpenCL."""
 
 import threading
-import warnings
 import weakref
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache, partial
-from types import TracebackType
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,50 +13,17 @@ from numpy.typing import NDArray
 from pyopencl import tools
 
 from tiepoint.devices.device import Array, Device
+from tiepoint.devices.gpu.failures import device_error, driver_errors
 from tiepoint.devices.gpu.interface import Argument, Buffer, Field, Gpu, Queue, size_class
+from tiepoint.devices.gpu.opencl_compiler import built, typed_kernel
+from tiepoint.devices.gpu.opencl_devices import handles
 from tiepoint.devices.gpu.pinned import stage
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.plans import take_memory
-from tiepoint.errors import DeviceError
 
 # The pools seldom shrink, so larger buffers go without them.
 _LARGEST_POOLED = 64 << 20
 _SCALAR_TYPES: dict[type, type] = {int: np.int32, bool: np.int32, float: np.float32}
-
-
-def _is_discrete(handle: Any) -> bool:
-    return bool(handle.type & cl.device_type.GPU) and not handle.host_unified_memory
-
-
-@cache
-def _handles() -> list[Any]:
-    """Every OpenCL device: discrete GPUs first, then other GPUs, then the rest."""
-    try:
-        platforms = cl.get_platforms()
-    except cl.Error:
-        platforms = []
-    handles = [handle for platform in platforms for handle in platform.get_devices()]
-    return sorted(
-        handles, key=lambda handle: (not _is_discrete(handle), not handle.type & cl.device_type.GPU)
-    )
-
-
-def find_devices() -> list[Device]:
-    """The OpenCL devices, or DeviceError with the reason why there are none."""
-    if not _handles():
-        raise DeviceError(
-            "PyOpenCL finds no device; install your GPU's OpenCL driver, or pocl-opencl-icd to use the CPU"
-        )
-    exact = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-    return [
-        Device("opencl", index, handle.name.strip(), bool(handle.single_fp_config & exact))
-        for index, handle in enumerate(_handles())
-    ]
-
-
-def is_discrete(device: Device) -> bool:
-    """Whether it is a GPU with memory of its own, and so likely to beat the CPU."""
-    return _is_discrete(_handles()[device.index])
 
 
 class OpenClGpu(Gpu):
@@ -66,7 +31,7 @@ class OpenClGpu(Gpu):
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        self.handle = _handles()[device.index]
+        self.handle = handles()[device.index]
         self.compute_units = self.handle.max_compute_units
         self.memory = self.handle.global_mem_size
         self.context = cl.Context([self.handle])
@@ -84,12 +49,12 @@ class OpenClGpu(Gpu):
         return OpenClQueue(self)
 
     def side_queue(self) -> Queue:
-        with self.lock:
+        with self.lock, driver_errors(self.device):
             return _SideQueue(self)
 
     def reserve(self, nbytes: int) -> Buffer:
-        with self.lock:
-            buffer = take_memory(self, self._allocator, max(nbytes, 1), (cl.Error,))
+        with self.lock, driver_errors(self.device):
+            buffer = take_memory(self, self._allocator, max(nbytes, 1))
             self.commands.finish()  # the allocator queues a command, which a side queue must not overtake
         return buffer
 
@@ -112,23 +77,16 @@ class OpenClGpu(Gpu):
         weakref.finalize(array, idle.append, block)
         return array
 
+    def build(self, program: Program) -> Any:
+        if program not in self._programs:
+            with self.lock, driver_errors(self.device):
+                self._programs[program] = built(self.context, program, self.device.bit_exact)
+        return self._programs[program]
+
     def load(self, program: Program, kernel: str, args: tuple[Argument, ...]) -> Any:
         """A new kernel object for arguments of these types, whose program is built on first use."""
-        if program not in self._programs:
-            options = ["-cl-std=CL1.2", "-w"]
-            if self.device.bit_exact:
-                options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-            if "cl_nv_compiler_options" in self.handle.extensions:
-                options.append(f"-DNVIDIA_MAJOR={self.handle.compute_capability_major_nv}")
-            # Some drivers log remarks on every build, and PyOpenCL makes a warning of any log.
-            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                self._programs[program] = cl.Program(self.context, program.source()).build(options)
-        function = cl.Kernel(self._programs[program], kernel)
-        # Without the types, PyOpenCL spends 10 µs on finding out what each scalar is.
-        function.set_scalar_arg_dtypes(
-            [arg.dtype if isinstance(arg, np.generic) else _SCALAR_TYPES.get(type(arg)) for arg in args]
-        )
-        return function
+        types = [arg.dtype if isinstance(arg, np.generic) else _SCALAR_TYPES.get(type(arg)) for arg in args]
+        return typed_kernel(self.build(program), kernel, types)
 
 
 class OpenClQueue(Queue):
@@ -155,7 +113,7 @@ class OpenClQueue(Queue):
         if nbytes > _LARGEST_POOLED:
             return self.gpu.reserve(nbytes)
         with self.gpu.lock:
-            return take_memory(self.gpu, self._pool.allocate, size_class(nbytes), (cl.Error,))
+            return take_memory(self.gpu, self._pool.allocate, size_class(nbytes))
 
     def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
         if array.nbytes:
@@ -211,7 +169,10 @@ class OpenClQueue(Queue):
 
     def wait(self) -> None:
         with self.gpu.lock:
-            self._commands.finish()
+            try:
+                self._commands.finish()
+            except cl.Error as error:
+                raise device_error(self.gpu.device, error) from error
             self._in_flight.clear()
 
 
@@ -223,9 +184,7 @@ class _SideQueue(OpenClQueue):
         self._commands = cl.CommandQueue(gpu.context)
         self._pool = tools.MemoryPool(tools.ImmediateAllocator(self._commands))
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def _leave(self) -> None:
         with self.gpu.lock:
             self._commands.flush()
 

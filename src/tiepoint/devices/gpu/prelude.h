@@ -27,17 +27,6 @@ typedef char i8;
 typedef long i64;
 typedef ulong u64;
 
-// sum + the dot product of the four bytes of a and b.
-DEVICE uint dot_bytes(uint a, uint b, uint sum) {
-#if NVIDIA_MAJOR >= 7
-  asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
-  return sum;
-#else
-  return sum + (a & 255) * (b & 255) + (a >> 8 & 255) * (b >> 8 & 255) +
-         (a >> 16 & 255) * (b >> 16 & 255) + (a >> 24) * (b >> 24);
-#endif
-}
-
 #else
 
 #define KERNEL(items) extern "C" __global__ void __launch_bounds__(items)
@@ -61,7 +50,6 @@ DEVICE uint dot_bytes(uint a, uint b, uint sum) {
 #define popcount __popc          // of a u32
 #define clz __clz                // of a u32
 #define mul_hi __umulhi          // of two u32
-#define dot_bytes __dp4a
 typedef signed char i8;
 typedef long long i64;
 typedef unsigned long long u64;
@@ -75,6 +63,19 @@ typedef unsigned int u32;
 
 #define UNROLL _Pragma("unroll")
 #define INFINITE as_float(0x7f800000)
+
+// sum + the dot product of the four bytes of a and b. NVIDIA has an instruction for it from sm_61 on.
+DEVICE u32 dot_bytes(u32 a, u32 b, u32 sum) {
+#if __CUDA_ARCH__ >= 610 && !defined(__OPENCL_VERSION__)
+  return __dp4a(a, b, sum);
+#elif NVIDIA_MAJOR >= 7
+  asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+#else
+  return sum + (a & 255) * (b & 255) + (a >> 8 & 255) * (b >> 8 & 255) +
+         (a >> 16 & 255) * (b >> 16 & 255) + (a >> 24) * (b >> 24);
+#endif
+}
 
 // Reductions over a work-group of `items` work-items, a multiple of 32. Every work-item must call, and
 // gets the result. `scratch` holds `items` values and is free again on return. Both dialects combine in

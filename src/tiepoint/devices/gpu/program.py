@@ -1,5 +1,6 @@
 """GPU source files, joined to the prelude and to constants from Python."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +12,10 @@ from numpy.typing import NDArray
 PACKAGE = Path(__file__).parents[2]
 PRELUDE = "devices/gpu/prelude.h"
 # Contraction would round differently from the CPU; kernels call fma where they mean it.
-CUDA_OPTIONS = ("--fmad=false", "--std=c++17")
+CUDA_OPTIONS = ("--fmad=false", "--std=c++17", "-ftz=true")
 WGMMA_ARCHITECTURE = "sm_90a"
+# What a portable kernel may ask for a work-group.
+MOST_GROUP_ITEMS, MOST_SHARED_BYTES = 256, 32 << 10
 
 Scalar = bool | int | float | np.integer | np.floating
 Constant = Scalar | NDArray[np.generic]
@@ -43,6 +46,11 @@ class Program:
             for name in (PRELUDE, *self.files)
         ]
         return "\n".join(macros + texts)
+
+
+def cache_name(source: str, options: Sequence[str], compiler: object) -> str:
+    """The name to keep compiled code under. `compiler` is whatever tells its version and its target."""
+    return hashlib.sha256(repr((source, options, compiler)).encode()).hexdigest()[:32]
 
 
 def constants_of(module: ModuleType) -> dict[str, Constant]:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint import checks
-from tiepoint.devices.arrays import memory_errors
 from tiepoint.devices.call import Call, array_module, as_array, contiguous, to_host
 from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.devices.gpu.failures import driver_errors
 from tiepoint.errors import InputError
 from tiepoint.images.frame import MAX_PIXELS
 from tiepoint.images.warp import gpu
@@ -104,7 +104,7 @@ def _checked_fill(fill: Any, dtype: np.dtype[Any]) -> float:
     return checks.number(f"fill for a {dtype} image", fill, low, high)
 
 
-@memory_errors()
+@driver_errors()
 def _as_dtype(warped: Array, dtype: np.dtype[Any]) -> Array:
     if warped.dtype == dtype or dtype.kind == "f":
         return contiguous(warped, dtype)
