@@ -124,3 +124,19 @@ if not TYPE_CHECKING:  # a type checker would then accept any name
                 value = globals()[name] = getattr(import_module(f"tiepoint.{module}"), name)
                 return value
         raise AttributeError(f"module 'tiepoint' has no attribute {name!r}")
+
+
+def _watch_forks() -> None:
+    """A child would hang in an OpenCL driver that its parent started. The registry refuses it, if loaded."""
+    import os
+    import sys
+
+    def load_registry() -> None:
+        if "pyopencl" in sys.modules:
+            import tiepoint.devices.registry  # noqa: F401
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=load_registry)
+
+
+_watch_forks()

@@ -32,7 +32,7 @@ def compile_notice() -> Iterator[None]:
 
     def tell() -> None:
         if first.acquire(blocking=False):
-            note("Compiling for this CPU. Later runs will reuse the result.")
+            note("Compiling for this machine. Later runs will reuse the result.")
 
     compiling.listeners.append(tell)
     try:

@@ -6,6 +6,6 @@ listeners: list[Callable[[], None]] = []
 
 
 def announce() -> None:
-    """Called before a CPU kernel is compiled because no cache has it."""
+    """Called before a kernel is compiled because no cache has it."""
     for listener in listeners:
         listener()
