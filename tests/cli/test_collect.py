@@ -11,8 +11,6 @@ from album import contents
 from tiepoint import plot
 from tiepoint.pipelines.collection.store import Store
 
-pytest.importorskip("pycolmap")
-
 
 def test_the_summary_and_the_picture(run, monkeypatch):
     Path("text.jpg").write_text("hello")
@@ -78,5 +76,5 @@ def test_bad_input(run, arguments, message):
 
 
 def test_a_missing_extra_is_named(run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pycolmap", None)
-    assert "pip install '.[colmap]'" in run("collect", ".", "--database", "scene.db").errors[-1]
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    assert "pip install '.[hloc]'" in run("collect", ".", "--hloc", "out").errors[-1]

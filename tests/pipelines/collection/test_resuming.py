@@ -1,5 +1,6 @@
 """Runs that are repeated, interrupted or given other files."""
 
+import multiprocessing
 import os
 import random
 import shutil
@@ -7,7 +8,9 @@ import sqlite3
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
@@ -157,18 +160,41 @@ def test_killed_runs_add_up_to_an_undisturbed_one(tmp_path, collect, seed):
 
 
 def test_a_write_that_fails_leaves_a_database_to_resume(tmp_path, collect):
-    pytest.importorskip("resource")
-    photos = save_strip(tmp_path / "photos", 40)
+    resource = pytest.importorskip("resource")
+    save_strip(tmp_path / "photos", 40)
     undisturbed = collect("undisturbed", device="cpu").database
-    limit = undisturbed.stat().st_size // 2
-    limited = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit})){RUN}"
-    run = subprocess.run([sys.executable, "-c", limited, photos, tmp_path / "scene.db"], capture_output=True)
-    assert run.returncode == 1 and b"make room and run again" in run.stderr
-    assert 0 < collect(device="cpu").extracted < 40
+    size, limits = undisturbed.stat().st_size, resource.getrlimit(resource.RLIMIT_FSIZE)
+    for limit in (1000, size // 10, size // 2, size - 1):  # from the first table to the last pair
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limits[1]))
+        try:
+            with pytest.raises(tp.TiepointError, match=r"cannot write .*scene.db: a quota or a limit"):
+                collect(device="cpu")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert collect(device="cpu").extracted == 0
     assert contents(tmp_path / "scene.db") == contents(undisturbed)
 
 
-def test_a_full_disk_is_noticed_before_pycolmap_meets_it(tmp_path, collect, monkeypatch):
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_children_forked_during_a_run_can_collect(tmp_path, collect):
+    save_strip(tmp_path / "photos", 30)
+    few = save_strip(tmp_path / "few", 2)
+    expected, children = contents(collect("undisturbed", device="cpu").database), []
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(collect, device="cpu")
+        while len(children) < 8 and not (children and wait([running], 0.03).done):
+            job = partial(collect, f"child {len(children)}", few, device="cpu")
+            children.append(multiprocessing.get_context("fork").Process(target=job))
+            children[-1].start()
+    for child in children:
+        child.join(60)
+        child.kill()
+    assert {child.exitcode for child in children} == {0}
+    assert contents(running.result().database) == expected
+
+
+def test_a_full_disk_is_noticed_before_it_is_filled(tmp_path, collect, monkeypatch):
     save_strip(tmp_path / "photos", 3)
     full = shutil.disk_usage(tmp_path)._replace(free=1000)
 

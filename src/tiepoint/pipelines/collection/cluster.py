@@ -1,11 +1,14 @@
 """Working through Dask. Its scheduler places the tasks; we only bound how many are under way."""
 
+import os
 import signal
 import sys
+import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +17,7 @@ from tiepoint.devices.registry import available_devices, choose_device
 from tiepoint.devices.threads import thread_count
 from tiepoint.errors import InputError, TiepointError
 from tiepoint.features.record import Features
-from tiepoint.pipelines.collection.photos import Photo, Skipped, extract_photo
+from tiepoint.pipelines.collection.photos import Photo, Skipped, decode_photo, extract_photos
 from tiepoint.pipelines.collection.settings import Settings, require
 from tiepoint.pipelines.collection.threads import block_side
 from tiepoint.pipelines.collection.verified import Block, Pair, images_of, match_block
@@ -75,11 +78,13 @@ class Cluster:
         self.description = f"{len(kinds)} Dask workers ({', '.join(sorted(set(kinds)))})"
         self.side = max(_SMALLEST_SIDE, min(map(block_side, kinds)))
 
-    def extract(self, files: dict[str, Path]) -> Iterator[Photo | Skipped]:
+    def extract(self, files: dict[str, Path]) -> Generator[Photo | Skipped, None, None]:
         """Each file's result, in order."""
-        return self._map(lambda file: self._submit(extract_photo, *file), files.items())
+        return self._map(lambda file: self._submit(_extract_photo, *file), files.items())
 
-    def match(self, blocks: Iterable[Block], load: Callable[[int], Features]) -> Iterator[list[Pair]]:
+    def match(
+        self, blocks: Iterable[Block], load: Callable[[int], Features]
+    ) -> Generator[list[Pair], None, None]:
         """Each block's results, in order."""
         return self._map(lambda block: self._submit(match_block, block, self._sent(block, load)), blocks)
 
@@ -99,7 +104,7 @@ class Cluster:
             sets.popitem(last=False)
         return wanted
 
-    def _map(self, start: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+    def _map(self, start: Callable[[Any], Any], jobs: Iterable[Any]) -> Generator[Any, None, None]:
         """Dask repeats the tasks of a lost worker, but cancels those whose input was lost with it."""
         from distributed import KilledWorker
 
@@ -148,6 +153,20 @@ def _on_worker(work: Callable[..., Any], *arguments: Any) -> Any:
         alike = [one for one in available_devices() if (one.kind, one.name) == (device.kind, device.name)]
         device = alike[number % len(alike)]
     return work(*others, device)
+
+
+def _extract_photo(name: str, path: Path, settings: Settings, device: DeviceLike) -> Photo | Skipped:
+    decoded = decode_photo(name, path, settings.max_size)
+    # Files are decoded side by side, but one extraction fills the device, and a second doubles its buffers.
+    with _device_turn(os.getpid()):
+        (photo,) = extract_photos([decoded], settings, device)
+    return photo
+
+
+@cache
+def _device_turn(process: int) -> threading.Lock:
+    """A lock for each process, since a forked one may inherit its parent's while that is held."""
+    return threading.Lock()
 
 
 def _version() -> str:

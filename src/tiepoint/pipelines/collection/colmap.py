@@ -1,155 +1,129 @@
-"""COLMAP's tables. pycolmap makes them and encodes every row, and the store copies the rows in.
+"""The rows of COLMAP's tables. A matrix is stored as its rows, its columns and a row-major blob.
 
-pycolmap cannot write to the database itself: it has its own SQLite, whose locks and transactions cannot be
-shared with ours, and it aborts the process when a write fails. So it writes each batch to a small staging
-file, and one transaction of ours then adds those rows together with our record of them.
+pycolmap does not write them: it has its own SQLite, whose transactions cannot be shared with ours, and it
+aborts the process when a write fails. The tests compare our rows with its own.
 """
 
-import errno
-import os
-import shutil
-import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.pipelines.collection.cameras import camera_key
-from tiepoint.pipelines.collection.photos import Photo, enlargement
-from tiepoint.pipelines.collection.settings import Settings, require
+from tiepoint.pipelines.collection.colmap_tables import camera_model
+from tiepoint.pipelines.collection.connection import Connection
+from tiepoint.pipelines.collection.photos import Photo
 from tiepoint.pipelines.collection.verified import Pair
 
 PAIR_BASE = 2**31 - 1  # the id of a pair is PAIR_BASE × its lower image id + the higher
 SIFT_KINDS = ("sift", "rootsift")  # COLMAP has no type for binary descriptors
 
-# In the order of their references. A camera may have been calibrated since, and a pair matched by COLMAP.
-_COPIES = {
-    "cameras": "INSERT OR IGNORE",
-    "rigs": "INSERT OR IGNORE",
-    **dict.fromkeys(("images", "frames", "frame_data", "keypoints", "descriptors"), "INSERT"),
-    **dict.fromkeys(("matches", "two_view_geometries"), "REPLACE"),
-}
 _DEFAULT_FOCAL = 1.2  # COLMAP's guess, in units of the longer side
-_SPARE_BYTES = 1 << 22
+# Values of COLMAP's enumerations: of sensors, of descriptors, and of two-view geometries.
+_CAMERA = 0
+_SIFT = 0
+_UNCALIBRATED, _PLANAR_OR_PANORAMIC = 3, 6
 
 
-def make_tables(path: Path) -> None:
-    """Give a database COLMAP's tables, or bring them up to date. We must not have it open."""
-    _check_space(path, 0)
-    require("pycolmap", "colmap").Database.open(path).close()
+def add_camera(
+    connection: Connection, camera_id: int, model: str, shape: tuple[int, int], focal: float
+) -> None:
+    """Add a camera, in a rig of its own with the same id. A focal length of 0 is unknown."""
+    height, width = shape
+    model_id, parameters = camera_model(model, focal or _DEFAULT_FOCAL * max(shape), width, height)
+    connection.insert(
+        "INSERT INTO cameras (camera_id, model, width, height, params, prior_focal_length)",
+        [(camera_id, model_id, width, height, parameters, bool(focal))],
+    )
+    connection.insert(
+        "INSERT OR IGNORE INTO rigs (rig_id, ref_sensor_id, ref_sensor_type)",
+        [(camera_id, camera_id, _CAMERA)],
+    )
 
 
-@contextmanager
-def staging(path: Path, size: int) -> Iterator[Any]:
-    """A new pycolmap database for about `size` bytes."""
-    import pycolmap
-
-    _check_space(path, size)
-    with pycolmap.Database.open(path) as database, pycolmap.DatabaseTransaction(database):
-        yield database
-
-
-def _check_space(path: Path, size: int) -> None:
-    # A row is written to the log and then to the file.
-    if shutil.disk_usage(path.parent).free < 3 * size + _SPARE_BYTES:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-
-def copy_staged(connection: sqlite3.Connection) -> None:
-    """Add the rows of the database that is attached as `staged`."""
-    for table, verb in _COPIES.items():
-        columns = ", ".join(row[1] for row in connection.execute(f"PRAGMA staged.table_info({table})"))
-        connection.execute(f"{verb} INTO main.{table} ({columns}) SELECT {columns} FROM staged.{table}")
+def add_images(connection: Connection, photos: Mapping[int, Photo], cameras: Mapping[int, int]) -> None:
+    """Add photos with their features, each in a frame of its own. Both mappings are by image id."""
+    insert = connection.insert
+    insert(
+        "INSERT INTO images (image_id, camera_id, name)",
+        [(image, cameras[image], photo.name) for image, photo in photos.items()],
+    )
+    insert("INSERT INTO frames (frame_id, rig_id)", list(cameras.items()))
+    insert(
+        "INSERT INTO frame_data (frame_id, data_id, sensor_id, sensor_type)",
+        [(image, image, camera, _CAMERA) for image, camera in cameras.items()],
+    )
+    insert(
+        "INSERT INTO keypoints (image_id, rows, cols, data)",
+        [(image, *photo.keypoints.shape, photo.keypoints) for image, photo in photos.items()],
+    )
 
 
-def remove_images(connection: sqlite3.Connection) -> None:
+def add_sift_descriptors(connection: Connection, photos: Mapping[int, Photo]) -> None:
+    """Add the descriptors of photos, by image id."""
+    for image, photo in photos.items():  # one by one, since SQLite copies all of a statement's values first
+        row = image, _SIFT, *photo.descriptors.shape, photo.descriptors
+        connection.insert("INSERT INTO descriptors (image_id, type, rows, cols, data)", [row])
+
+
+def add_pairs(
+    connection: Connection, pairs: Sequence[Pair], scales: Mapping[int, NDArray[np.float64]]
+) -> None:
+    """Add verified pairs, over any that COLMAP matched. `scales` has each image's `enlargement`."""
+    matches, geometries = [], []
+    for (a, b, count, geometry), matrices in zip(pairs, _matrices(pairs, scales), strict=True):
+        assert geometry
+        rows = geometry.rows if a < b else geometry.rows.take([1, 0], axis=1)
+        pair_id, inliers = min(a, b) * PAIR_BASE + max(a, b), rows.take(geometry.inliers, axis=0)
+        config = _UNCALIBRATED if geometry.homography is None else _PLANAR_OR_PANORAMIC
+        matches.append((pair_id, count, 2, rows))
+        geometries.append((pair_id, len(inliers), 2, inliers, config, *matrices))
+    connection.insert("REPLACE INTO matches (pair_id, rows, cols, data)", matches)
+    connection.insert(
+        "REPLACE INTO two_view_geometries (pair_id, rows, cols, data, config, F, H)", geometries
+    )
+
+
+def _matrices(
+    pairs: Sequence[Pair], scales: Mapping[int, NDArray[np.float64]]
+) -> list[tuple[bytes, bytes | None]]:
+    """Each pair's F and H, in COLMAP's pixels and from the image with the lower id."""
+    geometries = [pair.geometry for pair in pairs if pair.geometry]
+    planar = [at for at, one in enumerate(geometries) if one.homography is not None]
+    swapped = np.array([pair.a > pair.b for pair in pairs], bool)
+    # From COLMAP's coordinates to ours in the shrunk image.
+    from_a, from_b = to_ours = np.tile([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]], (2, len(pairs), 1, 1))
+    factors = np.reshape([(scales[pair.a], scales[pair.b]) for pair in pairs], (-1, 2, 2))
+    to_ours[..., [0, 1], [0, 1]] = 1 / factors.swapaxes(0, 1)
+
+    fundamentals = from_b.mT @ np.reshape([one.fundamental for one in geometries], (-1, 3, 3)) @ from_a
+    fundamentals[swapped] = fundamentals[swapped].mT
+    homographies = np.reshape(
+        [one.homography for one in geometries if one.homography is not None], (-1, 3, 3)
+    )
+    homographies = np.linalg.solve(from_b[planar], homographies @ from_a[planar])
+    homographies[swapped[planar]] = np.linalg.inv(homographies[swapped[planar]])
+    of_planes = {at: matrix.tobytes() for at, matrix in zip(planar, homographies, strict=True)}
+    return [(matrix.tobytes(), of_planes.get(at)) for at, matrix in enumerate(fundamentals)]
+
+
+def remove_images(connection: Connection) -> None:
     """Remove the images listed in the table `removed`, and all that only they used."""
     for statement in (
         f"DELETE FROM matches WHERE pair_id / {PAIR_BASE} IN removed OR pair_id % {PAIR_BASE} IN removed",
         "DELETE FROM two_view_geometries"
         f" WHERE pair_id / {PAIR_BASE} IN removed OR pair_id % {PAIR_BASE} IN removed",
         "DELETE FROM images WHERE image_id IN removed",  # keypoints and descriptors follow
-        "DELETE FROM frame_data WHERE data_id IN removed",
+        f"DELETE FROM frame_data WHERE data_id IN removed AND sensor_type = {_CAMERA}",
         "DELETE FROM frames WHERE frame_id NOT IN (SELECT frame_id FROM frame_data)",
         "DELETE FROM rigs WHERE rig_id NOT IN (SELECT rig_id FROM frames)",
         "DELETE FROM cameras WHERE camera_id NOT IN (SELECT camera_id FROM images)",
     ):
-        connection.execute(statement)
+        connection.sql(statement)
 
 
-def write_photo(
-    database: Any, image_id: int, photo: Photo, path: Path, settings: Settings, cameras: dict[str, int]
-) -> None:
-    """Write an image, in a frame of its own. `cameras` has the id for each key, and gains a new one."""
-    import pycolmap
-
-    key = camera_key(settings.cameras, photo.name, photo.shape, photo.lens)
-    new = key not in cameras
-    camera_id = cameras.setdefault(key, image_id)  # a camera and its rig take the id of their first image
-    if not database.exists_camera(camera_id):
-        height, width = photo.shape
-        focal = _focal_length(photo, path) if new else 0
-        camera = pycolmap.Camera.create_from_model_name(
-            camera_id, settings.camera_model, focal or _DEFAULT_FOCAL * max(photo.shape), width, height
-        )
-        camera.has_prior_focal_length = bool(focal)
-        database.write_camera(camera, use_camera_id=True)
-        rig = pycolmap.Rig(rig_id=camera_id)
-        rig.add_ref_sensor(camera.sensor_id)
-        database.write_rig(rig, use_rig_id=True)
-    image = pycolmap.Image(name=photo.name, camera_id=camera_id, image_id=image_id)
-    database.write_image(image, use_image_id=True)
-    frame = pycolmap.Frame(frame_id=image_id, rig_id=camera_id)
-    frame.add_data_id(image.data_id)
-    database.write_frame(frame, use_frame_id=True)
-    database.write_keypoints(image_id, _keypoints(photo))
-    if photo.features.kind in SIFT_KINDS:
-        sift = pycolmap.FeatureExtractorType.SIFT
-        database.write_descriptors(image_id, pycolmap.FeatureDescriptors(sift, photo.features.descriptors))
-
-
-def _focal_length(photo: Photo, path: Path) -> float:
-    """In pixels, or 0. Where EXIF has only millimetres, COLMAP's list of sensors may supply the rest."""
-    import pycolmap
-
-    if photo.lens.focal or not photo.lens.label:
-        return photo.lens.focal
-    try:
-        camera = pycolmap.infer_camera_from_image(path)
-    except ValueError:  # a format that COLMAP does not read
-        return 0
-    return float(camera.mean_focal_length()) if camera.has_prior_focal_length else 0
-
-
-def _keypoints(photo: Photo) -> NDArray[np.float32]:
-    """x, y and the 2 × 2 matrix of each point's scale (half our size) and angle, in the file's pixels."""
-    features = photo.features
-    x_scale, y_scale = scales = enlargement(photo.shape, features.image_shape)
-    angle = np.radians(features.angle, dtype=np.float64)
-    cos, sin = features.size / 2 * np.cos(angle), features.size / 2 * np.sin(angle)
-    columns = (features.xy + 0.5) * scales, x_scale * cos, -x_scale * sin, y_scale * sin, y_scale * cos
-    return np.column_stack(columns).astype(np.float32)
-
-
-def write_pair(database: Any, pair: Pair, scales: Mapping[int, NDArray[np.float64]]) -> None:
-    """Write a verified pair. `scales` has each image's `enlargement`."""
-    import pycolmap
-
-    assert pair.geometry
-    rows, _, inliers, fundamental, homography = pair.geometry
-    # From COLMAP's coordinates to ours in the shrunk image.
-    from_a, from_b = (
-        np.array([[1 / x_scale, 0, -0.5], [0, 1 / y_scale, -0.5], [0, 0, 1]])
-        for x_scale, y_scale in (scales[pair.a], scales[pair.b])
+def remove_stray_priors(connection: Connection) -> None:
+    """Remove the pose priors of images that have gone, which would pass to the next to get their ids."""
+    connection.sql(
+        f"DELETE FROM pose_priors WHERE corr_sensor_type = {_CAMERA}"
+        " AND corr_data_id NOT IN (SELECT image_id FROM images)"
     )
-    geometry, kinds = pycolmap.TwoViewGeometry(), pycolmap.TwoViewGeometryConfiguration
-    geometry.config = kinds.UNCALIBRATED if homography is None else kinds.PLANAR_OR_PANORAMIC
-    geometry.inlier_matches = rows[inliers]
-    geometry.F = from_b.T @ fundamental @ from_a
-    if homography is not None:
-        geometry.H = np.linalg.solve(from_b, homography @ from_a)
-    database.write_matches(pair.a, pair.b, rows)
-    database.write_two_view_geometry(pair.a, pair.b, geometry)

@@ -2,11 +2,12 @@
 
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from tiepoint.errors import InputError
-from tiepoint.pipelines.collection import colmap
+from tiepoint.pipelines.collection import colmap_tables
+from tiepoint.pipelines.collection.connection import Connection
 from tiepoint.pipelines.collection.settings import Settings
 
 VERSION = 1
@@ -27,7 +28,7 @@ _TABLES = (
 _REMEDY = "name another file, or start afresh with --overwrite (overwrite=True)"
 
 
-def open_database(path: Path, settings: Settings, overwrite: bool) -> sqlite3.Connection:
+def open_database(path: Path, settings: Settings, overwrite: bool) -> Connection:
     """A connection that keeps all others out until it is closed."""
     if path.is_dir():
         raise InputError(f"the database must be a file, but {path} is a folder")
@@ -38,21 +39,21 @@ def open_database(path: Path, settings: Settings, overwrite: bool) -> sqlite3.Co
         if not (overwrite and damage(path, error)):
             raise
     if overwrite:
-        delete(path)
+        _delete(path)
     elif objection:
         raise InputError(f"{path} {objection}; {_REMEDY}")
-    if settings.colmap:
-        colmap.make_tables(path)
-    connection = _connect(path)
-    connection.execute("PRAGMA journal_mode = WAL")
-    connection.execute("PRAGMA synchronous = NORMAL")
-    connection.execute("PRAGMA foreign_keys = ON")
-    with connection:
-        connection.execute("BEGIN")
-        for table in _TABLES:
-            connection.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-        recorded = {"version": str(VERSION), **settings.recorded()}
-        connection.executemany("INSERT OR IGNORE INTO tiepoint_settings VALUES (?, ?)", recorded.items())
+    with ExitStack() as unless_ready:
+        connection = unless_ready.enter_context(closing(Connection(path)))
+        # We nearly only append, which this journal need not record. A write-ahead log would write it twice.
+        connection.sql("PRAGMA journal_mode = DELETE")
+        with connection.transaction():
+            if settings.colmap and "tiepoint_settings" not in _tables(connection):
+                colmap_tables.make_tables(connection)
+            for table in _TABLES:
+                connection.sql(f"CREATE TABLE IF NOT EXISTS {table}")
+            recorded = {"version": str(VERSION), **settings.recorded()}
+            connection.insert("INSERT OR IGNORE INTO tiepoint_settings", list(recorded.items()))
+        unless_ready.pop_all()
     return connection
 
 
@@ -64,32 +65,25 @@ def damage(path: Path, error: Exception) -> InputError | None:
     return None
 
 
-def delete(path: Path) -> None:
+def _delete(path: Path) -> None:
     """Delete a database. Its log goes first: one that outlived it would be applied to the next."""
     for suffix in ("-wal", "-shm", "-journal", ""):
         path.with_name(path.name + suffix).unlink(missing_ok=True)
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=1, isolation_level=None)
-    try:
-        connection.execute("PRAGMA main.locking_mode = EXCLUSIVE")
-        connection.executescript("BEGIN EXCLUSIVE; COMMIT")
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
+def _tables(connection: Connection) -> list[str]:
+    query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+    return [name.replace('"', '""') for (name,) in connection.sql(query)]
 
 
 def _objection(path: Path, settings: Settings) -> str | None:
     """Why the results of these settings may not be added to the file."""
-    with closing(_connect(path)) as connection:
-        query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
-        tables = [name.replace('"', '""') for (name,) in connection.execute(query)]
+    with closing(Connection(path)) as connection:
+        tables = _tables(connection)
         if "tiepoint_settings" not in tables:
-            used = any(connection.execute(f'SELECT 1 FROM "{name}" LIMIT 1').fetchone() for name in tables)
+            used = any(connection.sql(f'SELECT 1 FROM "{name}" LIMIT 1') for name in tables)
             return "holds results that tiepoint did not write" if used else None
-        recorded = dict(connection.execute("SELECT name, value FROM tiepoint_settings"))
+        recorded = dict(connection.sql("SELECT name, value FROM tiepoint_settings"))
     if recorded.get("version") != str(VERSION):
         return f"has version {recorded.get('version')} of tiepoint's tables, and this one reads {VERSION}"
     wanted = settings.recorded()

@@ -22,6 +22,7 @@ from tiepoint.pipelines.collection.verified import Block
 from tiepoint.poses.index import PoseIndex
 
 METHODS = ("exhaustive", "sequential", "retrieval")
+_MOST_SECONDS = 3  # a block's second images, for each of its first
 
 Stage = Callable[[str, int], Callable[[int], None]]
 """Starts a stage with a name and a total, and gives the function that advances it."""
@@ -101,15 +102,22 @@ class Plan:
         return sum(len(self._partners(place)) for place in range(len(self._ids)))
 
     def blocks(self, side: int) -> Iterator[Block]:
-        """Blocks of up to `side` first images and as many second ones, made as they are needed."""
+        """Blocks of up to `side` first images and `side`² pairs, made as they are needed.
+
+        Where few of a block's possible pairs are chosen, it has more second images, so that it is still
+        a large batch.
+        """
         for start in range(0, len(self._order), side):
             strip = self._order[start : start + side]
             partners = [self._partners(place) for place in strip]
             a, b = np.repeat(self._ids[strip], list(map(len, partners))), np.concatenate(partners)
             pairs = np.column_stack([a, b])[b.argsort(kind="stable")]
-            firsts = np.unique(pairs[:, 1], return_index=True)[1]
-            for block in np.split(pairs, firsts[side::side]) if len(pairs) else ():
-                yield [(a, b) for a, b in block.tolist()]
+            # Where the pairs of each second image start, and where the last end.
+            bounds = np.append(np.unique(pairs[:, 1], return_index=True)[1], len(pairs))
+            while len(bounds) > 1:
+                seconds = min(bounds.searchsorted(bounds[0] + side**2, "right") - 1, _MOST_SECONDS * side)
+                yield [(a, b) for a, b in pairs[bounds[0] : bounds[seconds]].tolist()]
+                bounds = bounds[seconds:]
 
 
 def _linked(nearest: NDArray[np.int64]) -> NDArray[np.int64]:

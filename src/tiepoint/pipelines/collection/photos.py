@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-import threading
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 
 from tiepoint import checks
 from tiepoint.devices.device import DeviceLike
-from tiepoint.errors import InputError, with_input_name
+from tiepoint.errors import InputError
+from tiepoint.features.many import outcomes
 from tiepoint.features.record import Features
 from tiepoint.files import FilePath, as_path
 from tiepoint.images.folders import absolute, image_files, natural
@@ -23,9 +25,6 @@ from tiepoint.pipelines.collection.settings import Settings
 # Our own picture of the result may lie among the photos.
 PICTURE_SUFFIX = ".connections.png"
 
-# Files are decoded side by side, but one extraction fills the device, and a second would double its buffers.
-_device_turn = threading.Lock()
-
 
 class Stamp(NamedTuple):
     """Tells whether a file has changed. The digest is consulted only if the time differs."""
@@ -35,14 +34,33 @@ class Stamp(NamedTuple):
     digest: str
 
 
+class Decoded(NamedTuple):
+    """A file's pixels as they are stored, after any shrinking from `shape`."""
+
+    name: str
+    path: Path
+    stamp: Stamp
+    shape: tuple[int, int]
+    lens: Lens
+    pixels: NDArray[Any]
+
+
 class Photo(NamedTuple):
-    """A file's features. They are those of the image as stored, after any shrinking from `shape`."""
+    """A file's features, as the database holds them.
+
+    Attributes:
+        points: (N, 5) x, y, size, angle and response, in the shrunk image.
+        keypoints: (N, 6) the same points as COLMAP has them.
+    """
 
     name: str
     stamp: Stamp
     shape: tuple[int, int]
+    shrunk: tuple[int, int]
     lens: Lens
-    features: Features
+    points: NDArray[np.float32]
+    keypoints: NDArray[np.float32]
+    descriptors: NDArray[np.uint8]
 
 
 class Skipped(NamedTuple):
@@ -82,8 +100,8 @@ def stamp_of(path: Path, known: Stamp | None = None) -> Stamp:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def extract_photo(name: str, path: Path, settings: Settings, device: DeviceLike) -> Photo | Skipped:
-    """Read a file as COLMAP does, ignoring its EXIF orientation, and extract its features."""
+def decode_photo(name: str, path: Path, max_size: int | None) -> Decoded | Skipped:
+    """Read a file as COLMAP does, ignoring its EXIF orientation."""
     try:
         name.encode()
     except UnicodeEncodeError:
@@ -91,12 +109,52 @@ def extract_photo(name: str, path: Path, settings: Settings, device: DeviceLike)
     try:
         stamp = stamp_of(path)  # first, so that a change from here on shows in the next run
         image = read_image(path, upright=False)
-        shape, image = image.shape, _shrunk(image, settings.max_size)
-        with _device_turn:
-            features = settings.features.extract(image, device=device)
     except InputError as error:
-        return Skipped(name, str(error if str(path) in str(error) else with_input_name(path, error)))
-    return Photo(name, stamp, shape, lens_of(read_exif(path), shape), features)
+        return Skipped(name, str(error))
+    lens = lens_of(read_exif(path), image.shape)
+    return Decoded(name, path, stamp, image.shape, lens, _shrunk(image, max_size))
+
+
+def extract_photos(
+    files: Iterable[Decoded | Skipped], settings: Settings, device: DeviceLike
+) -> Generator[Photo | Skipped, None, None]:
+    """Each file's features, in order. They go to the device as one stream, so that its work overlaps."""
+    waiting: deque[Decoded | Skipped] = deque()
+
+    def images() -> Iterator[NDArray[Any]]:
+        for file in files:
+            waiting.append(file)
+            if isinstance(file, Decoded):
+                yield file.pixels
+
+    with closing(outcomes(settings.features, images(), device=device)) as results:
+        for result in results:
+            if isinstance(result, Exception) and not isinstance(result, InputError):
+                raise result
+            while isinstance(file := waiting.popleft(), Skipped):
+                yield file
+            if isinstance(result, InputError):  # it names the image by its number in the stream
+                yield Skipped(file.name, f"cannot use {file.path}: {str(result).partition(': ')[2]}")
+            else:
+                yield _photo(file, result)
+    yield from (file for file in waiting if isinstance(file, Skipped))
+
+
+def _photo(file: Decoded, features: Features) -> Photo:
+    shrunk = file.pixels.shape
+    points = np.column_stack([features.xy, features.size, features.angle, features.response])
+    keypoints = _keypoints(features, enlargement(file.shape, shrunk))
+    descriptors = np.ascontiguousarray(features.descriptors)
+    return Photo(file.name, file.stamp, file.shape, shrunk, file.lens, points, keypoints, descriptors)
+
+
+def _keypoints(features: Features, scales: NDArray[np.float64]) -> NDArray[np.float32]:
+    """x, y and the 2 × 2 matrix of each point's scale (half our size) and angle, in the file's pixels."""
+    angle, radius = np.radians(features.angle, dtype=np.float64), features.size / 2
+    cos, sin = radius * np.cos(angle), radius * np.sin(angle)
+    rows = np.array([*(features.xy + 0.5).T, cos, -sin, sin, cos])
+    rows *= scales[[0, 1, 0, 0, 1, 1], None]
+    return rows.T.astype(np.float32, order="C")
 
 
 def _shrunk(image: NDArray[Any], max_size: int | None) -> NDArray[Any]:

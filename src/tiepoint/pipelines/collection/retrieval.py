@@ -48,7 +48,7 @@ def similar_images(
 
     def load(start: int) -> NDArray[np.uint8]:
         query = "SELECT signature FROM tiepoint_signatures WHERE image_id = ?"
-        blobs = [store.sql(query, (image,)).fetchone()[0] for image in ids[start : start + _SEARCH_ROWS]]
+        blobs = [store.sql(query, (image,))[0][0] for image in ids[start : start + _SEARCH_ROWS]]
         return np.frombuffer(bytearray().join(blobs), np.uint8).reshape(len(blobs), -1)
 
     found, starts = [], range(0, len(ids), _SEARCH_ROWS)
@@ -68,9 +68,9 @@ def _rows(features: Features) -> NDArray[np.uint8]:
 
 
 def _vocabulary(store: Store, ids: Sequence[int], device: DeviceLike) -> Vocabulary:
-    if stored := store.sql("SELECT words, axes FROM tiepoint_vocabulary").fetchone():
-        words = np.frombuffer(stored[0], np.uint8).reshape(_WORDS, -1).copy()
-        return Vocabulary(words, np.frombuffer(stored[1], np.float64).reshape(-1, _AXES))
+    if stored := store.sql("SELECT words, axes FROM tiepoint_vocabulary"):
+        words = np.frombuffer(stored[0][0], np.uint8).reshape(_WORDS, -1).copy()
+        return Vocabulary(words, np.frombuffer(stored[0][1], np.float64).reshape(-1, _AXES))
     random = np.random.default_rng(store.settings.seed)
     chosen = random.permutation(ids)[:_TRAINING_IMAGES].tolist()
     share = _TRAINING_ROWS // len(chosen)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -60,7 +61,7 @@ def collect(
 
     Args:
         images: A folder, with its subfolders, or a list of folders and files.
-        database: The COLMAP database to write or continue (extra ``colmap``).
+        database: The COLMAP database to write or continue.
         hloc: A folder for hloc's features, matches and pairs, as well or instead (extra ``hloc``).
         features: The extractor; ``SIFT(ranking="contrast")`` if None.
         max_size: Shrink photos to this longer side first, unless None. Coordinates are scaled back.
@@ -179,19 +180,19 @@ def _extract(
 ) -> dict[str, str]:
     """Add the files to the store. Returns the reason for each that was skipped."""
     skipped: dict[str, str] = {}
-    results = ([result] for result in workers.extract(files))
-    for batch in _batches(results, _BATCH_PHOTOS, stage("Extracting", len(files))):
-        skipped.update(result for result in batch if isinstance(result, Skipped))
-        store.add_photos([result for result in batch if isinstance(result, Photo)], files)
+    with closing(workers.extract(files)) as results:
+        for batch in _batches(([one] for one in results), _BATCH_PHOTOS, stage("Extracting", len(files))):
+            skipped.update(result for result in batch if isinstance(result, Skipped))
+            store.add_photos([result for result in batch if isinstance(result, Photo)])
     return skipped
 
 
 def _match(store: Store, workers: Threads | Cluster, plan: Plan, stage: Stage) -> int:
     """Add the plan's pairs to the store. Returns their number."""
     count = plan.count()
-    results = workers.match(plan.blocks(workers.side), store.features)
-    for batch in _batches(results, _BATCH_PAIRS, stage("Matching", count)):
-        store.add_pairs(batch)
+    with closing(workers.match(plan.blocks(workers.side), store.features)) as results:
+        for batch in _batches(results, _BATCH_PAIRS, stage("Matching", count)):
+            store.add_pairs(batch)
     return count
 
 

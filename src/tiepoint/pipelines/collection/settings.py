@@ -9,6 +9,7 @@ from typing import Any
 from tiepoint import checks
 from tiepoint.errors import InputError, TiepointError
 from tiepoint.features.extractor import Extractor
+from tiepoint.pipelines.collection.colmap_tables import CAMERA_MODELS
 from tiepoint.pipelines.registration import describing
 
 SHARINGS = ("auto", "shared", "folder", "each")
@@ -37,8 +38,7 @@ class Settings:
         )
         checks.choice("cameras", self.cameras, SHARINGS)
         if self.colmap:
-            models = require("pycolmap", "colmap").CameraModelId.__members__
-            checks.choice("camera_model", self.camera_model, [name for name in models if name != "INVALID"])
+            checks.choice("camera_model", self.camera_model, CAMERA_MODELS)
         elif not isinstance(self.camera_model, str):
             raise InputError(f"camera_model must be the name of one of COLMAP's, not {self.camera_model!r}")
 

@@ -1,10 +1,13 @@
 """The database while a run has it. Each change is one transaction, so it is valid whenever the run ends."""
 
+import errno
+import os
+import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +15,15 @@ from numpy.typing import NDArray
 from tiepoint.errors import InputError, TiepointError
 from tiepoint.features.record import Features
 from tiepoint.pipelines.collection import colmap
-from tiepoint.pipelines.collection.cameras import camera_key
-from tiepoint.pipelines.collection.opening import damage, delete, open_database
+from tiepoint.pipelines.collection.cameras import camera_key, focal_length
+from tiepoint.pipelines.collection.connection import Connection
+from tiepoint.pipelines.collection.opening import damage, open_database
 from tiepoint.pipelines.collection.photos import Photo, Stamp, enlargement
 from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.collection.verified import Pair
 
-# A keypoint's row in COLMAP's table, and a match's in its two.
-_KEYPOINT_BYTES, _MATCH_BYTES = 24, 16
+_MATCH_BYTES = 18  # a match's rows in all tables
+_SPARE_BYTES = 1 << 22
 
 
 class Image(NamedTuple):
@@ -39,9 +43,7 @@ def opened_store(path: Path, settings: Settings, overwrite: bool) -> Iterator["S
         try:
             connection = open_database(path, settings, overwrite)
         except (OSError, sqlite3.Error) as error:
-            reason = getattr(error, "strerror", None) or str(error)
-            reason = "another program is using it" if "locked" in reason else reason
-            raise damage(path, error) or InputError(f"cannot write {path}: {reason}") from error
+            raise damage(path, error) or InputError(f"cannot write {path}: {_reason(error)}") from error
         with closing(connection):
             yield Store(path, connection, settings)
     except sqlite3.Error as error:
@@ -50,16 +52,26 @@ def opened_store(path: Path, settings: Settings, overwrite: bool) -> Iterator["S
 
 def write_error(path: Path, error: Exception) -> TiepointError:
     """The error for a write that failed in mid-run."""
-    reason = getattr(error, "strerror", None) or error
-    return TiepointError(f"cannot write {path}: {reason}. The work so far is kept; make room and run again")
+    return TiepointError(
+        f"cannot write {path}: {_reason(error)}. The work so far is kept; make room and run again"
+    )
+
+
+def _reason(error: Exception) -> str:
+    reason = getattr(error, "strerror", None) or str(error)
+    plainer = {
+        "database is locked": "another program is using it",
+        "disk I/O error": "a quota or a limit on file size is reached, or the disk has failed",
+    }
+    return plainer.get(reason, reason)
 
 
 class Store:
     """Photos and pairs. What COLMAP's tables hold, if there are any, is not held again in ours."""
 
-    def __init__(self, path: Path, connection: sqlite3.Connection, settings: Settings) -> None:
-        self.path, self.settings, self._connection, self.sql = path, settings, connection, connection.execute
-        self._staging = path.with_name(f"{path.name}-staging")
+    def __init__(self, path: Path, connection: Connection, settings: Settings) -> None:
+        self.path, self.settings, self._connection = path, settings, connection
+        self.sql, self.transaction = connection.sql, connection.transaction
         self._colmap_descriptors = settings.colmap and settings.features.kind in colmap.SIFT_KINDS
         self._read_images()
 
@@ -78,81 +90,59 @@ class Store:
             self._last_id = max(self._last_id, *(value or 0 for (value,) in self.sql(highest)))
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All of the block's changes, or none."""
-        with self._connection:
-            self.sql("BEGIN")
-            yield
-
-    @contextmanager
-    def _staged(self, size: int) -> Iterator[Any]:
-        delete(self._staging)
+    def _adding(self, size: int) -> Iterator[None]:
+        """A transaction of about so many bytes, unless they would fill the disk."""
         try:
-            with colmap.staging(self._staging, size) as database:
-                yield database
+            if shutil.disk_usage(self.path.parent).free < size + _SPARE_BYTES:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            with self.transaction():
+                yield
         except OSError as error:
             raise write_error(self.path, error) from error
 
-    @contextmanager
-    def _transaction_with_staged(self) -> Iterator[None]:
-        if not self.settings.colmap:
-            with self.transaction():
-                yield
-            return
-        try:
-            self.sql("ATTACH ? AS staged", (str(self._staging),))
-            with self.transaction():
-                colmap.copy_staged(self._connection)
-                yield
-            self.sql("DETACH staged")
-        finally:
-            delete(self._staging)
-
-    def add_photos(self, photos: Sequence[Photo], files: dict[str, Path]) -> None:
+    def add_photos(self, photos: Sequence[Photo]) -> None:
         """Add photos under the next ids."""
-        numbered = list(enumerate(photos, self._last_id + 1))
-        if self.settings.colmap:
-            row_bytes = _KEYPOINT_BYTES + self.settings.features.descriptor_size
-            with self._staged(row_bytes * sum(len(photo.features) for photo in photos)) as database:
-                for image_id, photo in numbered:
-                    colmap.write_photo(
-                        database, image_id, photo, files[photo.name], self.settings, self._cameras
-                    )
-        with self._transaction_with_staged():
-            for image_id, photo in numbered:
-                self._insert_photo(image_id, photo)
+        numbered = dict(enumerate(photos, self._last_id + 1))
+        keys, rows, blobs = {}, [], []
+        for image, (name, stamp, shape, shrunk, lens, points, _, descriptors) in numbered.items():
+            keys[image] = camera_key(self.settings.cameras, name, shape, lens)
+            rows.append((image, name, *stamp, *shape, *shrunk, len(points), keys[image]))
+            blobs.append((image, points, None if self._colmap_descriptors else descriptors))
+            self.images[name] = Image(image, stamp, shape, shrunk, len(points))
+            self._scales[image] = enlargement(shape, shrunk)
+        with self._adding(sum(2 * photo.keypoints.nbytes + photo.descriptors.nbytes for photo in photos)):
+            self._connection.insert("INSERT INTO tiepoint_images", rows)
+            self._connection.insert("INSERT INTO tiepoint_features", blobs)
+            if self.settings.colmap:
+                cameras = {image: self._camera(keys[image], image, one) for image, one in numbered.items()}
+                colmap.add_images(self._connection, numbered, cameras)
+            if self._colmap_descriptors:
+                colmap.add_sift_descriptors(self._connection, numbered)
         self._last_id += len(photos)
 
-    def _insert_photo(self, image_id: int, photo: Photo) -> None:
-        name, stamp, shape, lens, features = photo
-        assert features.image_shape
-        key = camera_key(self.settings.cameras, name, shape, lens)
-        row = image_id, name, *stamp, *shape, *features.image_shape, len(features), key
-        self.sql("INSERT INTO tiepoint_images VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-        points = np.column_stack([features.xy, features.size, features.angle, features.response])
-        descriptors = None if self._colmap_descriptors else np.asarray(features.descriptors).tobytes()
-        self.sql("INSERT INTO tiepoint_features VALUES (?, ?, ?)", (image_id, points.tobytes(), descriptors))
-        self.images[name] = Image(image_id, stamp, shape, features.image_shape, len(features))
-        self._scales[image_id] = enlargement(shape, features.image_shape)
+    def _camera(self, key: str, image_id: int, photo: Photo) -> int:
+        """The id of a photo's camera. A new one takes that of its first image."""
+        if key not in self._cameras:
+            focal = focal_length(photo.lens, photo.shape)
+            colmap.add_camera(self._connection, image_id, self.settings.camera_model, photo.shape, focal)
+            self._cameras[key] = image_id
+        return int(self._cameras[key])
 
     def add_pairs(self, pairs: Sequence[Pair]) -> None:
         """Add pairs, both verified and rejected."""
-        if self.settings.colmap:
-            verified = [pair for pair in pairs if pair.geometry]
-            with self._staged(_MATCH_BYTES * sum(pair.matches for pair in verified)) as database:
-                for pair in verified:
-                    colmap.write_pair(database, pair, self._scales)
-        with self._transaction_with_staged():
-            for a, b, matches, geometry in pairs:
-                inliers, planar = 0, False
-                if geometry:
-                    inliers, planar = int(geometry.inliers.sum()), geometry.homography is not None
-                    rows = None if self.settings.colmap else geometry.rows.tobytes()
-                    ratios = geometry.ratios.tobytes()
-                    self.sql("INSERT INTO tiepoint_matches VALUES (?, ?, ?, ?)", (a, b, rows, ratios))
-                self.sql(
-                    "INSERT INTO tiepoint_pairs VALUES (?, ?, ?, ?, ?)", (a, b, matches, inliers, planar)
-                )
+        tried, blobs = [], []
+        for a, b, matches, geometry in pairs:
+            inliers, planar = 0, False
+            if geometry:
+                inliers, planar = len(geometry.inliers), geometry.homography is not None
+                blobs.append((a, b, None if self.settings.colmap else geometry.rows, geometry.ratios))
+            tried.append((a, b, matches, inliers, int(planar)))
+        verified = [pair for pair in pairs if pair.geometry]
+        with self._adding(_MATCH_BYTES * sum(pair.matches for pair in verified)):
+            self._connection.insert("INSERT INTO tiepoint_pairs", tried)
+            self._connection.insert("INSERT INTO tiepoint_matches", blobs)
+            if self.settings.colmap:
+                colmap.add_pairs(self._connection, verified, self._scales)
 
     def update(self, touched: dict[str, Stamp], removed: Iterable[str]) -> None:
         """Record the new times of unchanged files, and remove images with their pairs."""
@@ -161,7 +151,7 @@ class Store:
                 self.sql("UPDATE tiepoint_images SET modified = ? WHERE name = ?", (stamp.modified, name))
             if ids := [(self.images[name].id,) for name in removed]:
                 self.sql("CREATE TEMP TABLE removed (image_id INTEGER PRIMARY KEY)")
-                self._connection.executemany("INSERT INTO removed VALUES (?)", ids)
+                self._connection.insert("INSERT INTO removed", ids)
                 for table in ("images", "features", "signatures"):
                     self.sql(f"DELETE FROM tiepoint_{table} WHERE image_id IN removed")
                 for table in ("pairs", "matches"):
@@ -169,15 +159,17 @@ class Store:
                 if self.settings.colmap:
                     colmap.remove_images(self._connection)
                 self.sql("DROP TABLE removed")
+            if self.settings.colmap:
+                colmap.remove_stray_priors(self._connection)
         self._read_images()
 
     def features(self, image_id: int) -> Features:
         """An image's features, in the pixels of the shrunk image."""
         query = "SELECT points, descriptors FROM tiepoint_features WHERE image_id = ?"
-        points, descriptors = self.sql(query, (image_id,)).fetchone()
+        points, descriptors = self.sql(query, (image_id,))[0]
         if self._colmap_descriptors:
             query = "SELECT data FROM descriptors WHERE image_id = ?"
-            (descriptors,) = self.sql(query, (image_id,)).fetchone() or (None,)
+            descriptors = next((data for (data,) in self.sql(query, (image_id,))), None)
         columns, extractor = np.frombuffer(points, np.float32).reshape(-1, 5), self.settings.features
         if len(descriptors or b"") != len(columns) * extractor.descriptor_size:
             raise InputError(f"another program has changed the features in {self.path}; use --overwrite")
@@ -197,18 +189,18 @@ class Store:
 
     def verified(self) -> NDArray[np.int64]:
         """A row for each verified pair: a, b, its inliers, and 1 if it is planar."""
-        rows = self.sql("SELECT a, b, inliers, planar FROM tiepoint_pairs WHERE inliers")
-        return np.fromiter(rows, np.dtype((np.int64, 4)))
+        return self._connection.integers("SELECT a, b, inliers, planar FROM tiepoint_pairs WHERE inliers", 4)
 
     def matches(self) -> Iterator[tuple[int, int, NDArray[np.uint32], NDArray[np.float16]]]:
         """The ids of each verified pair, with its (M, 2) matched rows and their ratios."""
-        query = "SELECT a, b, rows, ratios FROM tiepoint_matches ORDER BY a, b"
+        query = "SELECT a, b, rows, ratios FROM tiepoint_matches"
         if self.settings.colmap:
             query = (
                 "SELECT a, b, data, ratios FROM tiepoint_matches JOIN matches"
-                f" ON pair_id = min(a, b) * {colmap.PAIR_BASE} + max(a, b) ORDER BY a, b"
+                f" ON pair_id = min(a, b) * {colmap.PAIR_BASE} + max(a, b)"
             )
-        for a, b, data, ratios in self.sql(query):
-            rows = np.frombuffer(data, np.uint32).reshape(-1, 2)
-            swapped = self.settings.colmap and a > b
-            yield a, b, rows[:, ::-1] if swapped else rows, np.frombuffer(ratios, np.float16)
+        for first in sorted(self._scales):
+            for a, b, data, ratios in self.sql(f"{query} WHERE a = ? ORDER BY b", (first,)):
+                rows = np.frombuffer(data, np.uint32).reshape(-1, 2)
+                swapped = self.settings.colmap and a > b
+                yield a, b, rows[:, ::-1] if swapped else rows, np.frombuffer(ratios, np.float16)

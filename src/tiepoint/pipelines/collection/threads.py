@@ -1,22 +1,26 @@
-"""Working on one machine: threads decode and compute ahead, while the caller writes."""
+"""Working on one machine: some threads decode, others feed the device, and the caller writes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tiepoint.devices.device import DeviceLike
 from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import thread_count
 from tiepoint.features.record import Features
-from tiepoint.pipelines.collection.photos import Photo, Skipped, extract_photo
+from tiepoint.pipelines.collection.photos import Photo, Skipped, decode_photo, extract_photos
 from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.collection.verified import Block, Pair, images_of, match_block
-from tiepoint.read_ahead import map_ahead
+from tiepoint.read_ahead import ahead, map_ahead
 
 T = TypeVar("T")
 
-_MOST_DECODERS = 8  # each holds a whole decoded photo
+_MOST_DECODERS = 12  # each holds a whole decoded photo
+_PHOTOS_AHEAD = 32  # as many as one transaction takes, so that the device works on through it
 
 
 def block_side(kind: str) -> int:
@@ -32,15 +36,29 @@ class Threads:
         self.device: DeviceLike = (chosen := choose_device(device))
         self.description, self.side = str(chosen), block_side(chosen.kind)
 
-    def extract(self, files: dict[str, Path]) -> Iterator[Photo | Skipped]:
+    def extract(self, files: dict[str, Path]) -> Generator[Photo | Skipped, None, None]:
         """Each file's result, in order."""
-        return self._map(extract_photo, files.items(), self._decoders)
+        jobs = ((name, path, self._settings.max_size) for name, path in files.items())
+        with closing(map_ahead(decode_photo, jobs, self._decoders)) as decoded:
+            yield from _on_a_thread(extract_photos(decoded, self._settings, self.device), _PHOTOS_AHEAD)
 
-    def match(self, blocks: Iterable[Block], load: Callable[[int], Features]) -> Iterator[list[Pair]]:
+    def match(
+        self, blocks: Iterable[Block], load: Callable[[int], Features]
+    ) -> Generator[list[Pair], None, None]:
         """Each block's results, in order. One block's fits overlap the next one's matching."""
-        load = lru_cache(3 * self.side)(load)
-        jobs = ((block, list(map(load, images_of(block)))) for block in blocks)
-        return self._map(match_block, jobs, 2)
+        load = lru_cache(4 * self.side)(load)
+        jobs = ((block, list(map(load, images_of(block))), self._settings, self.device) for block in blocks)
+        return map_ahead(match_block, jobs, 2)
 
-    def _map(self, work: Callable[..., T], jobs: Iterable[tuple[Any, Any]], threads: int) -> Iterator[T]:
-        return map_ahead(work, ((*job, self._settings, self.device) for job in jobs), threads)
+
+def _on_a_thread(items: Generator[T, None, None], count: int) -> Generator[T, None, None]:
+    """The items, none of which is None, while another thread makes up to `count` more."""
+    pool = ThreadPoolExecutor(1, "tiepoint")
+    try:
+        for future in ahead((pool.submit(next, items, None) for _ in repeat(None)), count):
+            if (item := future.result()) is None:
+                return
+            yield item
+    finally:
+        pool.shutdown(cancel_futures=True)
+        items.close()

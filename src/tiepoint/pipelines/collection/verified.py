@@ -1,5 +1,6 @@
 """Matching a block of pairs, and keeping those whose matches fit two views of one scene."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,8 +8,10 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.device import DeviceLike
 from tiepoint.features.record import Features
+from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.many import fit_many
 from tiepoint.matching.many import match_many
+from tiepoint.matching.record import Matches
 from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.registration import MIN_INLIERS
 
@@ -24,11 +27,11 @@ _TRANSFER_FACTOR = 2
 
 
 class Geometry(NamedTuple):
-    """(M, 2) matched rows with their ratios and inlier mask, and the matrices between the shrunk images."""
+    """(M, 2) matched rows, their ratios, the inliers' places, and the matrices between the shrunk images."""
 
     rows: NDArray[np.uint32]
     ratios: NDArray[np.float16]
-    inliers: NDArray[np.bool_]
+    inliers: NDArray[np.intp]
     fundamental: NDArray[np.float64]
     homography: NDArray[np.float64] | None  # only for a planar pair
 
@@ -50,24 +53,14 @@ def images_of(block: Block) -> list[int]:
 def match_block(block: Block, features: list[Features], settings: Settings, device: DeviceLike) -> list[Pair]:
     """Each pair's result, which does not depend on the others. `features` follow `images_of(block)`."""
     places = np.searchsorted(images_of(block), block).tolist()
-    matched = list(match_many(features, places, ratio=settings.ratio, device=device))
-    hopeful: dict[tuple[int, int], Any] = {
-        pair: one for pair, one in zip(block, matched, strict=True) if len(one) >= MIN_INLIERS
-    }
-    fits = fit_many(
-        ((one.xy_a, one.xy_b, -one.ratio) for one in hopeful.values()),
-        model="fundamental",
-        threshold=settings.threshold,
-        seed=settings.seed,
-        device=device,
-    )
-    accepted = [
-        (pair, one, fit)
-        for (pair, one), fit in zip(hopeful.items(), fits, strict=True)
-        if fit and fit.inliers.sum() >= MIN_INLIERS
+    results = _match_and_fit(features, places, settings, device)
+    accepted: list[tuple[tuple[int, int], Any, Fit, NDArray[np.intp]]] = [
+        (pair, one, fit, inliers)
+        for pair, (one, fit) in zip(block, results, strict=True)
+        if fit and len(inliers := fit.inliers.nonzero()[0]) >= MIN_INLIERS
     ]
     planes = fit_many(
-        ((one.xy_a[fit.inliers], one.xy_b[fit.inliers]) for _, one, fit in accepted),
+        ((one.xy_a.take(rows, axis=0), one.xy_b.take(rows, axis=0)) for _, one, _, rows in accepted),
         model="homography",
         threshold=_TRANSFER_FACTOR * settings.threshold,
         max_iterations=_PLANAR_SAMPLES,
@@ -76,8 +69,26 @@ def match_block(block: Block, features: list[Features], settings: Settings, devi
         device=device,
     )
     geometries = {}
-    for (pair, one, fit), plane in zip(accepted, planes, strict=True):
-        homography = plane.matrix if plane and plane.inliers.mean() > _PLANAR_SHARE else None
-        rows, ratios = one.pairs.astype(np.uint32), one.ratio.astype(np.float16)
-        geometries[pair] = Geometry(rows, ratios, fit.inliers, fit.matrix, homography)
-    return [Pair(*pair, len(one), geometries.get(pair)) for pair, one in zip(block, matched, strict=True)]
+    for (pair, one, fit, inliers), plane in zip(accepted, planes, strict=True):
+        planar = plane and np.count_nonzero(plane.inliers) / len(inliers) > _PLANAR_SHARE
+        homography = plane.matrix if plane and planar else None
+        rows, ratios = one.pairs.astype(np.uint32, order="C"), one.ratio.astype(np.float16)
+        geometries[pair] = Geometry(rows, ratios, inliers, fit.matrix, homography)
+    return [
+        Pair(*pair, len(one), geometries.get(pair)) for pair, (one, _) in zip(block, results, strict=True)
+    ]
+
+
+def _match_and_fit(
+    features: list[Features], pairs: Sequence[Sequence[int]], settings: Settings, device: DeviceLike
+) -> list[tuple[Matches, Fit | None]]:
+    """Each pair's matches, and their fundamental matrix if they have one."""
+    matched = list(match_many(features, pairs, ratio=settings.ratio, device=device))
+    fits = fit_many(
+        ((one.xy_a, one.xy_b, -one.ratio) for one in matched if len(one) >= MIN_INLIERS),
+        model="fundamental",
+        threshold=settings.threshold,
+        seed=settings.seed,
+        device=device,
+    )
+    return [(one, next(fits) if len(one) >= MIN_INLIERS else None) for one in matched]

@@ -1,0 +1,77 @@
+"""An SQLite file, set up for large blobs and for sharing a process with busy threads."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Blobs are written twice as fast as with SQLite's usual 4,096. A file keeps the size that it was made with.
+_PAGE_BYTES = 32_768
+_STATEMENT_ROWS = 256
+
+# SQLite has mutexes of its own, which would stay locked in a child that was forked in mid-statement.
+_in_sqlite = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_in_sqlite.acquire, after_in_parent=_in_sqlite.release, after_in_child=_in_sqlite.release
+    )
+
+
+class Connection:
+    """Keeps all others out of the file until it is closed."""
+
+    def __init__(self, path: Path) -> None:
+        with _in_sqlite:
+            # A cached statement would keep its copies of the blobs.
+            self._raw = sqlite3.connect(path, timeout=1, isolation_level=None, cached_statements=0)
+        try:
+            self.sql("PRAGMA main.locking_mode = EXCLUSIVE")
+            self.sql(f"PRAGMA page_size = {_PAGE_BYTES}")
+            self.sql("PRAGMA foreign_keys = ON")
+            self.sql("BEGIN EXCLUSIVE")
+            self.sql("COMMIT")
+        except sqlite3.Error:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        with _in_sqlite:
+            self._raw.close()
+
+    def sql(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:
+        """Run a statement, and return its rows."""
+        with _in_sqlite:
+            return self._raw.execute(statement, values).fetchall()
+
+    def integers(self, query: str, columns: int) -> NDArray[np.int64]:
+        """A query's rows, which may be too many to hold as tuples."""
+        with _in_sqlite:
+            return np.fromiter(self._raw.execute(query), np.dtype((np.int64, columns)))
+
+    def insert(self, into: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Complete a statement such as "INSERT INTO t" with rows, in which a contiguous array is a blob.
+
+        `executemany` would give up the GIL for each row, and queue for it behind the threads that compute.
+        """
+        for start in range(0, len(rows), _STATEMENT_ROWS):
+            part = rows[start : start + _STATEMENT_ROWS]
+            marks = ",".join([f"({','.join('?' * len(part[0]))})"] * len(part))
+            self.sql(f"{into} VALUES {marks}", list(chain.from_iterable(part)))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of the block's changes, or none."""
+        self.sql("BEGIN")
+        try:
+            yield
+            self.sql("COMMIT")
+        finally:
+            with _in_sqlite:
+                self._raw.rollback()  # does nothing after a commit
