@@ -75,7 +75,7 @@ def inputs(tmp_path_factory):
 
 def lacks_colmap(code):
     """pycolmap has no wheel for the newest Python. CI has it."""
-    return re.search("pycolmap|--database", code) and not find_spec("pycolmap")
+    return re.search("pycolmap", code) and not find_spec("pycolmap")
 
 
 def run_commands(script):
