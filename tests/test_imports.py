@@ -26,7 +26,7 @@ LAYERS = [
 ]
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
 HEAVY = {"numba", "llvmlite", "scipy", "PIL", "matplotlib", "cupy", "pyopencl", "torch", "rich"}
-HEAVY |= {"pycolmap", "h5py", "distributed"}
+HEAVY |= {"pycolmap", "h5py", "distributed", "tifffile", "imagecodecs", "av", "pillow_heif"}
 PEERS = {"cv2", "skimage", "faiss", "poselib", "torch"}
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tiepoint.geometry.fit import Fit
     from tiepoint.geometry.many import fit_many
     from tiepoint.images.read import read_image
+    from tiepoint.images.series import read_frames
     from tiepoint.images.warp import warp
     from tiepoint.matching.many import match_many
     from tiepoint.matching.record import Matches
@@ -68,6 +69,7 @@ __all__ = [
     "match_many",
     "normxcorr",
     "radius_search",
+    "read_frames",
     "read_image",
     "read_poses",
     "register",
@@ -98,6 +100,7 @@ _NAMES = {
     "geometry.fit": ["Fit"],
     "geometry.many": ["fit_many"],
     "images.read": ["read_image"],
+    "images.series": ["read_frames"],
     "images.warp": ["warp"],
     "matching.many": ["match_many"],
     "matching.record": ["Matches"],

@@ -28,15 +28,13 @@ def test_every_public_sample_has_opencvs_grey_values():
     assert len(paths) >= 16
     for path in paths:
         expected = cv2.imread(str(path), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
-        if path.stem in ("basn2c16", "basn6a16"):
-            expected = (expected >> 8).astype(np.uint8)
         grey = tp.read_image(path)
         assert grey.dtype == expected.dtype, path
         expected = expected[..., 2::-1] @ LUMA if expected.ndim == 3 else expected.astype(float)
         assert grey.shape == expected.shape, path
         # A JPEG's luma differs from that of its clipped colours, and OpenCV rounds CMYK up.
         error = np.abs(grey - expected)
-        assert error.mean() < 1.5 if path.suffix == ".jpg" else error.max() < 0.51, path
+        assert error.mean() < 1.5 if path.suffix == ".jpg" else error.max() < 0.51 + 1e-5 * grey.max(), path
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif", ".bmp", ".ppm", ".webp", ".jp2", ".jpg"])

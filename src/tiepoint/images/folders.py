@@ -7,13 +7,16 @@ from pathlib import Path
 
 from tiepoint.errors import InputError
 from tiepoint.files import FilePath
-from tiepoint.images.read import FORMATS
+from tiepoint.images.formats import COMMON_SUFFIXES, RARE_SUFFIXES, RAW_SUFFIXES
 
-_SUFFIXES = tuple(suffix for suffixes in FORMATS.values() for suffix in suffixes)
+_SUFFIXES = COMMON_SUFFIXES + RARE_SUFFIXES + RAW_SUFFIXES
 
 
 def image_files(paths: Iterable[Path], *, subfolders: bool = False) -> list[Path]:
-    """The given files and the images in the given folders, each once, in natural order."""
+    """The given files and the images in the given folders, each once, in natural order.
+
+    Photos that cannot be read, such as a camera's raw files, are among them, so that reading says why.
+    """
     found: list[Path] = []
     for path in paths:
         try:
@@ -35,7 +38,7 @@ def absolute(path: Path) -> Path:
 
 
 def has_image_suffix(name: str) -> bool:
-    """Whether the name ends as those of the formats that we read do, in any case."""
+    """Whether the name ends as those of images do, raw files included, in any case."""
     return name.lower().endswith(_SUFFIXES)
 
 
@@ -46,12 +49,20 @@ def natural(path: FilePath) -> tuple[list[str | int], str]:
 
 
 def _images_in(folder: Path, subfolders: bool) -> Iterator[Path]:
-    """Hidden files and folders are left out, and so are links to folders, which may form a loop."""
+    """Hidden files and folders are left out, and so are links to folders, which may form a loop.
+
+    So is a photo that is there in a handier form too, such as IMG_1.CR2 or IMG_1.HEIC beside IMG_1.JPG.
+    """
+    files = []
     for path in folder.iterdir():
         if path.name.startswith("."):
             continue
         if not path.is_dir():
-            if has_image_suffix(path.name):
-                yield path
+            files.append(path)
         elif subfolders and not path.is_symlink():
             yield from _images_in(path, subfolders)
+    taken: set[str] = set()
+    for suffixes in (COMMON_SUFFIXES, RARE_SUFFIXES, RAW_SUFFIXES):
+        images = [path for path in files if path.suffix.lower() in suffixes and path.stem not in taken]
+        taken.update(path.stem for path in images)
+        yield from images
