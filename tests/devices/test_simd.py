@@ -3,6 +3,7 @@ import pytest
 
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8
+from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out2
 from tiepoint.devices.plans import aligned_empty
 
 LANES = 32
@@ -18,19 +19,21 @@ def formula(a, b):
 
 
 @kernel
-def float_operations(a, b, out):
+def float_operations(a: In1[f32], b: In1[f32], out: Out2[f32], folded: Out1[np.float64]):
     x, y = simd.load(a, 0, LANES), simd.load(b, 0, LANES)
     simd.store(out, 0, formula(x, y))
     for lane in range(LANES):
         simd.store_one(out, LANES + lane, formula(x[lane], simd.load_one(b, lane)))
     simd.store(out, 2 * LANES, simd.fma(x, y, -(x * y)))
-    return simd.total(x), simd.largest(x), simd.smallest(x), simd.mask_bits((x >= y) & ~(x > 2))
+    folded[0], folded[1], folded[2] = simd.total(x), simd.largest(x), simd.smallest(x)
+    folded[3] = simd.mask_bits((x >= y) & ~(x > 2))
 
 
 def test_float_operations_equal_numpys_bit_for_bit():
     a, b = RANDOM.normal(0, 3, (2, LANES)).astype(np.float32)
     out = np.empty((3, LANES), np.float32)
-    total, largest, smallest, bits = float_operations(a, b, out)
+    float_operations(a, b, out, folded := np.empty(4))
+    total, largest, smallest, bits = folded
     expected = np.sqrt(abs(a)) / (b * b + 1) - np.floor(a) + np.where(a < b, np.rint(-b), 2)
     np.testing.assert_array_equal(out[:2], [np.minimum(expected, 3) * np.maximum(a, b)] * 2)
     np.testing.assert_array_equal(out[2], a.astype(float) * b - a * b)  # only a fused product shows this
@@ -39,7 +42,7 @@ def test_float_operations_equal_numpys_bit_for_bit():
 
 
 @kernel
-def integer_operations(a, b, out, dots):
+def integer_operations(a: In1[u8], b: In1[u8], out: Out2[u8], dots: Out2[i32], zeros: Out1[i64]):
     x, y = simd.load(a, 0, BYTES), simd.load(b, 0, BYTES)
     simd.store(out, 0, simd.minimum(x, y) + y)
     simd.store(out, 4 * LANES, simd.maximum(x, y) - y)
@@ -48,13 +51,14 @@ def integer_operations(a, b, out, dots):
     first, second = simd.reinterpret(x, i32), simd.reinterpret(y, i32)
     simd.store(dots, 0, simd.dot_bytes(simd.lane_numbers(LANES), first, second))
     simd.store(dots, LANES, simd.dot_shorts(simd.splat(i32(1), LANES), first, second[0]))
-    return simd.trailing_zeros(40)
+    zeros[0] = simd.trailing_zeros(40)
 
 
 def test_integer_operations_equal_numpys():
     a, b = RANDOM.integers(0, 256, (2, 4 * LANES), np.uint8)
     out, dots = np.empty((4, 4 * LANES), np.uint8), np.empty((2, LANES), np.int32)
-    assert integer_operations(a, b, out, dots) == 3
+    integer_operations(a, b, out, dots, zeros := np.zeros(1, np.int64))
+    assert zeros[0] == 3
     wide = a.astype(int)
     expected = [
         np.minimum(a, b) + b,
@@ -70,7 +74,7 @@ def test_integer_operations_equal_numpys():
 
 
 @kernel
-def lane_moves(values, offsets, out):
+def lane_moves(values: In1[f32], offsets: In1[i32], out: Out2[f32]):
     simd.prefetch(values, 1000)
     where = simd.load(offsets, 0, 8)
     pairs = simd.gather_pairs(values, 3, where - 3)
@@ -88,7 +92,7 @@ def test_lanes_move_where_they_should():
 
 
 @kernel
-def bit_operations(words, byte, out):
+def bit_operations(words: In2[i64], byte: int, out: Out1[i64]):
     a, b, c = simd.load(words, 0, 8), simd.load(words, 8, 8), simd.load(words, 16, 8)
     simd.stream(out, 0, simd.logic(a, b, c, 0xCA))
     simd.store(out, 8, simd.convert(simd.set_bits(byte), i64))

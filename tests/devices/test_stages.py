@@ -1,20 +1,21 @@
 import numpy as np
 import pytest
 
-from tiepoint.devices.cpu import atomics
-from tiepoint.devices.cpu.stages import first_part, in_stages, next_part
-from tiepoint.devices.cpu.team import parallel_kernel
+from tiepoint.devices.cpu import system
+from tiepoint.devices.cpu.jit import i64, kernel
+from tiepoint.devices.cpu.signatures import Out1, Out2
+from tiepoint.devices.cpu.stages import Schedule, first_part, in_stages, next_part
 
 
-@parallel_kernel
-def reverse_and_count(schedule, rows, visits, fail_at):
+@kernel
+def reverse_and_count(schedule: Schedule, rows: Out2[i64], visits: Out1[i64], fail_at: int):
     stage, first, stop = first_part(schedule)
     while stage >= 0:
         for i in range(first, stop):
             if stage == fail_at and i == 0:
                 raise ValueError("planted")
             rows[stage + 1, i] = rows[stage, -1 - i] + 1
-            atomics.add(visits, 0, 1)
+            system.add(visits, 0, 1)
         stage, first, stop = next_part(schedule)
 
 

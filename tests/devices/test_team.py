@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tiepoint.devices.cpu import atomics
-from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
+from tiepoint.devices.cpu import job, system
+from tiepoint.devices.cpu.jit import f32, f64, i64, parallel_kernel
+from tiepoint.devices.cpu.signatures import In1, Out1
+from tiepoint.devices.cpu.team import in_parallel
 
 LOOKS = 20_000_000  # many seconds
 
@@ -15,7 +17,9 @@ pytestmark = pytest.mark.usefixtures("three_threads")
 
 
 @parallel_kernel
-def mark(first, stop, marks, starts, step, nested):
+def mark(
+    first: int, stop: int, marks: Out1[f64], starts: Out1[np.bool_], step: f32, nested: tuple[int, In1[i64]]
+):
     starts[first] = True
     for index in range(first, stop):
         marks[index] += step * nested[0] + nested[1][index]
@@ -29,19 +33,19 @@ def marked(count, grain=1):
 
 
 @parallel_kernel
-def meet(first, stop, counters, threads, failing):
+def meet(first: int, stop: int, counters: Out1[i64], threads: int, failing: int):
     """Counts arrivals, parts that saw so many threads at once, and parts that ended."""
-    atomics.add(counters, 0, 1)
+    system.add(counters, 0, 1)
     for _ in range(LOOKS):
-        if atomics.peek(counters, 0) >= threads:
-            atomics.add(counters, 1, 1)
+        if system.peek(counters, 0) >= threads:
+            system.add(counters, 1, 1)
             break
-        atomics.yield_core()
+        job.yield_core()
     if first == failing:
-        raise KeyError(first)
+        raise KeyError("planted")
     for _ in range(300):
-        atomics.yield_core()
-    atomics.add(counters, 2, 1)
+        job.yield_core()
+    system.add(counters, 2, 1)
 
 
 def all_meet(threads):
@@ -69,7 +73,7 @@ def test_every_thread_comes_also_after_sleeping(monkeypatch):
 @pytest.mark.parametrize("failing", range(3))
 def test_an_error_arrives_after_every_thread_has_stopped(failing):
     counters = np.zeros(3, np.int64)
-    with pytest.raises(KeyError, match=str(failing)):
+    with pytest.raises(KeyError, match="planted"):
         in_parallel(meet, 3, counters, 3, failing)
     assert counters[2] == 2
     all_meet(3)
@@ -85,6 +89,6 @@ def test_a_forked_child_gets_threads_of_its_own(in_a_fork):
     in_a_fork(all_meet, 3)
 
 
-def test_python_ends_cleanly_while_aides_are_awake():
+def test_python_ends_cleanly_while_workers_are_awake():
     script = "import numpy, tiepoint; tiepoint.FAST().extract(numpy.zeros((999, 999), 'u1'), device='cpu')"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr == b""

@@ -20,7 +20,7 @@ from brute_force import assert_nearest, features, nearest, related_sets, rows, t
 from results import assert_same
 from support import skip_unless_large
 from tiepoint.devices.call import to_host
-from tiepoint.devices.cpu.simd import vector
+from tiepoint.devices.cpu import levels
 from tiepoint.devices.registry import choose_device, open_gpu
 from tiepoint.matching.gpu import nearest_two
 
@@ -120,18 +120,17 @@ def test_calls_from_many_threads(device):
         list(pool.map(lambda count: assert_exact(rows(count), rows(count + 1), device), range(50, 450, 25)))
 
 
-@pytest.mark.parametrize("target", ["generic", "avx2", "avxvnni"])
+@pytest.mark.parametrize("level", [name for name in levels.LEVELS if name != levels.LEVEL.name])
 @pytest.mark.parametrize("metric", ["l2", "hamming"])
-def test_lesser_cpus_are_exact(target, metric, tmp_path):
-    if target != "generic" and not {target, "avx512bw"} <= vector.FEATURES:
-        pytest.skip(f"this CPU does not have both {target} and more")
-    name, abilities = ("generic", "") if target == "generic" else ("haswell", f"+sse2,+avx,+avx2,+{target}")
+def test_other_cpus_are_exact(level, metric, tmp_path):
+    if levels.LEVELS[level] not in levels.RUNNABLE:
+        pytest.skip(f"this CPU cannot run {level}")
     query, train = rows(70, 61), rows(301, 61)
     np.savez(tmp_path / "sets.npz", query=query, train=train)
     script = (
         f"import numpy as n, tiepoint as t; n.savez('out', *t.knn(**n.load('sets.npz'), metric={metric!r}))"
     )
-    settings = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": abilities, "TIEPOINT_DEVICE": "cpu"}
+    settings = {"TIEPOINT_CPU_LEVEL": level, "TIEPOINT_THREADS": "1", "TIEPOINT_DEVICE": "cpu"}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | settings, check=True)
     with np.load(tmp_path / "out.npz") as found:
         assert_nearest(found.values(), true_distances(query, train, metric), query, metric)

@@ -1,11 +1,12 @@
 import numpy as np
 
-from tiepoint.devices.cpu.jit import kernel
+from tiepoint.devices.cpu.jit import f32, kernel
+from tiepoint.devices.cpu.signatures import In1, Out2
 from tiepoint.primitives.elementary.cpu import direction_of, power_of_two, unit_vector
 
 
 @kernel
-def evaluate(x, y, out):
+def evaluate(x: In1[f32], y: In1[f32], out: Out2[f32]):
     for i in range(len(x)):
         out[0, i], out[1, i] = direction_of(x[i], y[i]), power_of_two(y[i])
         out[2, i], out[3, i] = unit_vector(x[i])

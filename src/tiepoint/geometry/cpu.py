@@ -31,7 +31,8 @@ def _do_each(start: int, stop: int, work: list["_Work"]) -> None:
 
 
 @cache
-def _kernel(model: Model) -> Any:
+def kernel_of(model: Model) -> Any:
+    """The kernel that tries a model's samples."""
     return importlib.import_module(f"tiepoint.geometry.models.{model.name}_cpu").try_samples
 
 
@@ -73,4 +74,4 @@ class _Work:
         )
         draw = task.sampled, task.seed, int(task.ordered), self._samples.start, np.empty(task.drawn, np.int64)
         scales = np.float32(task.squared_threshold), model.reach_per_noise
-        _kernel(model)((parts, draw, scales, self._scores, arrays))
+        kernel_of(model)((parts, draw, scales, self._scores, arrays))

@@ -21,6 +21,13 @@ MODELS = {model.name: model for model in (HOMOGRAPHY, AFFINE, SIMILARITY, FUNDAM
 PROGRAMS = tuple(map(gpu.program, MODELS.values()))
 
 
+def declare_kernels(model: Model) -> None:
+    """Say that a fit on the CPU will follow, so that a missing kernel is compiled beside earlier ones."""
+    from tiepoint.geometry import cpu
+
+    cpu.kernel_of(model)
+
+
 def find_homography(
     xy_a: Array,
     xy_b: Array,

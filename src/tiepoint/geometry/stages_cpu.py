@@ -1,6 +1,6 @@
 """A round of samples on the CPU, stage for stage as in ``ransac.cl``.
 
-Numba caches only kernels that are fixed when their module loads. So the stages here are helpers that take a
+A kernel is fixed when its module loads. So the stages here are helpers that take a
 model's functions, and each model's ``_cpu`` module wraps them in a kernel of its own. A matrix is a vector of
 nine lanes, and a match is four vectors: xa, ya, xb and yb of `LANES` matches.
 """
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64
+from tiepoint.devices.cpu.signatures import In2, Out1, Out2
 from tiepoint.devices.cpu.simd import (
     convert,
     fma,
@@ -48,6 +49,12 @@ from tiepoint.geometry.constants import (
 
 _ROUNDING_SLACK = 1.25
 _LOW_32 = 0xFFFFFFFF
+
+_Rows = Out2[f32]
+_Arrays = tuple[In2[f32], _Rows, _Rows, _Rows, _Rows, _Rows, _Rows, _Rows, _Rows]
+Arguments = tuple[
+    tuple[int, int, int, int], tuple[int, int, int, int, Out1[i64]], tuple[f32, float], Out1[i32], _Arrays
+]
 
 
 @helper

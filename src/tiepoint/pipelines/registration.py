@@ -11,7 +11,7 @@ from tiepoint.features.extractor import Extractor
 from tiepoint.features.record import Features
 from tiepoint.features.sift.options import SIFT
 from tiepoint.files import FilePath
-from tiepoint.geometry.find import FINDERS, MODELS
+from tiepoint.geometry.find import FINDERS, MODELS, declare_kernels
 from tiepoint.geometry.fit import Fit
 from tiepoint.images.read import read_image
 from tiepoint.matching.record import Matches
@@ -73,7 +73,8 @@ def register(
     """
     extractor = describing(SIFT() if features is None else features)
     checks.choice("model", model, FINDERS)
-    choose_device(device)
+    if choose_device(device).kind == "cpu":
+        declare_kernels(MODELS[model])
     named = [
         (one, read_image(one)) if isinstance(one, str | os.PathLike) else (name, one)
         for name, one in (("image_a", image_a), ("image_b", image_b))

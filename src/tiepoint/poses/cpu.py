@@ -127,9 +127,9 @@ def _empty_groups(count: int) -> NDArray[np.float64]:
 
 
 def _normalise(poses: Array, groups: NDArray[np.float64], start: int) -> None:
-    bad = cpu_build.normalise(contiguous(poses, np.float64), groups, start)
-    if bad >= 0:
-        raise bad_pose(poses, bad)
+    cpu_build.normalise(contiguous(poses, np.float64), groups, start, bad := np.empty(1, np.int64))
+    if bad[0] >= 0:
+        raise bad_pose(poses, bad.item())
 
 
 def _query_groups(queries: Array) -> NDArray[np.float64]:

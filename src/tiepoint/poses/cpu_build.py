@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import helper, kernel
-from tiepoint.devices.cpu.team import parallel_kernel
+from tiepoint.devices.cpu.jit import f64, helper, i64, kernel, parallel_kernel
+from tiepoint.devices.cpu.signatures import In1, In2, In3, Out1, Out2, Out3, Out4
 from tiepoint.poses.metric import LARGEST, SMALLEST_NORM
 
 ROW = 8
@@ -26,16 +26,17 @@ _SAMPLED_ROWS = 64
 
 
 @kernel
-def normalise(poses: Any, groups: Any, start: int) -> int:
-    """Write (N, 7) poses to the places from `start` on. Returns the first that is no pose, or -1."""
+def normalise(poses: In2[f64], groups: Out3[f64], start: int, bad: Out1[i64]) -> None:
+    """Write (N, 7) poses to the places from `start` on. `bad` gets the first that is no pose, or -1."""
     for at in range(len(poses)):
+        bad[0] = at
         square = 0.0
         for axis in range(INDEX):
             if not abs(poses[at, axis]) <= LARGEST:
-                return at
+                return
             square += poses[at, axis] ** 2 if axis >= 3 else 0.0
         if square < SMALLEST_NORM**2:
-            return at
+            return
         # A unit quaternion keeps its bits, so that a pickled index gives the same distances.
         norm = 1.0 if abs(square - 1) < _ROUNDING else math.sqrt(square)
         norm = math.copysign(norm, poses[at, 6])  # half the sphere makes tighter boxes
@@ -43,11 +44,11 @@ def normalise(poses: Any, groups: Any, start: int) -> int:
         for axis in range(INDEX):
             groups[group, axis, lane] = poses[at, axis] / norm if axis >= 3 else poses[at, axis]
         groups[group, INDEX, lane] = start + at
-    return -1
+    bad[0] = -1
 
 
 @kernel
-def transpose(blocks: Any) -> None:
+def transpose(blocks: Out3[f64]) -> None:
     """Transpose each of a run of matrices within its own memory."""
     _, height, width = blocks.shape
     copy = np.empty((height, width))
@@ -91,6 +92,12 @@ def _partition(rows: Any, start: int, stop: int, axis: int, pivot: float) -> int
 
 
 @helper
+def _just_above(value: float) -> Any:
+    """The next float64 after a finite one. Adding zero turns -0 into 0."""
+    return simd.reinterpret(simd.reinterpret(value + 0.0, i64) + (-1 if value < 0 else 1), f64)
+
+
+@helper
 def _split(rows: Any, start: int, middle: int, stop: int, axis: int) -> None:
     """Quickselect: afterwards no row before `middle` lies further along the axis than one after it."""
     random = stop
@@ -102,7 +109,7 @@ def _split(rows: Any, start: int, middle: int, stop: int, axis: int) -> None:
         pivot = max(min(a, b), min(max(a, b), c))
         end = _partition(rows, start, stop, axis, pivot)
         if end == start:  # the pivot is the least value, and many rows may share it
-            start = _partition(rows, start, stop, axis, np.nextafter(pivot, math.inf))
+            start = _partition(rows, start, stop, axis, _just_above(pivot))
         elif end < middle:
             start = end
         else:
@@ -110,7 +117,7 @@ def _split(rows: Any, start: int, middle: int, stop: int, axis: int) -> None:
 
 
 @parallel_kernel
-def arrange(first: int, last: int, rows: Any, size: int, finest: int, stretch: float) -> None:
+def arrange(first: int, last: int, rows: Out2[f64], size: int, finest: int, stretch: float) -> None:
     """Halve each of the parts first..last, of `size` rows, again and again until they have `finest`."""
     for part in range(first, last):
         end, span = min((part + 1) * size, len(rows)), size
@@ -122,7 +129,7 @@ def arrange(first: int, last: int, rows: Any, size: int, finest: int, stretch: f
 
 
 @kernel
-def fit_boxes(groups: Any, boxes: Any, starts: Any, start: int, stop: int) -> None:
+def fit_boxes(groups: In3[f64], boxes: Out4[f64], starts: In1[i64], start: int, stop: int) -> None:
     """Renew every box above the poses start..stop, which are the last."""
     for level in range(1, len(starts)):
         children = stop

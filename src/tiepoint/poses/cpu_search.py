@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import helper
-from tiepoint.devices.cpu.team import parallel_kernel
+from tiepoint.devices.cpu.jit import f64, helper, i64, parallel_kernel
+from tiepoint.devices.cpu.signatures import In1, In3, In4, Out1, Out2
 from tiepoint.poses.cpu_build import CORNERS, FAN_BITS, FAN_OUT, GROUP, INDEX, ROW
 
 _SHY = 1 - 1e-14  # keeps a bound below the distance in spite of rounding
@@ -85,18 +85,18 @@ def _sort_heap(indices: Any, distances: Any, heap: int, size: int) -> None:
 def search(
     first: int,
     last: int,
-    groups: Any,
-    boxes: Any,
-    starts: Any,
+    groups: In3[f64],
+    boxes: In4[f64],
+    starts: In1[i64],
     count: int,
     pseudo: bool,
     weight: float,
-    queries: Any,
+    queries: In3[f64],
     radius: float,
-    offsets: Any,
-    counts: Any,
-    indices: Any,
-    distances: Any,
+    offsets: In1[i64],
+    counts: Out1[i64],
+    indices: Out1[i64],
+    distances: Out1[f64],
 ) -> None:
     """Fill each query's list with its nearest poses within the radius. If it has no room, count them.
 
@@ -155,7 +155,13 @@ def search(
 
 @parallel_kernel
 def measure_all(
-    first: int, last: int, groups: Any, pseudo: bool, weight: float, queries: Any, distances: Any
+    first: int,
+    last: int,
+    groups: In3[f64],
+    pseudo: bool,
+    weight: float,
+    queries: In3[f64],
+    distances: Out2[f64],
 ) -> None:
     """The distances from every query to the poses of the groups first..last."""
     for at in range(len(distances)):

@@ -12,14 +12,14 @@ from tiepoint.correlation.settings import MARGIN, Settings, plane_of
 from tiepoint.correlation.subsets import Subsets
 from tiepoint.devices.call import Call
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper
-from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
+from tiepoint.devices.cpu.jit import f32, helper, parallel_kernel
+from tiepoint.devices.cpu.signatures import AnyPixel, In1, Out1
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.plans import Workspace
 from tiepoint.devices.sizes import round_up
 from tiepoint.primitives.blur import BlurJob, Taps
 from tiepoint.primitives.blur.cpu import Blurs, mirrored
 from tiepoint.primitives.plane import SLACK
-from tiepoint.primitives.views import read_only
 
 _PIXELS_PER_GRAIN = 1 << 18
 _POINTS_PER_GRAIN = 16
@@ -39,7 +39,7 @@ def _despiked(pixels: NDArray[Any], at: int, across: Any, down: Any, spike: Any)
 
 @parallel_kernel
 def fill_plane(
-    first: int, stop: int, pixels: NDArray[Any], width: int, spike: Any, plane: Floats, pitch: int
+    first: int, stop: int, pixels: In1[AnyPixel], width: int, spike: f32, plane: Out1[f32], pitch: int
 ) -> None:
     height = len(pixels) // width
     for row in range(first, stop):
@@ -67,7 +67,7 @@ class Planes(Workspace):
 
     def load(self, call: Call, pixels: NDArray[Any], spike: float) -> None:
         """Take in an image."""
-        arguments = (read_only(pixels.ravel()), self.shape[1], f32(spike), self.grey, self.plane.pitch)
+        arguments = (pixels.ravel(), self.shape[1], f32(spike), self.grey, self.plane.pitch)
         in_parallel(fill_plane, self.plane.height, *arguments, grain=1 + _PIXELS_PER_GRAIN // self.shape[1])
         if self._filter:
             self._filter.run(self.grey, self.spline)

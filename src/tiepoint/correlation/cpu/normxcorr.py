@@ -1,14 +1,16 @@
 """`normxcorr` on the CPU, in float64: products directly or by FFT in tiles, and running sums in a kernel."""
 
-from itertools import product
+from itertools import product, starmap
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, f64, helper
-from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
-from tiepoint.devices.threads import in_threads
+from tiepoint.devices.cpu.jit import f32, f64, helper, parallel_kernel
+from tiepoint.devices.cpu.signatures import In2, Out2
+from tiepoint.devices.cpu.team import in_parallel
+from tiepoint.devices.threads import thread_count
+from tiepoint.read_ahead import map_ahead
 
 Doubles = NDArray[np.float64]
 
@@ -47,11 +49,11 @@ def score_rows(
     first: int,
     stop: int,
     band: int,
-    template: Doubles,
-    image: Doubles,
-    products: Doubles,
+    template: In2[f64],
+    image: In2[f64],
+    products: Out2[f64],
     flat: float,
-    scores: NDArray[np.float32],
+    scores: Out2[f32],
 ) -> None:
     """Without `products`, they are taken here."""
     (height, width), pitch, magnitude = template.shape, image.shape[1], 0.0
@@ -91,14 +93,17 @@ def _by_fft(template: Doubles, image: Doubles, shape: tuple[int, int]) -> Double
     spectrum, products = fft.rfft2(template, tile).conj(), np.empty(shape)
     corners = list(product(range(0, shape[0], down), range(0, shape[1], across)))
 
-    def multiply(start: int, stop: int) -> None:
-        for y, x in corners[start:stop]:
-            # The product wraps round only outside the offsets that are kept.
-            whole = fft.irfft2(fft.rfft2(image[y : y + tile[0], x : x + tile[1]], tile) * spectrum, tile)
-            kept = products[y : y + down, x : x + across]
-            kept[:] = whole[: len(kept), : kept.shape[1]]
+    def multiply(y: int, x: int) -> Doubles:
+        return np.asarray(
+            fft.irfft2(fft.rfft2(image[y : y + tile[0], x : x + tile[1]], tile) * spectrum, tile)
+        )
 
-    in_threads(multiply, len(corners))
+    threads = min(thread_count(), len(corners))
+    tiles = map_ahead(multiply, corners, threads) if threads > 1 else starmap(multiply, corners)
+    for (y, x), whole in zip(corners, tiles, strict=True):
+        # The product wraps round only outside the offsets that are kept.
+        kept = products[y : y + down, x : x + across]
+        kept[:] = whole[: len(kept), : kept.shape[1]]
     return products
 
 

@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiepoint.correlation.cpu.sampling import LANES, Floats, Layout, locate, pairs, ramp
 from tiepoint.correlation.settings import FLAT, MARGIN, MAX_STEPS, TOLERANCE
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i64
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64, parallel_kernel, u8
+from tiepoint.devices.cpu.signatures import In1, In2, In3, Out1, Out3
 from tiepoint.devices.cpu.simd import Vector
-from tiepoint.devices.cpu.team import parallel_kernel
 
 # Four registers of sums hide the latency of the fused multiply-add.
 _DOT_LANES = 4 * LANES
@@ -181,16 +180,16 @@ def _compose(warp: Floats, step: Floats, half: int) -> Any:
 def refine_subsets(
     first: int,
     stop: int,
-    reference: Floats,
+    reference: In1[f32],
     pitch: int,
-    frame: Floats,
+    frame: In1[f32],
     layout: Layout,
-    stencils: NDArray[np.uint8],
-    places: NDArray[np.int32],
-    warps: Floats,
-    factors: Floats,
-    scores: Floats,
-    converged: NDArray[np.bool_],
+    stencils: In3[u8],
+    places: In2[i32],
+    warps: Out3[f32],
+    factors: Out3[f32],
+    scores: Out1[f32],
+    converged: Out1[np.bool_],
 ) -> None:
     size, stride = stencils.shape[1], stencils.shape[2]
     basis = np.zeros((factors.shape[1], -(-size * stride // _DOT_LANES) * _DOT_LANES), np.float32)

@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiepoint.correlation.cpu.sampling import LANES, Floats, Layout, locate, pairs, ramp
 from tiepoint.correlation.settings import FLAT, MARGIN, ON_RIM, RIDGE, SUMMIT
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i64
-from tiepoint.devices.cpu.team import parallel_kernel
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64, parallel_kernel, u8
+from tiepoint.devices.cpu.signatures import In1, In2, In3, Out2
 
 # A block of offsets is eight registers, enough to hide the latency of the fused multiply-add. Its rows
 # share each load from the window, and meet rows of the template that lie one above the other.
@@ -223,15 +222,15 @@ def _summit(scores: Floats, x: int, y: int) -> tuple[Any, Any, int]:
 def search_subsets(
     first: int,
     stop: int,
-    reference: Floats,
+    reference: In1[f32],
     pitch: int,
-    frame: Floats,
+    frame: In1[f32],
     layout: Layout,
-    stencils: NDArray[np.uint8],
-    places: NDArray[np.int32],
-    warps: Floats,
+    stencils: In3[u8],
+    places: In2[i32],
+    warps: In3[f32],
     radius: int,
-    peaks: Floats,
+    peaks: Out2[f32],
 ) -> None:
     size, span = stencils.shape[1], 2 * radius + 1
     rows, columns = -(-span // (2 * _ROWS)) * 2 * _ROWS, -(-span // _COLUMNS) * _COLUMNS

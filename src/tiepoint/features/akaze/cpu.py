@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, i32, i64, kernel, u16
+from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out2
 from tiepoint.devices.cpu.stages import Schedule, first_part, in_stages, next_part
-from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.devices.plans import Workspace, aligned_empty, checkout
 from tiepoint.devices.sizes import ceil_div
 from tiepoint.features.akaze import cpu_patches, evolution
 from tiepoint.features.akaze.cpu_diffusion import (
-    LANES,
     blur,
     count_gradients,
     diffuse,
@@ -23,8 +23,6 @@ from tiepoint.features.akaze.cpu_diffusion import (
 )
 from tiepoint.features.akaze.cpu_extrema import (
     DIFFERENTIATION_LINES,
-    Levels,
-    Peaks,
     differentiate,
     find_extrema,
     level_at,
@@ -35,7 +33,6 @@ from tiepoint.features.columns import Points, empty_columns
 from tiepoint.features.selection.cpu import select
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.cpu import intensity, mask_of
-from tiepoint.primitives.alignment import first_aligned
 from tiepoint.primitives.blur.cpu import WINDOW_ROWS, scratch_floats
 from tiepoint.primitives.plane import SLACK
 
@@ -48,25 +45,24 @@ _HISTOGRAMS = 64
 _COMPARISONS = {upright: comparisons(upright).astype(np.int64) for upright in (False, True)}
 
 
-@parallel_kernel
+@kernel
 def evolve(
     schedule: Schedule,
-    stages: NDArray[np.int64],
-    numbers: Floats,
-    levels: Levels,
+    stages: In2[i64],
+    numbers: In1[f32],
+    levels: In2[i64],
     line_floats: int,
-    image: Floats,
-    planes: Floats,
-    counts: NDArray[np.int32],
-    contrast: Floats,
+    image: Out1[f32],
+    planes: Out1[f32],
+    counts: Out2[i32],
+    contrast: Out1[f32],
     conductivity: int,
-    threshold: Any,
-    field: Floats,
-    peaks: Peaks,
+    threshold: f32,
+    field: Out1[f32],
+    peaks: Out1[u16],
 ) -> None:
     """Run the stages of an `Evolution`."""
-    memory = np.zeros(line_floats + LANES, np.float32)
-    lines, starts = memory[first_aligned(memory) :], np.empty(WINDOW_ROWS, np.int64)
+    lines, starts = np.zeros(line_floats, f32), np.empty(WINDOW_ROWS, np.int64)
     index, first, stop = first_part(schedule)
     while index >= 0:
         row = simd.load(stages, 7 * index, 7)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.cpu import atomics, simd
-from tiepoint.devices.cpu.jit import f32, helper, i64
+from tiepoint.devices.cpu import simd, system
+from tiepoint.devices.cpu.jit import f32, helper, i64, kernel, u8, u16, u64
+from tiepoint.devices.cpu.signatures import In1, In2, Out1
 from tiepoint.devices.cpu.simd import Vector, interleave, load, load_one, maximum, store
 from tiepoint.devices.cpu.stages import Schedule, first_part, next_part
-from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.features.akaze.cpu_diffusion import LANES, gradient, row_at
 from tiepoint.features.akaze.evolution import MAX_LEVEL_SPACING, Level, Stage
 from tiepoint.features.akaze.tables import LAYERS, RESPONSE_GAIN
@@ -166,15 +166,15 @@ def fit_peak(field: Floats, levels: Levels, index: int, x: int, y: int) -> tuple
     )
 
 
-@parallel_kernel
+@kernel
 def find_extrema(
     schedule: Schedule,
-    field: Floats,
-    peaks: Peaks,
-    levels: Levels,
-    mask: NDArray[np.uint8],
-    keys: NDArray[np.uint64],
-    count: NDArray[np.int64],
+    field: In1[f32],
+    peaks: In1[u16],
+    levels: In2[i64],
+    mask: In1[u8],
+    keys: Out1[u64],
+    count: Out1[i64],
 ) -> None:
     """Append the keys of the candidates. A stage is a level."""
     index, first, stop = first_part(schedule)
@@ -193,5 +193,5 @@ def find_extrema(
                     if near and (
                         len(mask) == 0 or mask[i64(simd.rint(v)) * levels[0, 3] + i64(simd.rint(u))]
                     ):
-                        keys[atomics.add(count, 0, 1)] = candidate_key(response_at(field, row + x), row + x)
+                        keys[system.add(count, 0, 1)] = candidate_key(response_at(field, row + x), row + x)
         index, first, stop = next_part(schedule)

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i32, i64, u64
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8, u64
+from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out2
 from tiepoint.devices.cpu.simd import Vector, fma, load, load_one, maximum, minimum, store
 from tiepoint.devices.cpu.stages import Schedule, first_part, next_part
-from tiepoint.devices.cpu.team import parallel_kernel
-from tiepoint.features.akaze.cpu_extrema import Levels, fit_peak, level_at, response_at
+from tiepoint.features.akaze.cpu_extrema import fit_peak, level_at, response_at
 from tiepoint.features.akaze.evolution import Level
 from tiepoint.features.akaze.tables import (
     CELL_COUNT,
@@ -79,19 +79,19 @@ def main_direction(field: Floats, level: Level, place: int, votes: Floats, ballo
     return degrees if degrees < f32(360) else f32(0)
 
 
-@parallel_kernel
+@kernel
 def orient(
     schedule: Schedule,
-    order: NDArray[np.int64],
-    field: Floats,
-    levels: Levels,
+    order: In1[i64],
+    field: In1[f32],
+    levels: In2[i64],
     upright: bool,
-    keys: NDArray[np.uint64],
-    xy: Floats,
-    size: Floats,
-    angle: Floats,
-    response: Floats,
-    level_numbers: Integers,
+    keys: In1[u64],
+    xy: Out2[f32],
+    size: Out1[f32],
+    angle: Out1[f32],
+    response: Out1[f32],
+    level_numbers: Out1[i32],
 ) -> None:
     """Fill the columns for each key."""
     votes, ballots = np.empty(2 * VOTERS, np.float32), np.zeros(3 * VOTERS + SECTOR_PAIRS + LANES, np.int32)
@@ -162,18 +162,18 @@ def held(value: Any, low: Any, high: Any) -> Any:
     return minimum(maximum(value, low), high)
 
 
-@parallel_kernel
+@kernel
 def describe(
     schedule: Schedule,
-    order: NDArray[np.int64],
-    field: Floats,
-    levels: Levels,
+    order: In1[i64],
+    field: In1[f32],
+    levels: In2[i64],
     upright: bool,
-    comparisons: NDArray[np.int64],
-    xy: Floats,
-    size: Floats,
-    angle: Floats,
-    descriptors: NDArray[np.uint8],
+    comparisons: In2[i64],
+    xy: In2[f32],
+    size: In1[f32],
+    angle: In1[f32],
+    descriptors: Out2[u8],
 ) -> None:
     """Fill a row of `descriptors` for each point."""
     pixels, samples = np.empty(2 * ROW * SIDE, np.int32), np.zeros(ROW_FLOATS * SIDE, np.float32)

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.cpu import atomics, simd
-from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u32
+from tiepoint.devices.cpu import simd, system
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, parallel_kernel, u8, u32, u64
+from tiepoint.devices.cpu.signatures import ByteOrFloat, In1, In2, Out1, Out2
 from tiepoint.devices.cpu.simd import maximum
-from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.plans import Workspace, checkout
+from tiepoint.features.columns import empty_columns
 from tiepoint.features.fast.cpu_segments import PIECE, Pixels
 from tiepoint.features.fast.cpu_sieve import SPAN, WORD, Band, Places, append_if, score_band
 from tiepoint.features.fast.settings import DIAMETER, RADIUS, Search, Settings
@@ -20,7 +22,6 @@ from tiepoint.features.selection.cpu import candidate_key, response_of, select
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.cpu import intensity, mask_of
 from tiepoint.primitives.cpu_planes import Planes, plane_at
-from tiepoint.primitives.views import read_only
 
 _BYTES_PER_GRAIN = 1 << 17
 # Rows that are scored before any is suppressed. The one above and the one below are scored too.
@@ -74,7 +75,7 @@ def is_allowed(mask: NDArray[np.uint8], planes: Planes, level: int, x: int, y: i
 @helper
 def append_keys(keys: NDArray[np.uint64], batch: NDArray[np.uint64], count: int) -> None:
     """The first of `keys` counts those after it, and those that find no room."""
-    start = 1 + atomics.add(keys, 0, count)
+    start = 1 + system.add(keys, 0, count)
     for index in range(min(count, len(keys) - start)):
         simd.store_one(keys, start + index, simd.load_one(batch, index))
 
@@ -83,11 +84,11 @@ def append_keys(keys: NDArray[np.uint64], batch: NDArray[np.uint64], count: int)
 def find_corners(
     first: int,
     stop: int,
-    pixels: Pixels,
-    planes: Planes,
+    pixels: In1[ByteOrFloat],
+    planes: In2[i64],
     search: Search,
-    mask: NDArray[np.uint8],
-    keys: NDArray[np.uint64],
+    mask: In1[u8],
+    keys: Out1[u64],
 ) -> None:
     """Search these rows of the first plane, and as much of each other. See `append_keys`."""
     rows, border = planes[0, 2], search.border
@@ -132,7 +133,7 @@ def corners(pixels: Pixels, planes: Planes, search: Search, frame: Frame) -> NDA
     rows = frame.shape[0]
     grain = 1 + _BYTES_PER_GRAIN * rows // pixels.nbytes
     room = pixels.size // _PIXELS_PER_CORNER
-    arguments = (read_only(pixels.ravel()), planes, search, mask_of(frame))
+    arguments = (pixels.ravel(), planes, search, mask_of(frame))
     while True:
         keys = np.empty(1 + room, np.uint64)
         keys[0] = 0
@@ -143,17 +144,22 @@ def corners(pixels: Pixels, planes: Planes, search: Search, frame: Frame) -> NDA
 
 
 @kernel
-def list_corners(keys: NDArray[np.uint64], width: int, summed: bool) -> tuple[NDArray[Any], ...]:
+def list_corners(
+    keys: In1[u64],
+    width: int,
+    summed: bool,
+    xy: Out2[f32],
+    size: Out1[f32],
+    angle: Out1[f32],
+    response: Out1[f32],
+    level: Out1[i32],
+) -> None:
     """The columns of these corners. NumPy would need a dozen calls, which shows beside so short a search."""
-    count = len(keys)
-    xy, size, angle = np.empty((count, 2), f32), np.empty(count, f32), np.empty(count, f32)
-    response, level = np.empty(count, f32), np.empty(count, i32)
-    for row in range(count):
+    for row in range(len(keys)):
         place, strength = u32(keys[row]), response_of(keys[row])
         xy[row, 0], xy[row, 1] = place % u32(width), place // u32(width)
         size[row], angle[row], level[row] = DIAMETER, 0, 0
         response[row] = strength if summed else whole_threshold(strength)
-    return xy, size, angle, response, level
 
 
 @lru_cache(maxsize=16)
@@ -171,4 +177,7 @@ def extract(settings: Settings, frame: Frame) -> Sequence[NDArray[Any]]:
     else:
         with checkout("fast", Workspace) as workspace:
             keys = corners(intensity(frame, workspace), planes, search, frame)
-    return list_corners(select(keys, budget), width, search.summed)
+    keys = select(keys, budget)
+    columns = empty_columns(len(keys), 0)[:-1]
+    list_corners(keys, width, search.summed, *columns)
+    return columns

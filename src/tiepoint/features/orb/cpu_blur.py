@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i64
+from tiepoint.devices.cpu.jit import f32, helper, i64, parallel_kernel
+from tiepoint.devices.cpu.signatures import ByteOrFloat, In1, In2, In3, Out1
 from tiepoint.devices.cpu.simd import Vector
-from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.features.orb.tables import BLUR_RADIUS, BLUR_TAPS, REACH
-from tiepoint.primitives.alignment import CACHE_LINE, first_aligned
 from tiepoint.primitives.blur.cpu import mirrored
-from tiepoint.primitives.cpu_planes import Planes, plane_at
+from tiepoint.primitives.cpu_planes import plane_at
 
 Pixels = NDArray[Any]
 Floats = NDArray[np.float32]
@@ -77,11 +76,17 @@ def blur_along(lines: Floats, at: int) -> Vector:
 
 
 @parallel_kernel
-def blur_tiles(first: int, stop: int, pixels: Pixels, planes: Planes, tiles: Tiles, blurred: Pixels) -> None:
+def blur_tiles(
+    first: int,
+    stop: int,
+    pixels: In1[ByteOrFloat],
+    planes: In2[i64],
+    tiles: In3[np.bool_],
+    blurred: Out1[ByteOrFloat],
+) -> None:
     """Blur to whole values, columns first. The parts are of the rows of `tiles`, level after level."""
-    memory = np.zeros(TILE_HEIGHT * LINE + CACHE_LINE // 4, f32)
+    lines = np.zeros(TILE_HEIGHT * LINE, f32)
     starts = np.empty(TILE_HEIGHT + 2 * BLUR_RADIUS, i64)
-    lines = memory[first_aligned(memory) :]
     for band in range(first, stop):
         level, row = divmod(band, tiles.shape[1])
         offset, pitch, height, width = plane_at(planes, level)

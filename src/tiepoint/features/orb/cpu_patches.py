@@ -6,11 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i8, i32, i64, u8, u32
+from tiepoint.devices.cpu.jit import (
+    f32,
+    helper,
+    i8,
+    i32,
+    i64,
+    parallel_kernel,
+    u8,
+    u32,
+    u64,
+)
+from tiepoint.devices.cpu.signatures import ByteOrFloat, In1, In2, In3, Out1, Out2, Out3
 from tiepoint.devices.cpu.simd import Vector
-from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.features.fast.cpu import in_image, whole_threshold
-from tiepoint.features.orb.cpu_blur import Tiles, mark_patch
+from tiepoint.features.orb.cpu_blur import mark_patch
 from tiepoint.features.orb.tables import (
     DESCRIPTOR_SIZE,
     DISC,
@@ -25,7 +35,7 @@ from tiepoint.features.orb.tables import (
 )
 from tiepoint.features.selection.cpu import candidate_key, response_of
 from tiepoint.primitives.blur.cpu import mirrored
-from tiepoint.primitives.cpu_planes import Planes, plane_at, plane_holding
+from tiepoint.primitives.cpu_planes import plane_at, plane_holding
 from tiepoint.primitives.elementary.cpu import direction_of, unit_vector
 
 Pixels = NDArray[Any]
@@ -63,7 +73,9 @@ def window_mean(columns: Vector) -> Any:
 
 
 @parallel_kernel
-def rank_by_harris(first: int, stop: int, pixels: Pixels, planes: Planes, keys: NDArray[np.uint64]) -> None:
+def rank_by_harris(
+    first: int, stop: int, pixels: In1[ByteOrFloat], planes: In2[i64], keys: Out1[u64]
+) -> None:
     """Put Harris's response into the keys, or 0 where it is negative."""
     for index in range(first, stop):
         place = i64(u32(keys[index]))
@@ -84,17 +96,17 @@ def rank_by_harris(first: int, stop: int, pixels: Pixels, planes: Planes, keys: 
 def orient(
     first: int,
     stop: int,
-    turns: Turns,
-    pixels: Pixels,
-    planes: Planes,
-    scales: Floats,
-    keys: NDArray[np.uint64],
+    turns: In1[u64],
+    pixels: In1[ByteOrFloat],
+    planes: In2[i64],
+    scales: In1[f32],
+    keys: In1[u64],
     harris: bool,
-    xy: Floats,
-    sizes: Floats,
-    angles: Floats,
-    responses: Floats,
-    levels: NDArray[np.int32],
+    xy: Out2[f32],
+    sizes: Out1[f32],
+    angles: Out1[f32],
+    responses: Out1[f32],
+    levels: Out1[i32],
 ) -> None:
     for index in range(first, stop):
         row = u32(turns[index])
@@ -136,13 +148,13 @@ def held(position: Any) -> Any:
 def locate(
     first: int,
     stop: int,
-    planes: Planes,
-    scales: Floats,
-    xy: Floats,
-    sizes: Floats,
-    centres: NDArray[np.int64],
-    turns: Turns,
-    tiles: Tiles,
+    planes: In2[i64],
+    scales: In1[f32],
+    xy: In2[f32],
+    sizes: In1[f32],
+    centres: Out2[i64],
+    turns: Out1[u64],
+    tiles: Out3[np.bool_],
 ) -> None:
     """Each point's level, x and y there, and the tiles that it needs."""
     for row in range(first, stop):
@@ -165,14 +177,14 @@ def locate(
 def describe(
     first: int,
     stop: int,
-    turns: Turns,
-    pixels: Pixels,
-    planes: Planes,
-    pattern: Floats,
+    turns: In1[u64],
+    pixels: In1[ByteOrFloat],
+    planes: In2[i64],
+    pattern: In3[f32],
     wta_k: int,
-    centres: NDArray[np.int64],
-    angles: Floats,
-    descriptors: NDArray[np.uint8],
+    centres: In2[i64],
+    angles: In1[f32],
+    descriptors: Out2[u8],
 ) -> None:
     patch, columns = np.empty(SIDE * SIDE, pixels.dtype), np.empty(SIDE, np.int64)
     offsets, samples = np.empty(len(pattern) * LANES, i32), np.empty(len(pattern) * LANES, pixels.dtype)

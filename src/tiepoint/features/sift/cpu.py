@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper
+from tiepoint.devices.cpu.jit import f32, helper, parallel_kernel
+from tiepoint.devices.cpu.signatures import In1, Out1
 from tiepoint.devices.cpu.stages import in_stages
-from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.plans import Workspace, aligned_empty, checkout
 from tiepoint.features.columns import Points
 from tiepoint.features.selection.cpu import select
@@ -43,7 +44,7 @@ def towards(near: Any, far: Any) -> Any:
 
 
 @parallel_kernel
-def double_image(first: int, stop: int, source: Floats, images: Floats, target: Plane) -> None:
+def double_image(first: int, stop: int, source: In1[f32], images: Out1[f32], target: Plane) -> None:
     """Double an image by linear interpolation: new pixel p lies at old position p / 2 - 1 / 4."""
     height, width = target.height // 2, target.width // 2
     line = np.empty(width + 2 + SLACK, np.float32)

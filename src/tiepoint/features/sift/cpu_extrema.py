@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.cpu import atomics, simd
-from tiepoint.devices.cpu.jit import f32, helper, i64
+from tiepoint.devices.cpu import simd, system
+from tiepoint.devices.cpu.jit import f32, helper, i64, kernel, u8, u64
+from tiepoint.devices.cpu.signatures import In1, In2, Out1
 from tiepoint.devices.cpu.simd import Vector, maximum, minimum
 from tiepoint.devices.cpu.stages import Schedule, first_part, next_part
-from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.features.selection.cpu import candidate_key
 from tiepoint.features.sift.tables import BORDER, MAX_OFFSET, Parameters
 from tiepoint.primitives.cpu_planes import Planes, plane_at, plane_holding
@@ -123,17 +123,17 @@ def list_candidates(
     return count
 
 
-@parallel_kernel
+@kernel
 def find_extrema(
     schedule: Schedule,
-    images: Floats,
+    images: In1[f32],
     stride: int,
-    octaves: Planes,
+    octaves: In2[i64],
     given: Parameters,
-    mask: NDArray[np.uint8],
+    mask: In1[u8],
     mask_width: int,
-    keys: NDArray[np.uint64],
-    count: NDArray[np.int64],
+    keys: Out1[u64],
+    count: Out1[i64],
 ) -> None:
     """Append the keys of the extrema. A stage is an octave, whose rows count from the border."""
     # For each difference image, its three latest rows.
@@ -169,7 +169,7 @@ def find_extrema(
                         pixel = i64(simd.rint(fit[1])) * mask_width + i64(simd.rint(fit[0]))
                         if fit[3] > 0 and (len(mask) == 0 or mask[pixel]):
                             place = given.layers * offset + ((layer - 1) * height + y) * pitch + x
-                            keys[atomics.add(count, 0, 1)] = candidate_key(fit[3], place)
+                            keys[system.add(count, 0, 1)] = candidate_key(fit[3], place)
         octave, first, stop = next_part(schedule)
 
 

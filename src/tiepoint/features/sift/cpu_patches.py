@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i32, u8
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8, u64
+from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out2
 from tiepoint.devices.cpu.simd import Vector, fma, maximum, minimum
 from tiepoint.devices.cpu.stages import Schedule, first_part, next_part
-from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.features.sift.cpu_extrema import keypoint_of
 from tiepoint.features.sift.tables import (
     BYTE_SCALE,
@@ -175,19 +175,19 @@ def peak_angles(histogram: Ints, peaks: Floats, angles: Floats, row: int) -> int
     return max(count, 1)
 
 
-@parallel_kernel
+@kernel
 def orient(
     schedule: Schedule,
-    order: NDArray[np.int64],
-    keys: NDArray[np.uint64],
-    images: Floats,
+    order: In1[i64],
+    keys: In1[u64],
+    images: In1[f32],
     stride: int,
-    octaves: Planes,
+    octaves: In2[i64],
     given: Parameters,
-    fits: Floats,
-    levels: Ints,
-    angles: Floats,
-    counts: Ints,
+    fits: Out2[f32],
+    levels: Out1[i32],
+    angles: Out2[f32],
+    counts: Out1[i32],
 ) -> None:
     """For each key: x, y, size and response in `fits`, its level, and its angles with their count."""
     samples, votes = np.empty(3 * ROOM, np.float32), np.empty(3 * ROOM, np.int32)
@@ -247,18 +247,18 @@ def fill_cells(samples: Floats, bins: Ints, strips: Floats) -> None:
         simd.store(samples, cell * 32, sums)
 
 
-@parallel_kernel
+@kernel
 def describe(
     schedule: Schedule,
-    order: NDArray[np.int64],
-    xy: Floats,
-    sizes: Floats,
-    angles: Floats,
-    images: Floats,
+    order: In1[i64],
+    xy: In2[f32],
+    sizes: In1[f32],
+    angles: In1[f32],
+    images: In1[f32],
     stride: int,
-    octaves: Planes,
+    octaves: In2[i64],
     given: Parameters,
-    descriptors: NDArray[np.uint8],
+    descriptors: Out2[u8],
 ) -> None:
     """The descriptor of each point."""
     samples, bins = np.empty(3 * ROOM, np.float32), np.empty(ROOM, np.int32)

@@ -99,12 +99,12 @@ class Parameters(NamedTuple):
     layers: int
     by_scale: bool
     root: bool
-    sigma: Any
-    step: Any
-    origin: Any
-    least_contrast: Any
-    most_edginess: Any
-    layer_ratio: Any
+    sigma: np.float32
+    step: np.float32
+    origin: np.float32
+    least_contrast: np.float32
+    most_edginess: np.float32
+    layer_ratio: np.float32
 
 
 @lru_cache(maxsize=64)

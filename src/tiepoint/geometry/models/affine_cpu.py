@@ -39,6 +39,6 @@ def _take_step(matrix: Any, sample: Any, step: Any) -> None:
 
 
 @kernel
-def try_samples(args: Any) -> None:
+def try_samples(args: stages_cpu.Arguments) -> None:
     """`stages_cpu.try_samples` for this model."""
     stages_cpu.try_samples(_solve, may_agree, squared_error, _linearise, _take_step, args)

@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.cpu import atomics, simd
-from tiepoint.devices.cpu.jit import f32, helper, i64, u32
-from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
+from tiepoint.devices.cpu import simd, system
+from tiepoint.devices.cpu.jit import f32, helper, i64, parallel_kernel, u8, u32
+from tiepoint.devices.cpu.signatures import AnyPixel, In1, Out1, Out2
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.plans import Workspace
 from tiepoint.images.frame import Frame
 from tiepoint.images.intensity import BLUE, DIGIT_BITS, DIGITS, GREEN, LIMIT, RED, STEPS, offset_and_gain
 from tiepoint.primitives.plane import SLACK
-from tiepoint.primitives.views import read_only
 
 _GRAIN = 1 << 17
 
 
 def mask_of(frame: Frame) -> NDArray[np.uint8]:
     """A frame's mask as kernels take it: flat bytes, and empty if there is none."""
-    return read_only(np.empty(0, np.uint8) if frame.mask is None else frame.mask.view(np.uint8).ravel())
+    return np.empty(0, np.uint8) if frame.mask is None else frame.mask.view(np.uint8).ravel()
 
 
 @helper
@@ -44,11 +44,11 @@ def scaled(grey: Any, offset: Any, gain: Any) -> Any:
 def convert_pixels(
     first: int,
     stop: int,
-    pixels: NDArray[Any],
+    pixels: In1[AnyPixel],
     channels: int,
-    offset: Any,
-    gain: Any,
-    out: NDArray[np.float32],
+    offset: f32,
+    gain: f32,
+    out: Out1[f32],
 ) -> None:
     if channels == 1:  # a loop of its own, which LLVM vectorises
         for index in range(first, stop):
@@ -62,13 +62,13 @@ def convert_pixels(
 def count_digits(
     first: int,
     stop: int,
-    pixels: NDArray[Any],
+    pixels: In1[AnyPixel],
     channels: int,
-    mask: NDArray[np.uint8],
+    mask: In1[u8],
     shift: int,
     low: int,
     high: int,
-    totals: NDArray[np.int64],
+    totals: Out2[i64],
 ) -> None:
     counts = np.zeros((2, DIGITS), np.int32)
     for index in range(first, stop):
@@ -81,12 +81,12 @@ def count_digits(
                 counts[1, key & (DIGITS - 1)] += 1
     for index in range(2 * DIGITS):
         if simd.load_one(counts, index):
-            atomics.add(totals, index, simd.load_one(counts, index))
+            system.add(totals, index, simd.load_one(counts, index))
 
 
 def intensity(frame: Frame, workspace: Workspace) -> NDArray[np.float32]:
     """The frame's intensity, flat and without gaps between rows, followed by `SLACK` zeros."""
-    pixels, count = read_only(frame.pixels.ravel()), frame.shape[0] * frame.shape[1]
+    pixels, count = frame.pixels.ravel(), frame.shape[0] * frame.shape[1]
 
     def digits(*search: int) -> NDArray[np.int64]:
         totals = np.zeros((2, DIGITS), np.int64)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.cpu.jit import f32, helper, i32, u64
-from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
+from tiepoint.devices.cpu.jit import f32, helper, i32, parallel_kernel, u64
+from tiepoint.devices.cpu.signatures import AnyPixel, In1, In3, Out3
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.plans import aligned_empty
-from tiepoint.primitives.views import read_only
 
 _PIXELS_PER_PART = 1 << 14
 
@@ -17,7 +17,7 @@ def warp(
     source: NDArray[Any], inverse: NDArray[np.float32], shape: tuple[int, int], fill: float, rounding: float
 ) -> NDArray[Any]:
     """An (H, W, C) source resampled to `shape`. `rounding` is added to each value before it is stored."""
-    source, warped = read_only(source), aligned_empty((*shape, source.shape[2]), source.dtype)
+    source, warped = source, aligned_empty((*shape, source.shape[2]), source.dtype)
     grain = 1 + _PIXELS_PER_PART // max(shape[1], 1)
     in_parallel(_warp_rows, shape[0], source, inverse, f32(fill), f32(rounding), warped, grain=grain)
     return warped
@@ -31,7 +31,13 @@ def _between(first: Any, second: Any, fraction: Any) -> Any:
 
 @parallel_kernel
 def _warp_rows(
-    start: int, stop: int, source: Any, inverse: Any, fill: Any, rounding: Any, warped: Any
+    start: int,
+    stop: int,
+    source: In3[AnyPixel],
+    inverse: In1[f32],
+    fill: f32,
+    rounding: f32,
+    warped: Out3[AnyPixel],
 ) -> None:
     height, width, channels = source.shape
     last_x, last_y, half = f32(width - 1), f32(height - 1), f32(0.5)

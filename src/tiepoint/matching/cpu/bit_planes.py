@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import helper, i32, i64, u8, u16, u32
+from tiepoint.devices.cpu.jit import helper, i32, i64, parallel_kernel, u8, u16, u32
+from tiepoint.devices.cpu.signatures import In2, Out3
 from tiepoint.devices.cpu.simd import Vector, logic
-from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.threads import thread_count
 from tiepoint.matching.cpu.nearest_two import Ints
-from tiepoint.primitives.alignment import first_aligned
-from tiepoint.primitives.views import read_only
 
 Bytes = NDArray[np.uint8]
 Planes = NDArray[np.int64]
@@ -169,10 +168,9 @@ def unsliced(planes: Planes, at: int, digits: int, lane: int) -> Vector:
 
 
 @parallel_kernel
-def search(start: int, stop: int, query: Bytes, train: Bytes, found: Ints) -> None:
+def search(start: int, stop: int, query: In2[u8], train: In2[u8], found: Out3[i32]) -> None:
     bits, padded = 8 * query.shape[1], found.shape[2]
-    memory, column = np.zeros(BITS + (bits + 1) * WORDS, i64), np.zeros(QUERIES, u8)
-    planes = memory[first_aligned(memory) :]
+    planes, column = np.zeros(BITS + bits * WORDS, i64), np.zeros(QUERIES, u8)
     places, counts = np.empty((BATCH, bits + GROUP), u16), np.empty(BATCH, i64)
     for first_query in range(start, stop, QUERIES):
         for at in range(BITS):
@@ -208,5 +206,5 @@ def suits(count: int, width: int) -> bool:
 def nearest_two(query: Bytes, train: Bytes) -> Ints:
     """(2, N) indices, -1 where there is none, and (2, N) distances."""
     found = np.empty((2, 2, len(query) + -len(query) % QUERIES), np.int32)
-    in_parallel(search, len(query), read_only(query), read_only(train), found, grain=QUERIES)
+    in_parallel(search, len(query), query, train, found, grain=QUERIES)
     return found[..., : len(query)]

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.cpu import atomics, simd
-from tiepoint.devices.cpu.jit import f64, helper, i16, i32, i64, u16
-from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
+from tiepoint.devices.cpu import simd, system
+from tiepoint.devices.cpu.jit import f64, helper, i16, i32, i64, parallel_kernel, u8, u16
+from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out3
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.matching.cpu.lists import padded_rows
 from tiepoint.matching.cpu.nearest_two import Ints
-from tiepoint.primitives.alignment import CACHE_LINE, first_aligned
-from tiepoint.primitives.views import read_only
 
 Bytes = NDArray[np.uint8]
 
@@ -66,17 +65,16 @@ def measure(query: Bytes, ours: int, train: Bytes, row: int, found: Ints) -> int
 def search(
     start: int,
     stop: int,
-    query: Bytes,
-    train: Bytes,
-    pairs: NDArray[np.uint16],
-    train_terms: NDArray[np.uint16],
-    found: Ints,
-    given_up: NDArray[np.int64],
+    query: In2[u8],
+    train: In2[u8],
+    pairs: In2[u16],
+    train_terms: In1[u16],
+    found: Out3[i32],
+    given_up: Out1[i64],
 ) -> None:
     """`pairs` is the train rows, two bytes at a time. Terms, sums and bounds are squares ÷ 8."""
     words = pairs.shape[1]
-    memory = np.zeros(words * WORD_BYTES + CACHE_LINE, np.int8)
-    panel = memory[first_aligned(memory) :]
+    panel = np.zeros(words * WORD_BYTES, np.int8)
     terms, bounds, errors = np.zeros(QUERIES, u16), np.zeros(QUERIES, u16), np.empty(QUERIES)
     for first in range(start, stop, QUERIES):
         count, measurements = min(QUERIES, stop - first), 0
@@ -98,8 +96,8 @@ def search(
                         reach = simd.sqrt(f64(measure(query, first + lane, train, row, found))) + errors[lane]
                         bounds[lane] = min(i64(reach * reach / 8) + 1, 0xFFFF)
             if measurements > QUERIES * (_FREE_MEASUREMENTS + row // _ROWS_PER_MEASUREMENT):
-                atomics.exchange(given_up, 0, 1)
-            if atomics.peek(given_up, 0):
+                system.exchange(given_up, 0, 1)
+            if system.peek(given_up, 0):
                 return
 
 
@@ -111,7 +109,7 @@ def suits(train: Bytes) -> bool:
 
 def nearest_two(query: Bytes, train: Bytes) -> Ints | None:
     """(2, N) indices and (2, N) squared distances, or None if the coarse pass ruled out too few."""
-    query, train = (read_only(padded_rows(rows, CHUNK)) for rows in (query, train))
+    query, train = (padded_rows(rows, CHUNK) for rows in (query, train))
     terms = (np.einsum("ij,ij->i", train, train, dtype=np.int32) >> 3).astype(np.uint16)
     found, given_up = np.empty((2, 2, len(query)), np.int32), np.zeros(1, np.int64)
     found[0], found[1] = -1, NONE

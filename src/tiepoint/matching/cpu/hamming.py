@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import helper, i32, i64, u8, u16
+from tiepoint.devices.cpu.jit import helper, i32, i64, parallel_kernel, u8, u16
+from tiepoint.devices.cpu.signatures import In2, In3, Out3
 from tiepoint.devices.cpu.simd import Vector
-from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.matching.cpu.lists import Lists, Scanner, agreeing, as_panels, offer, padded_rows
 from tiepoint.matching.cpu.nearest_two import (
     PANEL,
@@ -24,13 +25,12 @@ from tiepoint.matching.cpu.nearest_two import (
     store_nearest,
     with_run,
 )
-from tiepoint.primitives.alignment import CACHE_LINE, first_aligned
-from tiepoint.primitives.views import read_only
 
 Codes = NDArray[Any]
 
 ENTRY = PANEL // 2
 CHUNK = 33  # nibbles: three at a time fit half a byte, and this many fit a byte
+CODE: Any = i32 if simd.HAS_VECTOR_POPCOUNT else u8
 
 
 @helper
@@ -101,9 +101,8 @@ else:
 
 
 @parallel_kernel
-def scan(start: int, stop: int, lists: Lists, panels: Codes, train: Codes, in_pairs: bool) -> None:
-    memory = np.empty(TABLE_BYTES * train.shape[1] + CACHE_LINE, u8)
-    table = memory[first_aligned(memory) :]
+def scan(start: int, stop: int, lists: Lists, panels: In3[CODE], train: In2[CODE], in_pairs: bool) -> None:
+    table = np.empty(TABLE_BYTES * train.shape[1], u8)
     for first_query in range(start, stop, PANEL):
         panel = panels[first_query // PANEL]
         fill_table(table, panel, in_pairs)
@@ -117,10 +116,9 @@ def scan(start: int, stop: int, lists: Lists, panels: Codes, train: Codes, in_pa
 
 @parallel_kernel
 def search(
-    start: int, stop: int, panels: Codes, train: Codes, in_pairs: bool, bits: int, found: Ints
+    start: int, stop: int, panels: In3[CODE], train: In2[CODE], in_pairs: bool, bits: int, found: Out3[i32]
 ) -> None:
-    memory = np.empty(TABLE_BYTES * train.shape[1] + CACHE_LINE, u8)
-    table = memory[first_aligned(memory) :]
+    table = np.empty(TABLE_BYTES * train.shape[1], u8)
     for first_query in range(start, stop, PANEL):
         panel, nearest = panels[first_query // PANEL], none_yet(NONE >> bits)
         fill_table(table, panel, in_pairs)
@@ -136,12 +134,12 @@ def search(
 
 
 def scanner(query: Codes, train: Codes, in_pairs: bool) -> Scanner:
-    return scan, (as_panels(_encode(query)), read_only(_encode(train)), in_pairs)
+    return scan, (as_panels(_encode(query)), _encode(train), in_pairs)
 
 
 def nearest_two(query: Codes, train: Codes, in_pairs: bool) -> Ints:
     """(2, N) indices, -1 where there is none, and (2, N) distances."""
-    panels, codes = as_panels(_encode(query)), read_only(_encode(train))
+    panels, codes = as_panels(_encode(query)), _encode(train)
     bits = NONE.bit_length() - (8 * query.shape[1]).bit_length()
     found = np.empty((2, 2, len(panels) * PANEL), np.int32)
     in_parallel(search, len(query), panels, codes, in_pairs, bits, found, grain=query_grain(train.nbytes))

@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import helper, i32, kernel
+from tiepoint.devices.cpu.jit import helper, i32, kernel, parallel_kernel
+from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out2, Out3
 from tiepoint.devices.cpu.simd import Vector
-from tiepoint.devices.cpu.team import in_parallel, parallel_kernel
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.plans import Workspace, checkout
 from tiepoint.devices.sizes import round_up
 from tiepoint.matching.cpu.nearest_two import (
@@ -86,7 +87,7 @@ else:
 
 
 @kernel
-def fill_terms(rows: Ints, as_train: bool, terms: Ints) -> None:
+def fill_terms(rows: In2[i32], as_train: bool, terms: Out1[i32]) -> None:
     words = rows.shape[1]
     for row in range(rows.shape[0]):
         term = 0
@@ -109,7 +110,14 @@ def scan_run(panel: Ints, train: Ints, keys: Ints, first: int, stop: int, bits: 
 
 @parallel_kernel
 def search(
-    start: int, stop: int, query: Ints, train: Ints, keys: Ints, bits: int, panels: Ints, found: Ints
+    start: int,
+    stop: int,
+    query: In2[i32],
+    train: In2[i32],
+    keys: In1[i32],
+    bits: int,
+    panels: Out2[i32],
+    found: Out3[i32],
 ) -> None:
     """The scores that this finds are term(t) − 2·product."""
     words, trains, run = query.shape[1], len(keys), 1 << bits

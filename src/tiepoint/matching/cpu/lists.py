@@ -5,39 +5,37 @@ keys (score << 32 | train row), and a bound that a score must be under to enter 
 panel against its bounds, and few rows get further.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import helper, i64
+from tiepoint.devices.cpu.jit import Kernel, f32, helper, i32, i64, parallel_kernel
+from tiepoint.devices.cpu.signatures import In1, In2, In3, Out1
 from tiepoint.devices.cpu.simd import Vector
-from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.devices.plans import aligned_empty
 from tiepoint.devices.sizes import round_up
 from tiepoint.matching.constraint import NEAR_POINT, UNGUIDED, Constraint
 from tiepoint.matching.cpu.nearest_two import PANEL
-from tiepoint.primitives.views import read_only
 
 Keys = NDArray[np.int64]
-Scanner = tuple[Callable[..., None], tuple[Any, ...]]
+Scanner = tuple[Kernel, tuple[Any, ...]]
 """A kernel that offers every train row to the lists of some queries, and its arguments after the lists."""
 
 
 class Lists(NamedTuple):
     """Query q's list is keys[offsets[q] : offsets[q + 1]]. With no keys, offsets[q + 1] only counts."""
 
-    keys: Keys
-    offsets: Keys
-    bounds: NDArray[np.int32]
-    allowed: NDArray[np.bool_]
+    keys: Out1[i64]
+    offsets: Out1[i64]
+    bounds: Out1[i32]
+    allowed: In1[np.bool_]
     query_step: int
     train_step: int
     guide: int
-    query_points: NDArray[np.float32]
-    train_points: NDArray[np.float32]
+    query_points: In3[f32]
+    train_points: In2[f32]
 
 
 def padded_rows(rows: NDArray[np.uint8], multiple: int) -> NDArray[np.uint8]:
@@ -64,7 +62,7 @@ def empty_lists(offsets: Keys, limit: int, constraint: Constraint) -> Lists:
     bounds = np.zeros(round_up(len(offsets) - 1, PANEL), np.int32)
     bounds[: len(offsets) - 1] = limit + 1
     keys = np.full(offsets[-1], (limit + 1) << 32 | 0xFFFFFFFF, np.int64)
-    allowed = read_only(np.empty(0, bool) if constraint.allowed is None else constraint.allowed.reshape(-1))
+    allowed = np.empty(0, bool) if constraint.allowed is None else constraint.allowed.reshape(-1)
     points = as_panels(constraint.query_points), constraint.train_points
     return Lists(keys, offsets, bounds, allowed, *constraint.steps, constraint.guide, *points)
 
@@ -122,7 +120,7 @@ def offer(lists: Lists, first_query: int, row: int, lanes: int, scores: Vector) 
 
 
 @parallel_kernel
-def sort_lists(start: int, stop: int, keys: Keys, offsets: Keys) -> None:
+def sort_lists(start: int, stop: int, keys: Out1[i64], offsets: In1[i64]) -> None:
     for query in range(start, stop):
         first = offsets[query]
         for last in range(offsets[query + 1] - 1, first, -1):

@@ -6,22 +6,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i32
+from tiepoint.devices.cpu.jit import f32, helper, i32, parallel_kernel
+from tiepoint.devices.cpu.signatures import In1, In2, In3
 from tiepoint.devices.cpu.simd import Vector
-from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.devices.plans import Workspace
 from tiepoint.matching.cpu.l2 import QUERY_FLIP, pack, products
 from tiepoint.matching.cpu.lists import Lists, Scanner, agreeing, as_panels, offer
-from tiepoint.matching.cpu.nearest_two import PANEL, TRAIN_ROWS, Ints
+from tiepoint.matching.cpu.nearest_two import PANEL, TRAIN_ROWS
 from tiepoint.matching.measures import Measure
-from tiepoint.primitives.views import read_only
 
 Floats = NDArray[np.float32]
 
 
 @parallel_kernel
 def scan_bytes(
-    start: int, stop: int, lists: Lists, panels: Ints, query_terms: Ints, train: Ints, train_terms: Ints
+    start: int,
+    stop: int,
+    lists: Lists,
+    panels: In3[i32],
+    query_terms: In1[i32],
+    train: In2[i32],
+    train_terms: In1[i32],
 ) -> None:
     for first_query in range(start, stop, PANEL):
         panel = panels[first_query // PANEL]
@@ -45,7 +50,9 @@ def float_scores(panel: Floats, train: Floats, row: int, squared: bool) -> Vecto
 
 
 @parallel_kernel
-def scan_floats(start: int, stop: int, lists: Lists, panels: Floats, train: Floats, squared: bool) -> None:
+def scan_floats(
+    start: int, stop: int, lists: Lists, panels: In3[f32], train: In2[f32], squared: bool
+) -> None:
     for first_query in range(start, stop, PANEL):
         panel = panels[first_query // PANEL]
         for row in range(len(train)):
@@ -70,4 +77,4 @@ def scanner(query: NDArray[Any], train: NDArray[Any], measure: Measure) -> Scann
         return scan_bytes, (as_panels(queries ^ QUERY_FLIP), query_terms, trains, train_terms[: len(train)])
     if measure is Measure.COSINE:
         query, train = unit_rows(query), unit_rows(train)
-    return scan_floats, (as_panels(query), read_only(train), measure is not Measure.MAGNITUDES)
+    return scan_floats, (as_panels(query), train, measure is not Measure.MAGNITUDES)

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper
+from tiepoint.devices.cpu.jit import f32, helper, i64, kernel
+from tiepoint.devices.cpu.signatures import In1, In2, Out1
 from tiepoint.devices.cpu.stages import Schedule, first_part, in_stages, next_part
-from tiepoint.devices.cpu.team import parallel_kernel
 from tiepoint.primitives.blur import MAX_RADIUS, BlurJob, Taps
-from tiepoint.primitives.cpu_planes import Planes, plane_at
+from tiepoint.primitives.cpu_planes import plane_at
 from tiepoint.primitives.plane import NO_PLANE, SLACK, Plane
 
 Floats = NDArray[np.float32]
@@ -88,14 +88,14 @@ def blur_rows(
                     simd.store(targets, halved + y // 2 * halved_pitch + x // 2, simd.evens(sums))
 
 
-@parallel_kernel
+@kernel
 def blur_planes(
     schedule: Schedule,
-    sources: Floats,
-    targets: Floats,
-    planes: Planes,
-    radii: NDArray[np.int64],
-    taps: Floats,
+    sources: In1[f32],
+    targets: Out1[f32],
+    planes: In2[i64],
+    radii: In1[i64],
+    taps: In2[f32],
     line_floats: int,
 ) -> None:
     lines, starts = np.empty(line_floats, np.float32), np.empty(WINDOW_ROWS, np.int64)

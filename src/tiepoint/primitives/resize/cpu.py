@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel
+from tiepoint.devices.cpu.signatures import ByteOrFloat, In1, In2, Out1
 from tiepoint.devices.cpu.stages import Schedule, first_part, in_stages, next_part
-from tiepoint.devices.cpu.team import parallel_kernel
-from tiepoint.primitives.cpu_planes import Planes, plane_at
+from tiepoint.primitives.cpu_planes import plane_at
 from tiepoint.primitives.resize import Chain
 
 LANES = simd.FLOAT_LANES
@@ -27,14 +27,14 @@ def from_lines(lines: NDArray[np.float32], length: int, at: int) -> simd.Vector:
     return simd.join(simd.load(lines, at, LANES), simd.load(lines, length + at, LANES))
 
 
-@parallel_kernel
+@kernel
 def resize(
     schedule: Schedule,
-    pixels: NDArray[Any],
-    planes: Planes,
-    starts: NDArray[np.int64],
-    sources: NDArray[np.int32],
-    weights: NDArray[np.float32],
+    pixels: Out1[ByteOrFloat],
+    planes: In2[i64],
+    starts: In1[i64],
+    sources: In1[i32],
+    weights: In1[f32],
 ) -> None:
     length = 2 * (planes[0, 3] + WIDE)
     lines = np.zeros(ROWS * length, np.float32)

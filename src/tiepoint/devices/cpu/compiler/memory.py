@@ -1,15 +1,15 @@
 """Loads and stores. Offsets count elements of a C-contiguous array as if it were flat.
 
-They are checked only under ``NUMBA_BOUNDSCHECK=1``, and a negative one never wraps round.
+They are checked only under ``TIEPOINT_CHECK_BOUNDS=1``, and a negative one never wraps round.
 """
 
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils
+from numba import types
 
-from tiepoint.devices.cpu.simd.vector import (
+from tiepoint.devices.cpu.compiler.numba_private import array_value, cgutils
+from tiepoint.devices.cpu.compiler.vector import (
     INT32,
     VectorType,
     call_llvm,
@@ -18,6 +18,7 @@ from tiepoint.devices.cpu.simd.vector import (
     operation,
     sized_operation,
 )
+from tiepoint.devices.cpu.levels import CHECKS_BOUNDS
 
 
 def _is_flat(array: Any) -> bool:
@@ -27,7 +28,7 @@ def _is_flat(array: Any) -> bool:
 def _address(context: Any, builder: Any, array: Any, value: Any, offset: Any, lanes: int) -> Any:
     """Emit a pointer to `lanes` elements, at an offset that is an intp."""
     fields = context.make_array(array)(context, builder, value)
-    if config.BOUNDSCHECK and lanes:
+    if CHECKS_BOUNDS and lanes:
         for index in (offset, builder.add(offset, offset.type(lanes - 1))):
             cgutils.do_boundscheck(context, builder, index, fields.nitems)
     return builder.gep(fields.data, [offset])
@@ -137,3 +138,17 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, for_reading, keep_close, data], False)
 
     return types.void(array, offset), generate
+
+
+@sized_operation
+def on_stack(typing: Any, words: Any) -> Any:
+    """An uninitialised int64 array of a constant length, which lasts until the kernel returns."""
+    if not is_constant(words):
+        return None
+    result, word = types.Array(types.int64, 1, "C"), ir.IntType(64)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        memory = cgutils.alloca_once(builder, word, size=words.literal_value)
+        return array_value(builder, result, memory, [word(words.literal_value)])
+
+    return result(words), generate

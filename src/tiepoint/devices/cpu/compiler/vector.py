@@ -1,26 +1,13 @@
-"""The vector type, what the target CPU offers, and the means to define an operation."""
+"""The vector type, and the means to define an operation."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
-Vector = Any
-"""A vector, in a kernel's annotations."""
-
-# What Numba compiles for, which NUMBA_CPU_FEATURES can make less than the host has. Emitting an
-# instruction that the target lacks aborts the process.
-FEATURES = frozenset(
-    name[1:] for name in cpu_target.target_context.codegen().magic_tuple()[2].split(",") if name[:1] == "+"
-)
-REGISTER_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
-FLOAT_LANES = REGISTER_BYTES // 4
-HAS_VNNI = {64: "avx512vnni", 32: "avxvnni"}.get(REGISTER_BYTES) in FEATURES
-HAS_VECTOR_POPCOUNT = "avx512vpopcntdq" in FEATURES
+from tiepoint.devices.cpu.compiler.numba_private import cgutils
 
 INT32 = ir.IntType(32)
 

@@ -6,12 +6,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.imputils import lower_builtin
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
-from tiepoint.devices.cpu.simd.vector import (
+from tiepoint.devices.cpu.compiler.numba_private import AbstractTemplate, infer_global
+from tiepoint.devices.cpu.compiler.vector import (
     INT32,
-    REGISTER_BYTES,
     VectorType,
     call_llvm,
     coerce,
@@ -21,6 +20,7 @@ from tiepoint.devices.cpu.simd.vector import (
     shaped_like,
     sized_operation,
 )
+from tiepoint.devices.cpu.levels import REGISTER_BYTES
 
 Emitter = Callable[..., Any]
 """Takes LLVM's builder, the operands' `family` and the operands."""

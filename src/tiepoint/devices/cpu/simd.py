@@ -7,52 +7,14 @@ and repeated. Comparisons give masks, for `select` and `mask_bits`. The lane-wis
 plain scalars, so that one formula serves both.
 """
 
-from tiepoint.devices.cpu.simd.arithmetic import (
-    absolute,
-    floor,
-    fma,
-    logic,
-    maximum,
-    minimum,
-    popcount,
-    rint,
-    select,
-    sqrt,
-    trailing_zeros,
-)
-from tiepoint.devices.cpu.simd.dots import dot_byte_pairs, dot_bytes, dot_shorts
-from tiepoint.devices.cpu.simd.lanes import (
-    convert,
-    evens,
-    interleave,
-    join,
-    lane_numbers,
-    lane_range,
-    largest,
-    mask_bits,
-    odds,
-    reinterpret,
-    set_bits,
-    smallest,
-    splat,
-    total,
-)
-from tiepoint.devices.cpu.simd.memory import (
-    gather,
-    gather_pairs,
-    load,
-    load_one,
-    prefetch,
-    store,
-    store_one,
-    stream,
-)
-from tiepoint.devices.cpu.simd.vector import (
+from typing import TYPE_CHECKING, Any
+
+from tiepoint.devices.cpu.levels import (
     FLOAT_LANES,
     HAS_VECTOR_POPCOUNT,
     HAS_VNNI,
+    IS_COMPILER,
     REGISTER_BYTES,
-    Vector,
 )
 
 __all__ = [
@@ -83,6 +45,7 @@ __all__ = [
     "maximum",
     "minimum",
     "odds",
+    "on_stack",
     "popcount",
     "prefetch",
     "reinterpret",
@@ -98,3 +61,51 @@ __all__ = [
     "total",
     "trailing_zeros",
 ]
+
+Vector = Any
+"""A vector, in a kernel's annotations."""
+
+if TYPE_CHECKING or IS_COMPILER:
+    from tiepoint.devices.cpu.compiler.arithmetic import (
+        absolute,
+        floor,
+        fma,
+        logic,
+        maximum,
+        minimum,
+        popcount,
+        rint,
+        select,
+        sqrt,
+        trailing_zeros,
+    )
+    from tiepoint.devices.cpu.compiler.dots import dot_byte_pairs, dot_bytes, dot_shorts
+    from tiepoint.devices.cpu.compiler.lanes import (
+        convert,
+        evens,
+        interleave,
+        join,
+        lane_numbers,
+        lane_range,
+        largest,
+        mask_bits,
+        odds,
+        reinterpret,
+        set_bits,
+        smallest,
+        splat,
+        total,
+    )
+    from tiepoint.devices.cpu.compiler.memory import (
+        gather,
+        gather_pairs,
+        load,
+        load_one,
+        on_stack,
+        prefetch,
+        store,
+        store_one,
+        stream,
+    )
+else:  # only the compiler runs a kernel's Python, so a name is enough here
+    globals().update({name: name for name in __all__ if name not in globals()})

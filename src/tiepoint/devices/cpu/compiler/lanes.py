@@ -6,11 +6,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.imputils import lower_builtin
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
-from tiepoint.devices.cpu.simd.arithmetic import ADD, LARGER, SMALLER
-from tiepoint.devices.cpu.simd.vector import (
+from tiepoint.devices.cpu.compiler.arithmetic import ADD, LARGER, SMALLER
+from tiepoint.devices.cpu.compiler.numba_private import AbstractTemplate, infer_global
+from tiepoint.devices.cpu.compiler.vector import (
     VectorType,
     coerce,
     element_of,

@@ -5,8 +5,9 @@ from typing import Any
 from llvmlite import ir
 from llvmlite.binding import llvm_version_info
 
-from tiepoint.devices.cpu.simd.arithmetic import lanewise
-from tiepoint.devices.cpu.simd.vector import FEATURES, HAS_VNNI, REGISTER_BYTES, call_llvm, operation, shuffle
+from tiepoint.devices.cpu.compiler.arithmetic import lanewise
+from tiepoint.devices.cpu.compiler.vector import call_llvm, operation, shuffle
+from tiepoint.devices.cpu.levels import HAS_VNNI, LEVEL, REGISTER_BYTES
 
 
 def _by_register(builder: Any, name: str, element_bits: int, sums: Any, a: Any, b: Any) -> Any:
@@ -49,7 +50,7 @@ def dot_shorts(typing: Any, sums: Any, a: Any, b: Any) -> Any:
     names = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
 
     def emit(builder: Any, kind: str, sums: Any, a: Any, b: Any) -> Any:
-        if "sse2" in FEATURES and _fills_registers(sums):
+        if "sse2" in LEVEL.features and _fills_registers(sums):
             return builder.add(
                 sums, _by_register(builder, f"llvm.x86.{names[REGISTER_BYTES]}", 16, None, a, b)
             )
