@@ -4,10 +4,10 @@ import multiprocessing
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from importlib.util import find_spec
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,16 @@ import tiepoint as tp
 from benchmarks.harness import Report, data_path, verdict
 from benchmarks.memory import resident_peak
 from benchmarks.reconstruction import Quality, fountain_centres, reconstruct
+from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import thread_count
+from tiepoint.files import written_atomically
+from tiepoint.pipelines.collection.run import DEFAULT_FEATURES
+from tiepoint.read_ahead import map_ahead
 
 _FOUNTAIN = "sfm/fountain-P11"
 _SCENES = [_FOUNTAIN, *(f"oxford/{name}" for name in ("bikes", "boat", "graf", "leuven"))]
 _SCENES += [f"dic/{name}" for name in ("sample3_shift", "sample12_plate_hole", "sample14_sine")]
+_IMAGES_A_SECOND, _PAIRS_A_SECOND = 400, 4000  # the targets, for an H100 with 16 cores
 
 
 @contextmanager
@@ -48,30 +53,63 @@ def _make_photos(folder: Path, count: int, shrink: int = 1) -> None:
 
 
 def _timed(images: Any, folder: Path, **options: Any) -> tuple[tp.Collection, dict[str, float]]:
-    """A run from nothing, to hloc's files if pycolmap is missing, and the seconds of each stage."""
-    output = {"database": folder / "scene.db"} if find_spec("pycolmap") else {"hloc": folder / "hloc"}
+    """A run from nothing, and the seconds of each stage."""
     starts = {"Starting": time.perf_counter()}
 
     def progress(stage: str, done: int, total: int) -> None:
         starts.setdefault(stage, time.perf_counter())
 
-    collection = tp.collect(images, **output, overwrite=True, progress=progress, **options)
+    collection = tp.collect(images, folder / "scene.db", overwrite=True, progress=progress, **options)
     return collection, dict(zip(starts, np.diff([*starts.values(), time.perf_counter()]), strict=True))
 
 
 def _rates(device: str) -> Iterator[str]:
-    count = 16 if device == "cpu" else 64
+    kind = choose_device(device).kind
+    count = 16 if kind == "cpu" else 256
     with _scratch() as folder:
         _make_photos(photos := folder / "photos", count)
-        _timed(sorted(photos.iterdir())[:4], folder, device=device)  # compiles
+        files = sorted(photos.iterdir())
+        _timed(files[: count // 4], folder, device=device)  # compiles, and makes the plans
         collection, seconds = _timed(photos, folder, device=device)
-    assert not collection.groups.any() and collection.matched == count * (count - 1) // 2
+        assert not collection.groups.any() and collection.matched == count * (count - 1) // 2
+        images, pairs = count / seconds["Extracting"], len(collection.pairs) / seconds["Matching"]
+        targets = [
+            f", target {target:,} {verdict(rate >= target)}" if kind == "cuda" else ""
+            for rate, target in ((images, _IMAGES_A_SECOND), (pairs, _PAIRS_A_SECOND))
+        ]
+        features = collection.features.mean()
+        yield f"{count} images of {features:,.0f} features: {images:.1f} a second{targets[0]}"
+        yield (
+            f"{len(collection.pairs):,} verified pairs of {collection.inliers.mean():.0f} inliers: "
+            f"{pairs:,.0f} a second{targets[1]}; with those rejected, "
+            f"{collection.matched / seconds['Matching']:,.0f} a second"
+        )
+        yield ", ".join(f"{stage.lower()} {value:.2f} s" for stage, value in seconds.items())
+        yield from _parts_alone(files[: count // 4], collection.database, device)
+
+
+def _parts_alone(files: list[Path], database: Path, device: str) -> Iterator[str]:
+    """What each part manages without the others, to show which is the limit."""
+
+    def timed(items: Iterable[Any]) -> tuple[list[Any], str]:
+        start = time.perf_counter()
+        results = list(items)
+        return results, f"{len(results) / (time.perf_counter() - start):,.0f}"
+
+    images, decoding = timed(map_ahead(tp.read_image, zip(files), thread_count()))
+    features, extracting = timed(DEFAULT_FEATURES.extract_many(images, device=device))
+    matches, matching = timed(tp.match_many(features, combinations(range(len(files)), 2), device=device))
+    points = [(one.xy_a, one.xy_b, -one.ratio) for one in matches]
+    _, fitting = timed(tp.fit_many(points, threshold=2, device=device))
     yield (
-        f"{count} images of {collection.features.mean():.0f} features: {count / seconds['Extracting']:.1f} "
-        f"a second; {collection.matched:,} pairs, {len(collection.pairs):,} verified: "
-        f"{collection.matched / seconds['Matching']:.0f} a second"
+        f"alone, a second: decoding {decoding} and extract_many {extracting} images; "
+        f"match_many {matching} and fit_many {fitting} pairs"
     )
-    yield ", ".join(f"{stage.lower()} {value:.2f} s" for stage, value in seconds.items())
+    start = time.perf_counter()
+    with written_atomically(database.with_suffix(".copy")) as copy, database.open("rb") as original:
+        shutil.copyfileobj(original, copy, 1 << 20)
+    megabytes = database.stat().st_size / 1e6
+    yield f"the disk takes {time.perf_counter() - start:.2f} s to copy the database's {megabytes:,.0f} MB"
 
 
 def _described(quality: Quality) -> str:
@@ -168,7 +206,7 @@ def _retrieval(device: str) -> Iterator[str]:
 
 
 ROWS = [
-    Report("collect", "1536 × 1024 JPEG files to a database, all pairs", _rates),
+    Report("J5", "collect, 1536 × 1024 JPEG files to a database, all pairs", _rates),
     Report(
         "collect-colmap", "fountain-P11 through COLMAP's mapper, and the time to get there", _against_colmap
     ),
