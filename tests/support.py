@@ -38,10 +38,15 @@ def refuse_large_buffers(monkeypatch, gpu_device, most_bytes):
     monkeypatch.setattr(gpu, "reserve", lambda nbytes: reserve(10**13 if nbytes > most_bytes else nbytes))
 
 
+def module_name(path):
+    """The dotted name of one of the package's files."""
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
 def modules_with(pattern):
     """The names of the package's modules that have a line which starts with the pattern."""
     return [
-        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+        module_name(path)
         for path in sorted(PACKAGE.rglob("*.py"))
         if re.search(f"^{pattern}", path.read_text(encoding="utf-8"), re.MULTILINE)
     ]
