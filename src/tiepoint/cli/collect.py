@@ -25,7 +25,7 @@ def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
 
 @with_extractor_options
 def collect(
-    images: Annotated[list[Path], typer.Argument(help="A folder of photos, or several folders and files.")],
+    images: Annotated[list[Path], typer.Argument(help="A folder of photos, a video, or several of either.")],
     extraction: ExtractorOptions,
     database: Annotated[Path | None, _option("Results", "The COLMAP database to write or continue.")] = None,
     hloc: Annotated[Path | None, _option("Results", "A folder for hloc's features and matches.")] = None,
@@ -37,9 +37,17 @@ def collect(
         str, _option("Results", "Which photos share a camera: auto (by EXIF), shared, folder or each.")
     ] = "auto",
     camera_model: Annotated[str, _option("Results", "One of COLMAP's.")] = "SIMPLE_RADIAL",
+    step: Annotated[int, _option("Video", "Use every so many frames of a video or a stack.")] = 1,
+    frames: Annotated[
+        Path | None, _option("Video", "A folder to save them in.", show_default="beside the database")
+    ] = None,
     pairs: Annotated[
         list[str] | None,
-        _option("Pairs", "exhaustive, sequential or retrieval; may be repeated.", show_default="exhaustive"),
+        _option(
+            "Pairs",
+            "exhaustive, sequential or retrieval; may be repeated.",
+            show_default="exhaustive; for video, the other two",
+        ),
     ] = None,
     overlap: Annotated[int, _option("Pairs", "Following photos, for sequential.")] = _OVERLAP,
     neighbours: Annotated[int, _option("Pairs", "Nearest photos, for retrieval and priors.")] = _NEIGHBOURS,
@@ -60,7 +68,7 @@ def collect(
     workers: Annotated[int | None, _option("Cluster", "Start this many local Dask workers.", min=1)] = None,
     device: DeviceOption = "auto",
 ) -> None:
-    """Extract and match a set of photos into a COLMAP database. Run it again to resume, or to add photos."""
+    """Extract and match photos or video into a COLMAP database. Run it again to resume, or to add photos."""
     from tiepoint.pipelines.collection.photos import PICTURE_SUFFIX
     from tiepoint.pipelines.collection.run import DEFAULT_FEATURES
     from tiepoint.plot.figures import save_connections
@@ -78,6 +86,8 @@ def collect(
                 images,
                 database,
                 hloc=hloc,
+                frames=frames,
+                step=step,
                 features=extractor,
                 max_size=max_size or None,
                 cameras=cameras,

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from tiepoint.errors import InputError
 from tiepoint.files import FilePath
-from tiepoint.images.formats import COMMON_SUFFIXES, RARE_SUFFIXES, RAW_SUFFIXES
+from tiepoint.images.formats import COMMON_SUFFIXES, RARE_SUFFIXES, RAW_SUFFIXES, VIDEO_SUFFIXES
 
 _SUFFIXES = COMMON_SUFFIXES + RARE_SUFFIXES + RAW_SUFFIXES
 
 
-def image_files(paths: Iterable[Path], *, subfolders: bool = False) -> list[Path]:
+def image_files(paths: Iterable[Path], *, subfolders: bool = False, videos: bool = False) -> list[Path]:
     """The given files and the images in the given folders, each once, in natural order.
 
     Photos that cannot be read, such as a camera's raw files, are among them, so that reading says why.
@@ -22,7 +22,7 @@ def image_files(paths: Iterable[Path], *, subfolders: bool = False) -> list[Path
         try:
             if not path.exists():
                 raise InputError(f"there is no file or folder {path}")
-            images = list(_images_in(path, subfolders)) if path.is_dir() else [path]
+            images = list(_images_in(path, subfolders, videos)) if path.is_dir() else [path]
         except OSError as error:
             raise InputError(f"cannot list {error.filename}: {error.strerror}") from error
         if not images:
@@ -48,7 +48,7 @@ def natural(path: FilePath) -> tuple[list[str | int], str]:
     return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], os.fspath(path)
 
 
-def _images_in(folder: Path, subfolders: bool) -> Iterator[Path]:
+def _images_in(folder: Path, subfolders: bool, videos: bool) -> Iterator[Path]:
     """Hidden files and folders are left out, and so are links to folders, which may form a loop.
 
     So is a photo that is there in a handier form too, such as IMG_1.CR2 or IMG_1.HEIC beside IMG_1.JPG.
@@ -60,9 +60,9 @@ def _images_in(folder: Path, subfolders: bool) -> Iterator[Path]:
         if not path.is_dir():
             files.append(path)
         elif subfolders and not path.is_symlink():
-            yield from _images_in(path, subfolders)
+            yield from _images_in(path, subfolders, videos)
     taken: set[str] = set()
-    for suffixes in (COMMON_SUFFIXES, RARE_SUFFIXES, RAW_SUFFIXES):
+    for suffixes in (COMMON_SUFFIXES, RARE_SUFFIXES, RAW_SUFFIXES, VIDEO_SUFFIXES if videos else ()):
         images = [path for path in files if path.suffix.lower() in suffixes and path.stem not in taken]
         taken.update(path.stem for path in images)
         yield from images

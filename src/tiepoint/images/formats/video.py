@@ -33,12 +33,14 @@ class Video:
     Attributes:
         count: The number of frames that the file states, if it does. Once `pages` has come to the end of the
             video, the number that it has.
+        depth: The bits of each sample that it gives.
     """
 
     def __init__(self, path: Path, options: Options) -> None:
         self._path, self._options = path, options
         with self._stream() as stream:
             self.count: int | None = stream.frames or None
+            self.depth = (stream.format and _depth(stream.format)) or 32
 
     def pages(self, numbers: Iterable[int]) -> Generator[Page, None, None]:
         """The frames with these rising numbers, which a thread decodes ahead."""
@@ -123,14 +125,17 @@ def _ends_early(stream: Any, packets: int, end: float) -> bool:
     return bool(stream.guessed_rate and (stated - end) * stream.guessed_rate > 1.5)
 
 
+def _depth(form: Any) -> int | None:
+    """The depth at which integers hold a pixel format's samples, if there is one."""
+    bits = form.bits_per_pixel if form.is_bayer else max(component.bits for component in form.components)
+    return next((depth for depth in _DEPTHS if depth >= bits), None)
+
+
 def _samples(frame: Any, converter: Any, options: Options) -> Pixels:
     """Grey or RGB at the video's depth, over the full range even if it stores luma as 16..235."""
     check_size(frame.width, frame.height)
     form = frame.format
-    bits = max(component.bits for component in form.components)
-    if form.is_bayer:
-        bits = form.bits_per_pixel
-    depth = next((depth for depth in _DEPTHS if depth >= bits), None)
+    depth = _depth(form)
     suffix = "f32le" if depth is None else "" if depth == 8 else f"{depth}le"
     coloured = form.is_rgb or form.has_palette or (len(form.components) >= 3 and not options.grey)
     target = f"gray{suffix}" if not coloured else f"gbrp{suffix}" if suffix else "rgb24"

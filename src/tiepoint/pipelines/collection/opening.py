@@ -2,7 +2,8 @@
 
 import json
 import sqlite3
-from contextlib import ExitStack, closing
+from collections.abc import Iterable
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from tiepoint.errors import InputError
@@ -55,6 +56,16 @@ def open_database(path: Path, settings: Settings, overwrite: bool) -> Connection
             connection.insert("INSERT OR IGNORE INTO tiepoint_settings", list(recorded.items()))
         unless_ready.pop_all()
     return connection
+
+
+def stored_names(path: Path, names: Iterable[str]) -> list[str]:
+    """Those of the names that a database has images of. `open_database` reports one that cannot be read."""
+    query = "SELECT name FROM tiepoint_images WHERE name = ?"
+    with suppress(OSError, sqlite3.Error):
+        if path.is_file():
+            with closing(Connection(path)) as connection:
+                return [name for name in names if connection.sql(query, (name,))]
+    return []
 
 
 def damage(path: Path, error: Exception) -> InputError | None:

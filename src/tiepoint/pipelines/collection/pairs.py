@@ -22,6 +22,7 @@ from tiepoint.pipelines.collection.verified import Block
 from tiepoint.poses.index import PoseIndex
 
 METHODS = ("exhaustive", "sequential", "retrieval")
+_FOR_FRAMES = ("sequential", "retrieval")  # a minute of video has a million pairs
 _MOST_SECONDS = 3  # a block's second images, for each of its first
 
 Stage = Callable[[str, int], Callable[[int], None]]
@@ -34,6 +35,7 @@ class Choice:
     def __init__(
         self,
         names: Collection[str],
+        only_frames: bool,
         methods: str | Sequence[str] | None,
         overlap: int,
         neighbours: int,
@@ -43,7 +45,7 @@ class Choice:
     ) -> None:
         listed: Sequence[Any] = methods if isinstance(methods, list | tuple) else [methods]
         if methods is None or not listed:
-            listed = () if pairs_file or priors else ("exhaustive",)
+            listed = () if pairs_file or priors else _FOR_FRAMES if only_frames else ("exhaustive",)
         self.methods = {checks.choice("pairs", method, METHODS) for method in listed}
         self.overlap = checks.integer("overlap", overlap, 1)
         self.neighbours = checks.integer("neighbours", neighbours, 1, 1000)

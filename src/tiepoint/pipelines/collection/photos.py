@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
@@ -18,12 +19,17 @@ from tiepoint.features.many import outcomes
 from tiepoint.features.record import Features
 from tiepoint.files import FilePath, as_path
 from tiepoint.images.folders import absolute, image_files, natural
+from tiepoint.images.formats import Container, open_container
+from tiepoint.images.formats.pixels import Options, blamed_on
+from tiepoint.images.formats.video import Video
 from tiepoint.images.read import read_exif, read_image
 from tiepoint.pipelines.collection.cameras import Lens, lens_of
 from tiepoint.pipelines.collection.settings import Settings
 
 # Our own picture of the result may lie among the photos.
 PICTURE_SUFFIX = ".connections.png"
+# Marks a folder of frames that we saved, and says from what.
+SOURCE_RECORD = ".tiepoint-source.json"
 
 
 class Stamp(NamedTuple):
@@ -82,7 +88,9 @@ def named_files(images: FilePath | Iterable[FilePath]) -> tuple[Path, dict[str, 
     except OSError as error:
         raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
     root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in paths]))
-    files = {path.relative_to(root).as_posix(): path for path in image_files(paths, subfolders=True)}
+    files = {
+        path.relative_to(root).as_posix(): path for path in image_files(paths, subfolders=True, videos=True)
+    }
     return root, {
         name: files[name] for name in sorted(files, key=natural) if not name.endswith(PICTURE_SUFFIX)
     }
@@ -100,18 +108,32 @@ def stamp_of(path: Path, known: Stamp | None = None) -> Stamp:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def decode_photo(name: str, path: Path, max_size: int | None) -> Decoded | Skipped:
-    """Read a file as COLMAP does, ignoring its EXIF orientation."""
+def open_series(name: str, path: Path) -> Container | None:
+    """The file's frames if it is a video or a stack, and None if it is one photo."""
     try:
         name.encode()
     except UnicodeEncodeError:
-        return Skipped(name, f"cannot use {path}: its name is not valid Unicode; rename it")
+        raise InputError(f"cannot use {path}: its name is not valid Unicode; rename it") from None
+    with blamed_on(path):
+        container = open_container(path, Options())
+    return container if isinstance(container, Video) or container.count != 1 else None
+
+
+def decode_photo(name: str, path: Path, max_size: int | None) -> Decoded | Skipped:
+    """Read a file as COLMAP does, ignoring its EXIF orientation."""
     try:
+        if open_series(name, path):
+            raise InputError(
+                f"cannot use {path} as a photo: it is a video or a stack; to use its frames, name a folder "
+                "for them with --frames (frames=)"
+            )
         stamp = stamp_of(path)  # first, so that a change from here on shows in the next run
         image = read_image(path, upright=False)
     except InputError as error:
         return Skipped(name, str(error))
     lens = lens_of(read_exif(path), image.shape)
+    if not lens.label and (path.parent / SOURCE_RECORD).exists():
+        lens = Lens(f"frames in {posixpath.dirname(name)}")
     return Decoded(name, path, stamp, image.shape, lens, _shrunk(image, max_size))
 
 

@@ -14,8 +14,10 @@ from tiepoint.features.extractor import Extractor
 from tiepoint.features.sift.options import SIFT
 from tiepoint.files import FilePath, as_path
 from tiepoint.images.folders import has_image_suffix, natural
+from tiepoint.images.formats import VIDEO_SUFFIXES
 from tiepoint.pipelines.collection import hloc as hloc_files
 from tiepoint.pipelines.collection.cluster import Cluster
+from tiepoint.pipelines.collection.frames import Inputs, warn_of_first_pages, with_frames
 from tiepoint.pipelines.collection.pairs import Choice, Plan, Stage
 from tiepoint.pipelines.collection.photos import Photo, Skipped, named_files, stamp_of
 from tiepoint.pipelines.collection.settings import Settings
@@ -38,6 +40,8 @@ def collect(
     database: FilePath | None = None,
     *,
     hloc: FilePath | None = None,
+    frames: FilePath | None = None,
+    step: int = 1,
     features: Extractor | None = None,
     max_size: int | None = 3200,
     cameras: str = "auto",
@@ -57,19 +61,23 @@ def collect(
     progress: Progress | None = None,
     device: DeviceLike = "auto",
 ) -> Collection:
-    """Extract, match and verify a set of photos for COLMAP's mapper. A repeated call does what is left.
+    """Extract, match and verify photos or video for COLMAP's mapper. A repeated call does what is left.
 
     Args:
-        images: A folder, with its subfolders, or a list of folders and files.
+        images: A folder, with its subfolders, a video or a stack, or a list of folders and files.
         database: The COLMAP database to write or continue.
         hloc: A folder for hloc's features, matches and pairs, as well or instead (extra ``hloc``).
+        frames: A folder in which to save the frames of videos (extra ``video``) and stacks. If None, they
+            are skipped among photos, and otherwise saved beside the database: scene.frames for scene.db.
+        step: Use every so many of those frames.
         features: The extractor; ``SIFT(ranking="contrast")`` if None.
         max_size: Shrink photos to this longer side first, unless None. Coordinates are scaled back.
         cameras: Which photos of one size share a camera: "auto" those with the same EXIF make, model and
             focal length, "shared" all, "folder" those in one folder, "each" none.
         camera_model: The name of one of COLMAP's.
         pairs: "exhaustive", "sequential", "retrieval", or a list of them. They add to `pairs_file` and
-            `priors`. With none of the three, all pairs are matched.
+            `priors`. With none of the three, all pairs of photos are matched, and if there are only
+            frames, "sequential" and "retrieval" choose.
         overlap: For "sequential", how many of the following photos each is matched with.
         neighbours: For "retrieval" and `priors`, how many of the nearest photos each is matched with.
         pairs_file: A text file with two names in each row.
@@ -105,29 +113,33 @@ def collect(
     overwrite, prune = checks.flag("overwrite", overwrite), checks.flag("prune", prune)
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function of (stage, done, total), not {progress!r}")
-    paths = {"database": database, "hloc": hloc, "pairs_file": pairs_file, "priors": priors}
-    database, hloc, pairs_file, priors = (
+    step, stage = checks.integer("step", step, 1), partial(_stage, progress)
+    paths = {"database": database, "hloc": hloc, "frames": frames, "pairs_file": pairs_file, "priors": priors}
+    database, hloc, frames, pairs_file, priors = (
         None if path is None else as_path(name, path) for name, path in paths.items()
     )
-    folder, files = named_files(images)
-    choice = Choice(files, pairs, overlap, neighbours, pairs_file, priors, rotation_weight)
-    workers = Threads(settings, device) if client is None else Cluster(client, settings, device, folder)
+    given = Inputs(*named_files(images), skipped={})
     if hloc is not None:
-        hloc_files.prepare(hloc, files)
-        database = hloc / hloc_files.STORE if database is None else database
+        database = database or hloc / hloc_files.STORE
     if database is None:
         raise InputError("there is nowhere to write; give --database, --hloc or both")
     _check_is_no_input(database, [pairs_file, priors])
-    stage = partial(_stage, progress)
+    folder, files, unread, only_frames = with_frames(given, frames, step, database, overwrite, stage)
+    choice = Choice(files, only_frames, pairs, overlap, neighbours, pairs_file, priors, rotation_weight)
+    workers = Threads(settings, device) if client is None else Cluster(client, settings, device, folder)
+    if hloc is not None:
+        hloc_files.prepare(hloc, files)
 
     with opened_store(database, settings, overwrite) as store:
         missing = sorted(store.images.keys() - files.keys(), key=natural)
         _drop_stale(store, files, missing if prune else [], stage)
+        warn_of_first_pages(path for name, path in files.items() if name in store.images)
         fresh = {name: path for name, path in files.items() if name not in store.images}
-        skipped = _extract(store, workers, fresh, stage)
+        unusable = _extract(store, workers, fresh, stage)
+        skipped = unread | unusable
         if not store.images:
             raise InputError(
-                f"none of the {len(files)} files can be used: {next(iter(skipped.values()), '')}"
+                f"none of the {len(given.files)} files can be used: {next(iter(skipped.values()), '')}"
             )
         matched = _match(store, workers, Plan(choice, store, workers.device, stage), stage)
         collection = summarise(
@@ -135,7 +147,7 @@ def collect(
             folder=folder,
             skipped=skipped,
             missing=() if prune else tuple(missing),
-            extracted=len(fresh) - len(skipped),
+            extracted=len(fresh) - len(unusable),
             matched=matched,
             device=workers.description,
         )
@@ -147,9 +159,10 @@ def collect(
 
 def _check_is_no_input(database: Path, lists: Iterable[Path | None]) -> None:
     """A slip such as ``--database photos/*.jpg`` must not let --overwrite delete a photo."""
-    if has_image_suffix(database.name) or database.resolve() in [path.resolve() for path in lists if path]:
+    media = has_image_suffix(database.name) or database.suffix.lower() in VIDEO_SUFFIXES
+    if media or database.resolve() in [path.resolve() for path in lists if path]:
         raise InputError(
-            f"the database cannot be {database}, an image or a list; name a file such as scene.db"
+            f"the database cannot be {database}, a video, an image or a list; name a file such as scene.db"
         )
 
 
