@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tiepoint.devices.gpu.failures import driver_errors, is_from_driver
-from tiepoint.devices.gpu.interface import Buffer, Gpu, Queue, opened
+from tiepoint.devices.gpu.interface import Buffer, Gpu, Queue, Recording, opened
 from tiepoint.errors import DeviceMemoryError, out_of_memory
 
 # The plan that was used last is kept whatever its size: a run of large photos needs it most.
 MAX_CACHED_BYTES = 1 << 30
 MAX_CACHED_PLANS = 16
 _CACHE_LINE = 64
+
+T = TypeVar("T")
 
 
 class Plan:
@@ -38,6 +40,12 @@ class Plan:
         buffer = self.reserve(queue.gpu, array.nbytes)
         queue.write(buffer, array)
         return buffer
+
+    def replay(self, queue: Queue, recording: Recording, enqueue: Callable[[Queue], T]) -> T:
+        """`Queue.replay`, counting the recording's scratch as the plan's."""
+        before, result = recording.nbytes, queue.replay(recording, enqueue)
+        self.nbytes += recording.nbytes - before
+        return result
 
 
 def _size_in_bytes(shape: int | tuple[int, ...], dtype: DTypeLike) -> int:
@@ -91,9 +99,12 @@ class checkout(Generic[P]):
         self._key, self._make = key, make
 
     def __enter__(self) -> P:
+        plan: P | None = None
         with _lock:
-            found = next((at for at in reversed(range(len(_idle))) if _idle[at][0] == self._key), None)
-            plan: P | None = None if found is None else _idle.pop(found)[1]
+            for at in range(len(_idle) - 1, -1, -1):
+                if _idle[at][0] == self._key:
+                    plan = _idle.pop(at)[1]
+                    break
         self._plan = self._make() if plan is None else plan
         return self._plan
 
@@ -117,6 +128,7 @@ def release_memory() -> None:
         _idle.clear()
     for gpu in list(opened.values()):
         gpu.empty_pool()
+        gpu.host.empty()
 
 
 def take_memory(gpu: Gpu, allocator: Callable[[int], Buffer], nbytes: int) -> Buffer:

@@ -75,7 +75,8 @@ class Batch(Plan):
                 if isinstance(plan, Exception) or job.call.resident:
                     continue
                 if plan.table.nbytes <= _LARGEST_DOWNLOADED:
-                    self._downloads[plan] = queue.download(plan.features, plan.table.nbytes)
+                    self._downloads[plan] = pinned = queue.gpu.pinned(plan.table.nbytes)
+                    queue.download(pinned, plan.features)
 
     def _enqueue(self, queue: Queue) -> None:
         branches = [queue.fork() for _ in self._loaded[1:]]

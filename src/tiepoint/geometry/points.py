@@ -51,7 +51,10 @@ def _on_host(call: Call, *arrays: Array) -> list[NDArray[Any]]:
     if not call.resident or not all(map(qualifies, arrays)):
         return [array if isinstance(array, np.ndarray) else array.get() for array in arrays]
     with call.queue() as queue:
-        return [np.ndarray(xy.shape, xy.dtype, queue.download(queue.borrow(xy), xy.nbytes)) for xy in arrays]
+        copies = [np.ndarray(xy.shape, xy.dtype, queue.gpu.pinned(xy.nbytes)) for xy in arrays]
+        for pinned, xy in zip(copies, arrays, strict=True):
+            queue.download(pinned, queue.borrow(xy))
+        return copies
 
 
 def _best_first(quality: Any, count: int) -> NDArray[np.intp]:

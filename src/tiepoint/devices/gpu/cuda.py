@@ -12,15 +12,15 @@ from tiepoint.devices.device import Array, Device
 from tiepoint.devices.gpu.cuda_compiler import compiled, target_for
 from tiepoint.devices.gpu.cuda_devices import architecture_of
 from tiepoint.devices.gpu.failures import device_error, driver_errors
-from tiepoint.devices.gpu.interface import Argument, Buffer, Field, Gpu, Queue, size_class
-from tiepoint.devices.gpu.pinned import stage
+from tiepoint.devices.gpu.interface import LARGEST_PINNED, Argument, Buffer, Field, Gpu, Queue
+from tiepoint.devices.gpu.pinned import PinnedPool, is_pinned, stage
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.plans import take_memory
+from tiepoint.devices.sizes import ceil_div, size_class
 
-# Pinned memory is taken from the system for good, so a larger upload goes in parts, and a read without it.
-_LARGEST_STAGED = 64 << 20
 # An upload goes in pieces, so that the host's copy of one overlaps the transfer of the last.
-_UPLOAD_PIECE = 1 << 20
+_SMALLEST_PIECE, _MOST_PIECES = 1 << 20, 8
+_PORTABLE = 1  # memory that is pinned for every GPU
 
 
 class CudaGpu(Gpu):
@@ -36,6 +36,7 @@ class CudaGpu(Gpu):
         target = target_for(architecture_of(properties))
         assert target is not None
         self._target, self.tensor_cores = target, target.tensor_cores
+        self.host = PinnedPool(self._pin)
         self._modules: dict[Program, Any] = {}
         self.kernels: dict[tuple[Program, str], Any] = {}
 
@@ -50,6 +51,11 @@ class CudaGpu(Gpu):
         with driver_errors(self.device), cupy.cuda.Device(self.device.index):
             memory = take_memory(self, cupy.cuda.Memory, max(nbytes, 1))
         return cupy.cuda.MemoryPointer(memory, 0)
+
+    def _pin(self, nbytes: int) -> tuple[int, Any]:
+        with driver_errors(self.device), cupy.cuda.Device(self.device.index):
+            memory = cupy.cuda.PinnedMemory(nbytes, _PORTABLE)
+        return memory.ptr, memory
 
     def empty_pool(self) -> None:
         with driver_errors(self.device), cupy.cuda.Device(self.device.index):
@@ -75,8 +81,6 @@ class CudaQueue(Queue):
     gpu: CudaGpu
     # The driver itself stages a small upload, in less time than we can.
     _smallest_staged = 64 << 10
-    # Beyond this, copying the whole on several threads gains more than pieces do.
-    _largest_in_pieces = 4 << 20
     _waits_on_leaving = True
 
     def __init__(self, gpu: CudaGpu, resident: bool) -> None:
@@ -102,15 +106,13 @@ class CudaQueue(Queue):
             if self._callers_device != self.gpu.device.index:
                 runtime.setDevice(self._callers_device)
 
-    def allocate(self, nbytes: int) -> Buffer:
-        return take_memory(self.gpu, self._from_pool, nbytes)
-
     def _from_pool(self, nbytes: int) -> Buffer:
-        return cupy.cuda.alloc(size_class(nbytes))
+        return take_memory(self.gpu, cupy.cuda.alloc, size_class(nbytes))
 
     def _transfer(self, target: int, source: int, nbytes: int) -> None:
-        runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, self._stream.ptr)
-        self._busy = True
+        if nbytes:
+            runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, self._stream.ptr)
+            self._busy = True
 
     def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
         nbytes, target = array.nbytes, buffer.ptr + offset
@@ -120,31 +122,41 @@ class CudaQueue(Queue):
             self._transfer(target, array.data.ptr, nbytes)
         elif nbytes < self._smallest_staged:
             self._transfer(target, array.ctypes.data, nbytes)
+        elif self._waits_on_leaving and is_pinned(array):
+            self.upload(buffer, array, offset)
         else:
             source = array.reshape(-1).view(np.uint8)
-            for start in range(0, nbytes, _LARGEST_STAGED):
+            for start in range(0, nbytes, LARGEST_PINNED):
                 if start:
                     self.wait()  # frees the pinned memory for the next part
-                self._upload(target + start, source[start : start + _LARGEST_STAGED])
+                self._stage_and_upload(target + start, source[start : start + LARGEST_PINNED])
 
-    def _upload(self, target: int, source: NDArray[np.uint8]) -> None:
+    def _stage_and_upload(self, target: int, source: NDArray[np.uint8]) -> None:
         nbytes = len(source)
-        pinned = cupy.cuda.alloc_pinned_memory(nbytes)
-        self._in_flight.append(pinned)
-        staged = np.frombuffer(pinned, np.uint8, nbytes)
-        piece = _UPLOAD_PIECE if nbytes <= self._largest_in_pieces else nbytes
+        self._in_flight.append(pinned := self.gpu.pinned(nbytes))
+        address, piece = pinned.ctypes.data, max(_SMALLEST_PIECE, ceil_div(nbytes, _MOST_PIECES))
         for start in range(0, nbytes, piece):
             stop = min(start + piece, nbytes)
-            stage(staged[start:stop], source[start:stop])
-            self._transfer(target + start, pinned.ptr + start, stop - start)
+            stage(pinned[start:stop], source[start:stop])
+            self._transfer(target + start, address + start, stop - start)
+
+    def upload(self, buffer: Buffer, pinned: NDArray[Any], offset: int = 0) -> None:
+        self._in_flight.append(pinned)
+        self._transfer(buffer.ptr + offset, pinned.ctypes.data, pinned.nbytes)
+
+    def download(self, pinned: NDArray[Any], buffer: Buffer, offset: int = 0) -> None:
+        self._in_flight.append(pinned)
+        self._transfer(pinned.ctypes.data, buffer.ptr + offset, pinned.nbytes)
 
     def borrow(self, array: Array) -> Buffer:
         if isinstance(array, np.ndarray) or array.data.ptr % 16:
             return super().borrow(array)
         return array.data
 
-    def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
-        self._transfer(target.ptr, source.ptr, nbytes)
+    def copy(
+        self, target: Buffer, source: Buffer, nbytes: int, target_offset: int = 0, source_offset: int = 0
+    ) -> None:
+        self._transfer(target.ptr + target_offset, source.ptr + source_offset, nbytes)
 
     def zero(self, buffer: Buffer, nbytes: int) -> None:
         runtime.memsetAsync(buffer.ptr, 0, nbytes, self._stream.ptr)
@@ -159,35 +171,12 @@ class CudaQueue(Queue):
         function(groups if isinstance(groups, tuple) else (groups,), (items,), values, 0, self._stream)
         self._busy = True
 
-    def _record(self, enqueue: Callable[[Queue], None]) -> Any:
+    def _record(self, enqueue: Callable[[Queue], object]) -> Any:
         return _Recorder(self.gpu).capture(enqueue)
 
     def _play(self, compiled: Any) -> None:
         compiled.launch(self._stream)
         self._busy = True
-
-    def read(self, buffer: Buffer, *fields: Field) -> list[NDArray[Any]]:
-        if len(fields) == 1:  # the usual read of a few counters, where every microsecond shows
-            start, stop = fields[0].offset, fields[0].end
-        else:
-            start, stop = min([field.offset for field in fields]), max([field.end for field in fields])
-        if stop > _LARGEST_STAGED:
-            arrays = [np.empty(field.shape, field.dtype) for field in fields]
-            for field, array in zip(fields, arrays, strict=True):
-                self._transfer(array.ctypes.data, buffer.ptr + field.offset, array.nbytes)
-            self.wait()
-            return arrays
-        pinned = cupy.cuda.alloc_pinned_memory(max(stop, 1))
-        self._transfer(pinned.ptr + start, buffer.ptr + start, stop - start)
-        self.wait()
-        staged = np.frombuffer(pinned, np.uint8, stop)
-        return [field.view(staged).copy() for field in fields]
-
-    def download(self, buffer: Buffer, nbytes: int) -> NDArray[np.uint8]:
-        pinned = cupy.cuda.alloc_pinned_memory(nbytes)
-        self._in_flight.append(pinned)
-        self._transfer(pinned.ptr, buffer.ptr, nbytes)
-        return np.frombuffer(pinned, np.uint8, nbytes)
 
     def export(self, buffer: Buffer, *fields: Field) -> Sequence[Array]:
         if not self.resident:
@@ -209,8 +198,6 @@ class _SideQueue(CudaQueue):
 
     # If the caller's array is pinned already, the driver would read it later.
     _smallest_staged = 0
-    # Its transfers overlap later work anyway.
-    _largest_in_pieces = 0
     _waits_on_leaving = False
 
     def __init__(self, gpu: CudaGpu) -> None:
@@ -218,7 +205,7 @@ class _SideQueue(CudaQueue):
         self._stream, self._pool = cupy.cuda.Stream(non_blocking=True), cupy.cuda.MemoryPool()
 
     def _from_pool(self, nbytes: int) -> Buffer:
-        return self._pool.malloc(size_class(nbytes))
+        return take_memory(self.gpu, self._pool.malloc, size_class(nbytes))
 
 
 class _Recorder(CudaQueue):
@@ -228,7 +215,7 @@ class _Recorder(CudaQueue):
         super().__init__(gpu, resident=False)
         self._stream = cupy.cuda.Stream(non_blocking=True)
 
-    def capture(self, enqueue: Callable[[Queue], None]) -> Any:
+    def capture(self, enqueue: Callable[[Queue], object]) -> Any:
         self._stream.begin_capture()
         try:
             enqueue(self)
@@ -244,6 +231,7 @@ class _Recorder(CudaQueue):
     def fork(self) -> Queue:
         branch = _Recorder(self.gpu)
         branch._follow(self)
+        branch._recordings_memory = self._recordings_memory
         return branch
 
     def join(self, branch: Queue) -> None:

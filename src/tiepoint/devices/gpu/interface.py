@@ -3,14 +3,16 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from types import TracebackType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tiepoint.devices.device import Array, Device
 from tiepoint.devices.gpu.failures import device_error, is_from_driver
+from tiepoint.devices.gpu.pinned import PinnedPool
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.sizes import round_up
 
@@ -25,15 +27,12 @@ FORKED = "its driver was started before this process forked; start workers with 
 opened: dict[str, "Gpu"] = {}
 """The GPUs that this process has started, by name."""
 
-_ALIGNMENT = 256
-_LARGEST_SIZE_STEP = 32 << 20
+T = TypeVar("T")
 
-
-def size_class(nbytes: int) -> int:
-    """A size to ask of a memory pool. With few distinct sizes, changing shapes do not grow the pool."""
-    if nbytes > _LARGEST_SIZE_STEP:
-        return round_up(nbytes, _LARGEST_SIZE_STEP)
-    return 1 << (max(nbytes, _ALIGNMENT) - 1).bit_length()
+# Pinned memory is scarce, so a larger upload goes in parts, and a larger read without it.
+LARGEST_PINNED = 64 << 20
+# Skipping a smaller gap between two arrays is not worth another transfer.
+_SMALLEST_GAP = 256 << 10
 
 
 class Field(NamedTuple):
@@ -54,11 +53,31 @@ class Field(NamedTuple):
 
 
 class Recording:
-    """A fixed series of launches on a plan's own buffers, which `Queue.replay` makes cheap to repeat."""
+    """A fixed series of launches on a plan's own buffers, which `Queue.replay` makes cheap to repeat.
+
+    Attributes:
+        nbytes: The scratch memory that the series has allocated. It lives as long as the recording.
+    """
 
     def __init__(self) -> None:
-        self.used = False
+        self.used, self.nbytes = False, 0
         self.compiled: Any = None
+        self.result: Any = None
+        self._scratch: list[Buffer] = []
+
+    def allocator(self, gpu: "Gpu") -> Callable[[int], Buffer]:
+        """For one pass through the series. Every pass gets the same buffers, in the same order."""
+        if self.used:
+            earlier = iter(self._scratch)
+            return lambda _: next(earlier)
+        self._scratch, self.nbytes = [], 0
+
+        def reserve(nbytes: int) -> Buffer:
+            self._scratch.append(gpu.reserve(nbytes))
+            self.nbytes += nbytes
+            return self._scratch[-1]
+
+        return reserve
 
 
 class Queue(ABC):
@@ -73,6 +92,7 @@ class Queue(ABC):
 
     gpu: "Gpu"
     resident = False
+    _recordings_memory: Callable[[int], Buffer] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -92,9 +112,12 @@ class Queue(ABC):
     def _leave(self) -> None:
         self.wait()
 
-    @abstractmethod
     def allocate(self, nbytes: int) -> Buffer:
-        """Uninitialised memory from a pool, for this call's scratch or results. It is 256-byte aligned."""
+        """Uninitialised, 256-byte aligned memory for this call's scratch or results, or a recording's."""
+        return self._from_pool(nbytes) if self._recordings_memory is None else self._recordings_memory(nbytes)
+
+    @abstractmethod
+    def _from_pool(self, nbytes: int) -> Buffer: ...
 
     @abstractmethod
     def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
@@ -107,8 +130,18 @@ class Queue(ABC):
         return buffer
 
     @abstractmethod
-    def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
-        """Copy the start of one buffer to the start of another."""
+    def copy(
+        self, target: Buffer, source: Buffer, nbytes: int, target_offset: int = 0, source_offset: int = 0
+    ) -> None:
+        """Copy a part of one buffer to another."""
+
+    @abstractmethod
+    def upload(self, buffer: Buffer, pinned: NDArray[Any], offset: int = 0) -> None:
+        """Copy an array in `Gpu.pinned` memory into a buffer. It is read at any time up to `wait`."""
+
+    @abstractmethod
+    def download(self, pinned: NDArray[Any], buffer: Buffer, offset: int = 0) -> None:
+        """Fill an array in `Gpu.pinned` memory from a part of a buffer. It is there after `wait`."""
 
     @abstractmethod
     def zero(self, buffer: Buffer, nbytes: int) -> None:
@@ -120,16 +153,27 @@ class Queue(ABC):
     ) -> None:
         """Run a kernel on a grid of work-groups (up to three axes, none empty), each a row of `items`."""
 
-    def replay(self, recording: Recording, enqueue: Callable[["Queue"], None]) -> None:
-        """Do what `enqueue` does: the same launches, copies and clears every time, and nothing else."""
+    def replay(self, recording: Recording, enqueue: Callable[["Queue"], T]) -> T:
+        """Do what `enqueue` does, and return what it returned the first time.
+
+        It must do the same every time, and must not `write`, `borrow`, `read` or `wait`.
+        """
         if recording.compiled is None:
             # Recording costs more than a run, so a shape that is seen once does not pay for it.
             if not recording.used:
-                enqueue(self)
-                recording.used = True
-                return
-            recording.compiled = self._record(enqueue)
+                recording.result, recording.used = self._enqueue_for(recording, enqueue), True
+                return cast(T, recording.result)
+            recording.compiled = self._record(lambda recorder: recorder._enqueue_for(recording, enqueue))
         self._play(recording.compiled)
+        result: T = recording.result
+        return result
+
+    def _enqueue_for(self, recording: Recording, enqueue: Callable[["Queue"], T]) -> T:
+        self._recordings_memory = recording.allocator(self.gpu)
+        try:
+            return enqueue(self)
+        finally:
+            self._recordings_memory = None
 
     def fork(self) -> "Queue":
         """A queue whose work follows what is queued here so far, and may run beside what comes next.
@@ -143,18 +187,36 @@ class Queue(ABC):
         assert branch is self
 
     @abstractmethod
-    def _record(self, enqueue: Callable[["Queue"], None]) -> Any: ...
+    def _record(self, enqueue: Callable[["Queue"], object]) -> Any: ...
 
     @abstractmethod
     def _play(self, compiled: Any) -> None: ...
 
-    @abstractmethod
     def read(self, buffer: Buffer, *fields: Field) -> list[NDArray[Any]]:
-        """Wait, and copy arrays to the host. One transfer spans them all, so keep them close together."""
-
-    @abstractmethod
-    def download(self, buffer: Buffer, nbytes: int) -> NDArray[np.uint8]:
-        """Queue a copy of the start of a buffer to pinned memory. It is there after `wait`."""
+        """Wait, and copy arrays to the host, in one transfer if they lie close together."""
+        if len(fields) == 1:  # the usual read of a few counters, where every microsecond shows
+            start, stop, gaps = fields[0].offset, fields[0].end, 0
+        else:
+            ends = [field.end for field in fields]
+            start, stop = min([field.offset for field in fields]), max(ends)
+            gaps = stop - start - sum(ends) + sum([field.offset for field in fields])
+        if gaps < _SMALLEST_GAP * len(fields):
+            size, spans = stop - start, [(0, start, stop)]
+            places = [field.offset - start for field in fields]
+        else:
+            *places, size = accumulate(
+                [round_up(field.end - field.offset, 64) for field in fields], initial=0
+            )
+            spans = [(place, field.offset, field.end) for place, field in zip(places, fields, strict=True)]
+        memory = self.gpu.pinned(size) if size <= LARGEST_PINNED else np.empty(size, np.uint8)
+        for place, start, stop in spans:
+            self.download(memory[place : place + stop - start], buffer, start)
+        self.wait()
+        memory = self.gpu.host.as_result(memory) if size <= LARGEST_PINNED else memory
+        return [
+            np.ndarray(field.shape, field.dtype, memory, place)
+            for place, field in zip(places, fields, strict=True)
+        ]
 
     def export(self, buffer: Buffer, *fields: Field) -> Sequence[Array]:
         """Results, from a buffer that came from `allocate` and is not used again.
@@ -175,6 +237,7 @@ class Gpu(ABC):
         device: Its public description.
         compute_units: How many multiprocessors it has, for sizing grids.
         memory: Its memory in bytes.
+        host: Its pinned memory on the host.
         tensor_cores: "mma" if it runs ``mma.sync`` on int8 and float16 with ``cp.async`` (sm_80 and later),
             "wgmma" if it runs that instruction too (sm_90 only), and otherwise "".
         graphs: Whether a recording is replayed in one call of the driver, with its branches side by side.
@@ -184,6 +247,7 @@ class Gpu(ABC):
     device: Device
     compute_units: int
     memory: int
+    host: PinnedPool
     tensor_cores = ""
     graphs: bool = False
     inherited: bool = False
@@ -202,6 +266,10 @@ class Gpu(ABC):
     @abstractmethod
     def reserve(self, nbytes: int) -> Buffer:
         """Uninitialised memory for a plan. It goes back to the system, not to a pool, when dropped."""
+
+    def pinned(self, nbytes: int) -> NDArray[np.uint8]:
+        """Uninitialised host memory for `Queue.upload` and `Queue.download`. It is reused once dropped."""
+        return self.host.take(nbytes)
 
     @abstractmethod
     def empty_pool(self) -> None:

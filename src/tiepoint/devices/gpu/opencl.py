@@ -1,8 +1,6 @@
 """The OpenCL runtime, on PyOpenCL."""
 
 import threading
-import weakref
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,12 +12,13 @@ from pyopencl import tools
 
 from tiepoint.devices.device import Array, Device
 from tiepoint.devices.gpu.failures import device_error, driver_errors
-from tiepoint.devices.gpu.interface import Argument, Buffer, Field, Gpu, Queue, size_class
+from tiepoint.devices.gpu.interface import Argument, Buffer, Gpu, Queue
 from tiepoint.devices.gpu.opencl_compiler import built, typed_kernel
 from tiepoint.devices.gpu.opencl_devices import handles
-from tiepoint.devices.gpu.pinned import stage
+from tiepoint.devices.gpu.pinned import PinnedPool, stage
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.plans import take_memory
+from tiepoint.devices.sizes import size_class
 
 # The pools seldom shrink, so larger buffers go without them.
 _LARGEST_POOLED = 64 << 20
@@ -43,7 +42,7 @@ class OpenClGpu(Gpu):
         self.lock = threading.RLock()
         self.kernels: dict[tuple[Program, str], Any] = {}
         self._programs: dict[Program, Any] = {}
-        self._idle_pinned: defaultdict[int, list[NDArray[np.uint8]]] = defaultdict(list)
+        self.host = PinnedPool(self._pin)
 
     def queue(self, resident: bool = False) -> Queue:
         return OpenClQueue(self)
@@ -62,20 +61,12 @@ class OpenClGpu(Gpu):
         with self.lock:
             self.pool.free_held()
 
-    def pinned(self, nbytes: int) -> NDArray[np.uint8]:
-        """Host memory that the device reaches directly. It is reused once the array is dropped."""
-        size = size_class(nbytes)
-        with self.lock:
-            if idle := self._idle_pinned[size]:
-                block = idle.pop()
-            else:
-                buffer = cl.Buffer(self.context, cl.mem_flags.ALLOC_HOST_PTR, size)
-                access = cl.map_flags.READ | cl.map_flags.WRITE
-                block, _ = cl.enqueue_map_buffer(self.commands, buffer, access, 0, size, np.uint8)
-        # By way of a memoryview, so that views of the array keep the array alive and not just the block.
-        array = np.frombuffer(block.data, np.uint8, nbytes)
-        weakref.finalize(array, idle.append, block)
-        return array
+    def _pin(self, nbytes: int) -> tuple[int, Any]:
+        with self.lock, driver_errors(self.device):
+            buffer = cl.Buffer(self.context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+            access = cl.map_flags.READ | cl.map_flags.WRITE
+            mapped, _ = cl.enqueue_map_buffer(self.commands, buffer, access, 0, nbytes, np.uint8)
+        return mapped.ctypes.data, mapped
 
     def build(self, program: Program) -> Any:
         if program not in self._programs:
@@ -99,32 +90,37 @@ class OpenClQueue(Queue):
         self._recorded: list[Callable[[], object]] | None = None
         self._in_flight: list[Any] = []
 
-    def _run(self, command: Callable[..., object], *args: Any, **options: Any) -> object:
-        with self.gpu.lock:
-            return command(self._commands, *args, **options)
-
     def _submit(self, command: Callable[..., object], *args: Any, **options: Any) -> None:
         if self._recorded is None:
-            self._run(command, *args, **options)
+            # Dropping the event of a transfer would wait for it.
+            with self.gpu.lock:
+                self._in_flight.append(command(self._commands, *args, **options))
         else:
             self._recorded.append(partial(command, self._commands, *args, **options))
 
-    def allocate(self, nbytes: int) -> Buffer:
+    def _from_pool(self, nbytes: int) -> Buffer:
         if nbytes > _LARGEST_POOLED:
             return self.gpu.reserve(nbytes)
         with self.gpu.lock:
             return take_memory(self.gpu, self._pool.allocate, size_class(nbytes))
 
     def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
-        if array.nbytes:
-            # Dropping the event would wait for the transfer.
-            self._in_flight.append(
-                self._run(cl.enqueue_copy, buffer, array, dst_offset=offset, is_blocking=False)
-            )
+        self.upload(buffer, array, offset)  # the driver takes any host memory
 
-    def copy(self, target: Buffer, source: Buffer, nbytes: int) -> None:
+    def copy(
+        self, target: Buffer, source: Buffer, nbytes: int, target_offset: int = 0, source_offset: int = 0
+    ) -> None:
         if nbytes:
-            self._submit(cl.enqueue_copy, target, source, byte_count=nbytes)
+            offsets = {"dst_offset": target_offset, "src_offset": source_offset}
+            self._submit(cl.enqueue_copy, target, source, byte_count=nbytes, **offsets)
+
+    def upload(self, buffer: Buffer, pinned: NDArray[Any], offset: int = 0) -> None:
+        if pinned.nbytes:
+            self._submit(cl.enqueue_copy, buffer, pinned, dst_offset=offset, is_blocking=False)
+
+    def download(self, pinned: NDArray[Any], buffer: Buffer, offset: int = 0) -> None:
+        if pinned.nbytes:
+            self._submit(cl.enqueue_copy, pinned, buffer, src_offset=offset, is_blocking=False)
 
     def zero(self, buffer: Buffer, nbytes: int) -> None:
         if nbytes:
@@ -143,7 +139,7 @@ class OpenClQueue(Queue):
             grid, group = (first * items, *others), (items, *[1] * len(others))
             self._submit(cl.enqueue_nd_range_kernel, function, grid, group)
 
-    def _record(self, enqueue: Callable[[Queue], None]) -> Any:
+    def _record(self, enqueue: Callable[[Queue], object]) -> Any:
         recorder = OpenClQueue(self.gpu)
         recorder._commands, recorder._recorded = self._commands, []
         enqueue(recorder)
@@ -151,21 +147,7 @@ class OpenClQueue(Queue):
 
     def _play(self, compiled: Any) -> None:
         with self.gpu.lock:
-            for command in compiled:
-                command()
-
-    def read(self, buffer: Buffer, *fields: Field) -> list[NDArray[Any]]:
-        start = min([field.offset for field in fields])
-        memory = np.empty(max([field.end for field in fields]) - start, np.uint8)
-        if len(memory):
-            self._run(cl.enqueue_copy, memory, buffer, src_offset=start)
-        self.wait()
-        return [field._replace(offset=field.offset - start).view(memory) for field in fields]
-
-    def download(self, buffer: Buffer, nbytes: int) -> NDArray[np.uint8]:
-        pinned = self.gpu.pinned(nbytes)
-        self._in_flight.append(self._run(cl.enqueue_copy, pinned, buffer, is_blocking=False))
-        return pinned
+            self._in_flight += [command() for command in compiled]
 
     def wait(self) -> None:
         with self.gpu.lock:
@@ -194,5 +176,5 @@ class _SideQueue(OpenClQueue):
             self.wait()
         else:
             staged = self.gpu.pinned(array.nbytes)
-            stage(staged, array)
+            stage(staged, array.reshape(-1).view(np.uint8))
             super().write(buffer, staged, offset)

@@ -1,0 +1,87 @@
+"""Results that stay on a GPU between stages, and how they reach the caller in the end.
+
+A stage takes a queue and `DeviceRows`, queues its launches, and returns `DeviceRows`. It never waits, since
+the counts stay on the device and its grids are sized for the capacity. So a series of stages can be recorded
+as one graph, and only the public call decides where the results go.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tiepoint.devices.device import Array
+from tiepoint.devices.gpu.interface import Buffer, Field, Queue
+from tiepoint.devices.sizes import round_up
+
+_ALIGNMENT = 256
+# Up to this size, downloading the rows that turn out to be empty is quicker than waiting twice.
+LARGEST_FETCHED_WHOLE = 4 << 20
+# Views of a larger table that is mostly empty would keep all of it alive, so those rows are copied.
+_SMALL_ON_DEVICE = 1 << 19
+
+
+class DeviceRows(NamedTuple):
+    """One or more sets of rows, end to end, in the columns of a buffer.
+
+    Attributes:
+        buffer: The memory, which `nbytes` of are used.
+        ends: (sets,) int32 in the buffer. Set i has the rows from ``ends[i - 1]``, or 0, up to ``ends[i]``.
+        columns: Each spans the whole capacity. They lie in this order, after `ends`.
+        longest: No set has more rows.
+    """
+
+    buffer: Buffer
+    ends: Field
+    columns: Mapping[str, Field]
+    longest: int
+
+    @property
+    def nbytes(self) -> int:
+        """Where the last column ends."""
+        return list(self.columns.values())[-1].end
+
+    def fields(self, count: int) -> list[Field]:
+        """The first rows of each column."""
+        return [Field(offset, dtype, (count, *shape[1:])) for offset, dtype, shape in self.columns.values()]
+
+    def is_mostly_empty(self, count: int) -> bool:
+        """Whether so many rows are less than half of the capacity."""
+        return 2 * count < next(iter(self.columns.values())).shape[0]
+
+    def in_download(self, queue: Queue, pinned: NDArray[np.uint8], count: int) -> list[NDArray[Any]]:
+        """The first rows of each column for a caller to keep, from a download of the buffer."""
+        if self.is_mostly_empty(count):
+            return [field.view(pinned).copy() for field in self.fields(count)]
+        memory = queue.gpu.host.as_result(pinned)
+        return [field.view(memory) for field in self.fields(count)]
+
+    def export(self, queue: Queue, count: int) -> Sequence[Array]:
+        """The first rows of each column as `Queue.export` gives them, once their count is known."""
+        if not queue.resident:
+            return queue.read(self.buffer, *self.fields(count))
+        columns = queue.export(self.buffer, *self.fields(count))
+        wasteful = self.is_mostly_empty(2 * count) and self.nbytes > _SMALL_ON_DEVICE
+        return [column.copy() for column in columns] if wasteful else columns
+
+    def fetch(self, queue: Queue) -> tuple[list[int], Sequence[Array]]:
+        """Wait, and give the sets' ends and the columns of all their rows. The buffer is not used again."""
+        if queue.resident or (nbytes := self.nbytes) > LARGEST_FETCHED_WHOLE:
+            ends = queue.read(self.buffer, self.ends)[0].tolist()
+            return ends, self.export(queue, ends[-1])
+        queue.download(pinned := queue.gpu.pinned(nbytes), self.buffer)
+        queue.wait()
+        ends = self.ends.view(pinned).tolist()
+        return ends, self.in_download(queue, pinned, ends[-1])
+
+
+def laid_out(
+    start: int, capacity: int, rows: Mapping[str, tuple[DTypeLike, tuple[int, ...]]]
+) -> dict[str, Field]:
+    """Columns from the byte `start` on, given each one's dtype and the shape of one of its rows."""
+    columns = {}
+    for name, (dtype, row) in rows.items():
+        columns[name] = Field(round_up(start, _ALIGNMENT), dtype, (capacity, *row))
+        start = columns[name].end
+    return columns
