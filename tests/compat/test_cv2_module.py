@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import pkgutil
 import subprocess
@@ -102,30 +103,65 @@ ODD_ARRAYS = st.none() | arrays(
 )
 
 
+RANDOM = np.random.default_rng(0)
+SHAPES = [
+    (0,),
+    (4,),
+    (0, 2),
+    (1, 2),
+    (5, 2),
+    (5, 1, 2),
+    (1, 5, 2),
+    (5, 3),
+    (12, 12),
+    (12, 12, 3),
+    (2, 2, 2, 2),
+]
+# Each with the dtypes that OpenCV documents for it.
+CALLS = {
+    "detect": (lambda cv, a, b: cv.FastFeatureDetector_create().detect(a, b), ["u1"]),
+    "knnMatch": (lambda cv, a, b: cv.BFMatcher().knnMatch(a, b, 2), ["u1", "f4"]),
+    "findHomography": (lambda cv, a, b: cv.findHomography(a, b)[0], ["i4", "f4", "f8"]),
+    "estimateAffinePartial2D": (lambda cv, a, b: cv.estimateAffinePartial2D(a, b)[0], ["i4", "f4", "f8"]),
+    "matchTemplate": (lambda cv, a, b: cv.matchTemplate(a, b, cv.TM_CCOEFF_NORMED), ["u1", "f4"]),
+}
+
+
 @given(ODD_ARRAYS, ODD_ARRAYS)
-def test_odd_arrays_give_a_result_or_an_error(a, b):
-    for call in (
-        lambda: cv2.FastFeatureDetector_create().detect(a, b),
-        lambda: cv2.BFMatcher().knnMatch(a, b, 2),
-        lambda: cv2.findHomography(a, b),
-        lambda: cv2.estimateAffinePartial2D(a, b),
-        lambda: cv2.matchTemplate(a, b, cv2.TM_CCOEFF_NORMED),
-    ):
+def test_odd_arrays_raise_nothing_but_an_input_error(a, b):
+    for call, _ in CALLS.values():
         with suppress(tp.InputError):
-            call()
+            call(cv2, a, b)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_odd_shapes_get_an_answer_wherever_opencv_has_one(name):
+    (call, dtypes), answered = CALLS[name], 0
+    for dtype, *shapes in itertools.product(dtypes, SHAPES, [None, *SHAPES]):
+        a, b = (shape and RANDOM.integers(0, 256, shape).astype(dtype) for shape in shapes)
+        if name == "detect" and shapes[1] not in (None, shapes[0][:2]):
+            continue  # OpenCV would read beyond such a mask
+        try:
+            expected = call(real, a, b)
+        except real.error:
+            continue
+        if expected is not None and np.size(expected):
+            assert np.shape(call(cv2, a, b)) == np.shape(expected), (dtype, shapes)
+            answered += 1
+    assert answered >= 4
 
 
 @given(arrays(float, st.tuples(st.just(2), st.integers(0, 12), st.just(2))), st.sampled_from([0, 4, 8]))
 def test_odd_points_give_a_finite_matrix_or_none(points, method):
-    for fit in (
-        cv2.findHomography,
-        cv2.findFundamentalMat,
-        cv2.estimateAffine2D,
-        cv2.estimateAffinePartial2D,
-    ):
-        with suppress(tp.InputError):
-            matrix, _ = fit(*points, method=method)
-            assert matrix is None or np.isfinite(matrix).all()
+    fits = [cv2.findFundamentalMat, cv2.estimateAffine2D, cv2.estimateAffinePartial2D]
+    if points.shape[1] >= 4:
+        fits.append(cv2.findHomography)
+    else:
+        with pytest.raises(tp.InputError, match="at least 4"):
+            cv2.findHomography(*points, method=method)
+    for fit in fits:
+        matrix, mask = fit(*points, method=method)
+        assert np.isfinite(matrix).all() if matrix is not None else not np.any(mask)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Each extractor matches the Oxford scenes as well as OpenCV's does."""
+"""Each extractor matches the Oxford scenes as well as docs/performance.md says."""
 
 from functools import partial
 
@@ -10,11 +10,12 @@ from support import data_path
 
 
 @pytest.mark.parametrize(
-    ("extractor", "least_right", "least_precision"),
-    [(tp.SIFT, 20_000, 0.90), (tp.ORB, 17_857, 0.905), (tp.AKAZE, 11_018, 0.912)],
+    ("extractor", "stated_right", "stated_precision"),
+    [(tp.SIFT, 22_022, 0.921), (tp.ORB, 18_203, 0.920), (tp.AKAZE, 27_198, 0.940)],
 )
-def test_right_matches_and_their_share(extractor, least_right, least_precision):
+def test_right_matches_and_their_share(extractor, stated_right, stated_precision):
+    """A gain fails too, until the figures are raised, so that it cannot hide a later loss."""
     extract = partial(extractor(max_features=4096).extract, device="cpu")
     right, precision = match_quality(data_path("oxford"), extract, "cpu")
-    assert right >= least_right
-    assert precision >= least_precision
+    assert right == pytest.approx(stated_right, rel=0.01)
+    assert precision == pytest.approx(stated_precision, abs=0.002)
