@@ -90,6 +90,37 @@ def test_any_sequence_of_adds(device, sizes, metric, weight, k, distinct, seed):
         assert_exact(index, poses, np.vstack([poses[-1], random_poses(2, seed + 1)]), k)
 
 
+def parked(kind, count):
+    """Poses of which most are equally far from any query."""
+    poses, random = random_poses(count), np.random.default_rng(2)
+    if kind == "throughout":
+        poses[:] = poses[0]
+    elif kind == "for a while":
+        poses[count // 5 : -count // 5] = poses[0]
+        poses[::3, 3:] *= -1
+    elif kind == "at three stations":
+        poses = poses[random.integers(3, size=count)]
+    elif kind == "turning":
+        poses[:, :3] = poses[0, :3]
+    else:
+        poses = poses[0] + float(kind) * random.integers(-2, 3, (count, 7))
+    return poses
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(
+    "kind", ["throughout", "for a while", "at three stations", "turning", "2e-16", "1e-7"]
+)
+def test_ties_go_to_the_lower_index(device, metric, kind):
+    poses = parked(kind, 5000)
+    index = tp.PoseIndex(poses[:3000], metric, 0 if kind == "turning" else 1, device=device)
+    for part in np.array_split(poses[3000:], 3):
+        index.add(part)
+    queries = np.vstack([random_poses(20, 1), poses[::250], poses[0] + 0.01 * random_poses(30, 3)])
+    for k in (1, 40):
+        assert_exact(index, poses, queries, k)
+
+
 def test_a_planners_loop(device):
     poses, index = random_poses(300), tp.PoseIndex(device=device)
     truth = pose_distances(poses, poses)

@@ -31,13 +31,21 @@ DEVICE float screen(float4 t, float4 q, float4 position, float4 rotation) {
 DEVICE float4 scaled(float4 v, float s) { return make_float4(v.x * s, v.y * s, v.z * s, v.w * s); }
 
 // Lists a pose if it is within a query's limit. The count goes on past the list's room.
-DEVICE void offer(GLOBAL const Pose *poses, int index, float weight, GLOBAL const Search *searches,
-                  int query, GLOBAL int *counts, GLOBAL u64 *keys) {
+DEVICE void offer(Pose pose, int index, float weight, GLOBAL const Search *searches, int query,
+                  GLOBAL int *counts, GLOBAL u64 *keys) {
   Search search = searches[query];
-  u64 key = key_of(pose_distance(poses[index], search.pose, weight), index);
+  u64 key = key_of(pose_distance(pose, search.pose, weight), index);
   if (key > search.limit) return;
   int place = atomic_add(counts + (i64)query * COUNT_SPACING, 1);
   if (place < search.room) keys[search.start + place] = key;
+}
+
+DEVICE bool equal(float4 a, float4 b) { return a.x == b.x && a.y == b.y && a.z == b.z && a.w == b.w; }
+
+// Whether every query is exactly as far from the one as from the other.
+DEVICE bool alike(Pose a, Pose b, float weight) {
+  return equal(a.position, b.position) && equal(a.remainder, b.remainder) &&
+         (weight == 0.0f || equal(a.rotation, b.rotation) || equal(a.rotation, scaled(b.rotation, -1.0f)));
 }
 
 // Lists the keys within the limits among every `stride`-th pose.
@@ -45,12 +53,16 @@ DEVICE void offer(GLOBAL const Pose *poses, int index, float weight, GLOBAL cons
 // A work-item keeps HELD poses in registers and screens them against its group's QUERY_TILE queries, 32 at
 // a time, without a branch and with two shared loads for HELD pairs. The few pairs that pass wait until the
 // end, when all work-items can share the measuring. The tile is as large as lets 16 bits name a pair.
+//
+// If too many pass, the poses are about equally far, as a parked robot's are. Each work-item then measures
+// its own, but a copy of the group's first pose only for the queries that want that one, whose key is lower.
 KERNEL(ITEMS) scan(GLOBAL const Pose *RESTRICT poses, int count, int stride, float weight, float stretch,
                    GLOBAL const Search *RESTRICT searches, int query_count, GLOBAL int *counts,
                    GLOBAL u64 *keys) {
   SHARED float4 positions[QUERY_TILE], rotations[QUERY_TILE];
   SHARED u16 waiting[MOST_WAITING];
   SHARED int waiting_count;
+  SHARED u32 want_first[QUERY_TILE / 32];
   int tiles = (query_count + QUERY_TILE - 1) / QUERY_TILE;
   int first_query = GROUP(0) % tiles * QUERY_TILE, tile_size = min(QUERY_TILE, query_count - first_query);
   int first_sample = GROUP(0) / tiles * HELD * ITEMS, last_sample = (count - 1) / stride;
@@ -68,6 +80,7 @@ KERNEL(ITEMS) scan(GLOBAL const Pose *RESTRICT poses, int count, int stride, flo
     rotations[ITEM] = scaled(search->pose.rotation, stretch);
   }
   if (!ITEM) waiting_count = 0;
+  if (ITEM < QUERY_TILE / 32) want_first[ITEM] = 0;
   BARRIER();
 
   for (int first = 0; first < tile_size; first += 32) {
@@ -81,21 +94,38 @@ KERNEL(ITEMS) scan(GLOBAL const Pose *RESTRICT poses, int count, int stride, flo
     UNROLL for (int held = 0; held < HELD; held++) {
       int sample = held * ITEMS + ITEM;
       u32 bits = first_sample + sample <= last_sample ? passed[held] : 0;
-      for (int place = bits ? atomic_add(&waiting_count, popcount(bits)) : 0; bits; place++) {
+      int place = bits ? atomic_add(&waiting_count, popcount(bits)) : 0;
+      for (; bits && place < MOST_WAITING; place++) {
         int age = 31 - clz(bits), query = end - 1 - age;
         bits ^= 1u << age;
-        if (place < MOST_WAITING) waiting[place] = sample * QUERY_TILE + query;
+        waiting[place] = sample * QUERY_TILE + query;
       }
     }
     BARRIER();
   }
 
-  // If too many passed to be noted, every pair is measured.
-  bool noted = waiting_count <= MOST_WAITING;
-  int pairs = noted ? waiting_count : min(HELD * ITEMS, last_sample + 1 - first_sample) * QUERY_TILE;
-  for (int at = ITEM; at < pairs; at += ITEMS) {
-    int pair = noted ? waiting[at] : at, query = pair % QUERY_TILE;
-    int index = (first_sample + pair / QUERY_TILE) * stride;
-    if (query < tile_size) offer(poses, index, weight, searches, first_query + query, counts, keys);
+  bool crowded = waiting_count > MOST_WAITING;
+  if (crowded && ITEM < tile_size) {
+    Search search = searches[first_query + ITEM];
+    int index = first_sample * stride;
+    if (key_of(pose_distance(poses[index], search.pose, weight), index) <= search.limit)
+      atomic_or(want_first + ITEM / 32, 1u << ITEM % 32);
+  }
+  BARRIER();
+  for (int at = ITEM; at < (crowded ? 0 : waiting_count); at += ITEMS) {
+    int index = (first_sample + waiting[at] / QUERY_TILE) * stride;
+    offer(poses[index], index, weight, searches, first_query + waiting[at] % QUERY_TILE, counts, keys);
+  }
+  int samples = crowded ? min(HELD * ITEMS, last_sample + 1 - first_sample) : 0;
+  for (int sample = ITEM; sample < samples; sample += ITEMS) {
+    int index = (first_sample + sample) * stride;
+    Pose pose = poses[index];
+    bool copy = alike(pose, poses[first_sample * stride], weight);
+    for (int first = 0; first < tile_size; first += 32)
+      for (u32 bits = copy ? want_first[first / 32] : ~0u >> max(0, first + 32 - tile_size); bits;) {
+        int bit = 31 - clz(bits);
+        bits ^= 1u << bit;
+        offer(pose, index, weight, searches, first_query + first + bit, counts, keys);
+      }
   }
 }
