@@ -1,7 +1,7 @@
 """Exact search among poses that fill a cube of side 10, at every rotation."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ _MILLION, _BATCH, _K = 1_000_000, 1024, 10
 _CHECKED_QUERIES = 4
 _STEPS, _SAMPLED_STEPS, _LOOP_TARGET = 100_000, 200, 15
 _MOST_BYTES = 150
+_RUN = 100_000
 
 
 def random_poses(count: int, seed: int = 0, side: float = 10) -> Any:
@@ -102,6 +103,29 @@ def _scaling(device: str) -> Iterator[str]:
         )
 
 
+def _ties(device: str) -> Iterator[str]:
+    """Each run is asked about its own poses and about others, in turns with a run that keeps moving."""
+    moving, others = random_poses(_RUN, 0), random_poses(_BATCH // 2, 1)
+    noise = np.random.default_rng(2).random((_RUN, 7))
+    runs = {
+        "parked": moving[np.zeros(_RUN, int)],
+        "parked halfway": moving[np.minimum(np.arange(_RUN), _RUN // 2)],
+        "at three poses in turn": moving[np.arange(_RUN) % 3],
+        "parked with noise of 1e-6": moving[0] + 1e-6 * noise,
+    }
+
+    def search(poses: Any) -> Callable[[], Any]:
+        queries = np.vstack([poses[:: _RUN // len(others)][: len(others)], others])
+        return partial(tp.PoseIndex(poses, device=device).knn, queries, _K)
+
+    for name, poses in runs.items():
+        index, tied = tp.PoseIndex(poses, device=device), search(poses)
+        expected = index.distances(others[-_CHECKED_QUERIES:]).argsort(kind="stable")[:, :_K]
+        np.testing.assert_array_equal(tied()[0][-_CHECKED_QUERIES:], expected)
+        ours, usual = median_ms(tied, search(moving))
+        yield f"{name}: {ours:.2f} ms, {ours / usual:.2f} times the {usual:.2f} ms of distinct poses"
+
+
 _WORK = "10 nearest of 1,000,000 poses"
 ROWS = [
     GpuRow(
@@ -116,5 +140,6 @@ ROWS = [
     ),
     CpuRow("C10", f"{_WORK}, 1,024 queries", 1.5, "SciPy cKDTree (inexact)", _against_scipy),
     Report("pose-loop", "100,000 steps of one add and one knn", _planner_loop),
+    Report("pose-ties", "10 nearest of 100,000 poses, many of them equal, 1,024 queries", _ties),
     Report("pose-scale", "building a pose index from NumPy, and finding the 10 nearest", _scaling),
 ]

@@ -17,7 +17,7 @@ from tiepoint.devices.device import Array
 from tiepoint.devices.plans import aligned_empty
 from tiepoint.devices.sizes import ceil_div
 from tiepoint.poses import cpu_build, cpu_search
-from tiepoint.poses.cpu_build import FAN_OUT, INDEX, ROW
+from tiepoint.poses.cpu_build import BOX_ROW, FAN_OUT, INDEX, ROW
 from tiepoint.poses.forms import bad_pose
 from tiepoint.poses.metric import Metric
 from tiepoint.primitives.lists import list_offsets
@@ -50,7 +50,7 @@ class Tree:
             sizes.append(ceil_div(sizes[-1], FAN_OUT))
         groups = aligned_empty((sizes[0], ROW, FAN_OUT), np.float64)
         groups[: len(self._groups)] = self._groups
-        boxes = aligned_empty((sum(sizes[1:]), 2, INDEX, FAN_OUT), np.float64)
+        boxes = aligned_empty((sum(sizes[1:]), BOX_ROW, FAN_OUT), np.float64)
         # Level 0 is the poses; the boxes of level l start at group starts[l].
         starts = np.cumsum([0, 0, *sizes[1:]], dtype=np.int64)[:-1]
         cpu_build.fit_boxes(groups, boxes, starts, 0, self.count)

@@ -1,8 +1,9 @@
 """The kernels that build the CPU's tree.
 
 Poses are kept in (8, FAN_OUT) groups, a vector for each of tx ty tz qx qy qz qw and the index. Boxes are
-kept in (2, 7, FAN_OUT) groups: low corners, then high ones. While poses are being rearranged their groups are
-transposed to rows, since a row of eight is one cache line and moves as one vector.
+kept in (15, FAN_OUT) groups: the least of those eight in each box, and then the greatest of the first seven.
+While poses are being rearranged their groups are transposed to rows, since a row of eight is one cache line
+and moves as one vector.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import f64, helper, i64, kernel, parallel_kernel
-from tiepoint.devices.cpu.signatures import In1, In2, In3, Out1, Out2, Out3, Out4
+from tiepoint.devices.cpu.signatures import In1, In2, In3, Out1, Out2, Out3
 from tiepoint.poses.metric import LARGEST, SMALLEST_NORM
 
 ROW = 8
@@ -20,7 +21,8 @@ INDEX = 7
 FAN_BITS = 4
 FAN_OUT = 1 << FAN_BITS
 GROUP = ROW * FAN_OUT
-CORNERS = INDEX * FAN_OUT
+BOX_ROW = ROW + INDEX
+BOX_GROUP = BOX_ROW * FAN_OUT
 _ROUNDING = 2e-15
 _SAMPLED_ROWS = 64
 
@@ -61,7 +63,7 @@ def transpose(blocks: Out3[f64]) -> None:
 
 @helper
 def _widest_axis(rows: Any, start: int, stop: int, stretch: float) -> int:
-    """The axis along which a sample of the rows varies most."""
+    """The axis along which a sample of the rows varies most. Equal poses are ordered by their indices."""
     step = (stop - start) // _SAMPLED_ROWS | 1
     origin = simd.load(rows, start * ROW, ROW)
     sums = squares = simd.splat(0.0, ROW)
@@ -70,7 +72,7 @@ def _widest_axis(rows: Any, start: int, stop: int, stretch: float) -> int:
         offset = simd.load(rows, row * ROW, ROW) - origin
         sums, squares, count = sums + offset, squares + offset * offset, count + 1
     spreads = squares * count - sums * sums
-    widest, most = 0, 0.0
+    widest, most = INDEX, 0.0
     for axis in range(INDEX):
         spread = spreads[axis] * (stretch * stretch if axis >= 3 else 1.0)
         if spread > most:
@@ -129,7 +131,7 @@ def arrange(first: int, last: int, rows: Out2[f64], size: int, finest: int, stre
 
 
 @kernel
-def fit_boxes(groups: In3[f64], boxes: Out4[f64], starts: In1[i64], start: int, stop: int) -> None:
+def fit_boxes(groups: In3[f64], boxes: Out3[f64], starts: In1[i64], start: int, stop: int) -> None:
     """Renew every box above the poses start..stop, which are the last."""
     for level in range(1, len(starts)):
         children = stop
@@ -137,11 +139,14 @@ def fit_boxes(groups: In3[f64], boxes: Out4[f64], starts: In1[i64], start: int, 
         for box in range(start, stop):
             present = simd.lane_numbers(FAN_OUT) < children - box * FAN_OUT
             group, lane = divmod(starts[level] * FAN_OUT + box, FAN_OUT)
-            for axis in range(INDEX):
+            for entry in range(BOX_ROW):
                 if level == 1:
-                    low = high = simd.load(groups, box * GROUP + axis * FAN_OUT, FAN_OUT)
+                    values = simd.load(groups, box * GROUP + entry % ROW * FAN_OUT, FAN_OUT)
                 else:
-                    at = (starts[level - 1] + box) * 2 * CORNERS + axis * FAN_OUT
-                    low, high = simd.load(boxes, at, FAN_OUT), simd.load(boxes, at + CORNERS, FAN_OUT)
-                boxes[group, 0, axis, lane] = simd.smallest(simd.select(present, low, math.inf))
-                boxes[group, 1, axis, lane] = simd.largest(simd.select(present, high, -math.inf))
+                    values = simd.load(
+                        boxes, (starts[level - 1] + box) * BOX_GROUP + entry * FAN_OUT, FAN_OUT
+                    )
+                if entry < ROW:
+                    boxes[group, entry, lane] = simd.smallest(simd.select(present, values, math.inf))
+                else:
+                    boxes[group, entry, lane] = simd.largest(simd.select(present, values, -math.inf))

@@ -7,10 +7,11 @@ import numpy as np
 
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import f64, helper, i64, parallel_kernel
-from tiepoint.devices.cpu.signatures import In1, In3, In4, Out1, Out2
-from tiepoint.poses.cpu_build import CORNERS, FAN_BITS, FAN_OUT, GROUP, INDEX, ROW
+from tiepoint.devices.cpu.signatures import In1, In3, Out1, Out2
+from tiepoint.poses.cpu_build import BOX_GROUP, FAN_BITS, FAN_OUT, GROUP, INDEX, ROW
 
 _SHY = 1 - 1e-14  # keeps a bound below the distance in spite of rounding
+_LOOSEST = 0.97  # no bound is a smaller share of the distance, even at half a turn
 
 
 @helper
@@ -38,8 +39,9 @@ def _squares(array: Any, lows: int, highs: int, query: Any) -> Any:
 
 @helper
 def _distance(shift: float, chord: float, pseudo: bool, weight: float) -> float:
+    """As rounded, it never falls when shift or chord rises, so no pose is nearer than its box."""
     if pseudo:
-        return shift + chord * (1.0 - chord * 0.25) * weight
+        return shift + float(simd.fma(chord * -0.25, chord, chord)) * weight
     return math.sqrt(shift) + 4 * weight * math.asin(math.sqrt(chord) / 2)
 
 
@@ -86,7 +88,7 @@ def search(
     first: int,
     last: int,
     groups: In3[f64],
-    boxes: In4[f64],
+    boxes: In3[f64],
     starts: In1[i64],
     count: int,
     pseudo: bool,
@@ -101,11 +103,14 @@ def search(
     """Fill each query's list with its nearest poses within the radius. If it has no room, count them.
 
     The walk is depth first, the nearest box first. The stack holds groups, each as its number times FAN_OUT
-    plus its level.
+    plus its level. A box that is exactly as far as the last neighbour is passed over unless it holds a lower
+    index, so equal poses cost no more than others.
     """
     depth = len(starts)
     stack = np.empty(depth * FAN_OUT, np.int64)
     stack_bounds = np.empty(depth * FAN_OUT, np.float64)
+    # Those of the group that was opened last on each level, which is the parent of all that wait below it.
+    shifts, chords = np.empty(depth * FAN_OUT, np.float64), np.empty(depth * FAN_OUT, np.float64)
     for at in range(first, last):
         query = _pose(queries, at)
         heap, room = offsets[at], offsets[at + 1] - offsets[at]
@@ -118,9 +123,18 @@ def search(
             if stack_bounds[height] > limit:
                 continue
             group, level = stack[height] >> FAN_BITS, stack[height] & (FAN_OUT - 1)
+            if stack_bounds[height] >= _LOOSEST * limit and level < depth - 1:
+                parent, lane = starts[level + 1] + (group >> FAN_BITS), group & (FAN_OUT - 1)
+                place = (level + 1) * FAN_OUT + lane
+                least = _distance(shifts[place], chords[place], pseudo, weight)
+                lowest = int(boxes[parent, INDEX, lane])
+                if least > limit or (room and _follows(least, lowest, distances[heap], indices[heap])):
+                    continue
             if level:
-                lows = (starts[level] + group) * 2 * CORNERS
-                shift, chord = _squares(boxes, lows, lows + CORNERS, query)
+                lows = (starts[level] + group) * BOX_GROUP
+                shift, chord = _squares(boxes, lows, lows + GROUP, query)
+                simd.store(shifts, level * FAN_OUT, shift)
+                simd.store(chords, level * FAN_OUT, chord)
             else:
                 shift, chord = _squares(groups, group * GROUP, group * GROUP, query)
             bounds = _bounds(shift, chord, pseudo, weight)
@@ -133,7 +147,7 @@ def search(
                 bound = bounds[lane]
                 if level:
                     place = height
-                    while place > floor and stack_bounds[place - 1] < bound:
+                    while place > floor and stack_bounds[place - 1] <= bound:
                         stack[place], stack_bounds[place] = stack[place - 1], stack_bounds[place - 1]
                         place -= 1
                     stack[place], stack_bounds[place] = (group * FAN_OUT + lane) * FAN_OUT + level - 1, bound
