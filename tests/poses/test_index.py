@@ -1,6 +1,5 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 import pytest
@@ -8,52 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-import benchmarks.rows.poses
 import tiepoint as tp
 from definitions import pose_distances
+from pose_sets import IDENTITY, METRICS, assert_exact, at_positions, random_poses
 from support import data_path
-from tiepoint.poses import gpu
 from tiepoint.primitives import lists
-
-METRICS = ["se3", "pseudo"]
-IDENTITY = np.array([0.0, 0, 0, 0, 0, 0, 1])
-
-random_poses = partial(benchmarks.rows.poses.random_poses, side=4)
-
-
-def at_positions(x):
-    poses = np.tile(IDENTITY, (len(x), 1))
-    poses[:, 0] = x
-    return poses
 
 
 def matrices_of(poses):
     matrices = np.tile(np.eye(4), (len(poses), 1, 1))
     matrices[:, :3, :3], matrices[:, :3, 3] = Rotation.from_quat(poses[:, 3:]).as_matrix(), poses[:, :3]
     return matrices
-
-
-def assert_exact(index, poses, queries, k):
-    """Every search agrees with brute force. Only poses whose distances are within rounding may swap."""
-    truth = pose_distances(poses, queries, index.metric, index.weight)
-    precision = 1e-12 if index.device.kind == "cpu" else 1e-6
-    close = {"rtol": precision, "atol": precision * max(index.weight, 1e-3)}
-    everything = index.distances(queries)
-    np.testing.assert_allclose(everything, truth, **close)
-    order = np.argsort(everything, axis=1, kind="stable")
-
-    indices, distances = index.knn(queries, k)
-    assert (indices.dtype, distances.dtype, indices.shape) == (np.int64, np.float64, (len(queries), k))
-    np.testing.assert_array_equal(indices[:, : len(poses)], order[:, :k])
-    np.testing.assert_array_equal(distances[:, : len(poses)], np.sort(everything)[:, :k])
-    assert (indices[:, len(poses) :] == -1).all() and np.isposinf(distances[:, len(poses) :]).all()
-
-    radius = distances[0, min(k, len(poses)) - 1]
-    offsets, indices, distances = index.radius_search(queries, radius)
-    within = np.sort(everything) <= radius
-    np.testing.assert_array_equal(offsets, [0, *within.sum(1).cumsum()])
-    np.testing.assert_array_equal(indices, order[within])
-    np.testing.assert_array_equal(distances, np.sort(everything)[within])
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -90,62 +54,12 @@ def test_any_sequence_of_adds(device, sizes, metric, weight, k, distinct, seed):
         assert_exact(index, poses, np.vstack([poses[-1], random_poses(2, seed + 1)]), k)
 
 
-def parked(kind, count):
-    """Poses of which most are equally far from any query."""
-    poses, random = random_poses(count), np.random.default_rng(2)
-    if kind == "throughout":
-        poses[:] = poses[0]
-    elif kind == "for a while":
-        poses[count // 5 : -count // 5] = poses[0]
-        poses[::3, 3:] *= -1
-    elif kind == "at three stations":
-        poses = poses[random.integers(3, size=count)]
-    elif kind == "turning":
-        poses[:, :3] = poses[0, :3]
-    else:
-        poses = poses[0] + float(kind) * random.integers(-2, 3, (count, 7))
-    return poses
-
-
-@pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize(
-    "kind", ["throughout", "for a while", "at three stations", "turning", "2e-16", "1e-7"]
-)
-def test_ties_go_to_the_lower_index(device, metric, kind):
-    poses = parked(kind, 5000)
-    index = tp.PoseIndex(poses[:3000], metric, 0 if kind == "turning" else 1, device=device)
-    for part in np.array_split(poses[3000:], 3):
-        index.add(part)
-    queries = np.vstack([random_poses(20, 1), poses[::250], poses[0] + 0.01 * random_poses(30, 3)])
-    for k in (1, 40):
-        assert_exact(index, poses, queries, k)
-
-
 def test_a_planners_loop(device):
     poses, index = random_poses(300), tp.PoseIndex(device=device)
     truth = pose_distances(poses, poses)
     for step, pose in enumerate(poses):
         assert index.knn(pose)[0].tolist() == [truth[step, :step].argmin() if step else -1]
         index.add(pose)
-
-
-def test_many_queries_and_poses(device, monkeypatch):
-    monkeypatch.setattr(gpu, "_MOST_KEYS", 130 * 4096)
-    poses, queries = random_poses(100_000), random_poses(300, 1)
-    index = tp.PoseIndex(poses, device=device)
-    indices, _ = index.knn(queries, 10)
-    sample = [0, 127, 128, 129, 130, 299]
-    np.testing.assert_array_equal(indices[sample], pose_distances(poses, queries[sample]).argsort()[:, :10])
-    queries[200, 3:] = 0
-    with pytest.raises(tp.InputError, match="row 200"):
-        index.knn(queries)
-
-
-def test_poses_that_every_sample_misses(device):
-    count = 60_000
-    _, (stride, _) = gpu._schedule(count, 1, 5)
-    poses = at_positions(np.where(np.arange(count) % stride, np.arange(count, 0, -1), 10 * count))
-    assert_exact(tp.PoseIndex(poses, device=device), poses, IDENTITY[None], 5)
 
 
 @pytest.mark.parametrize(

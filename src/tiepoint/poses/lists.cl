@@ -79,14 +79,14 @@ KERNEL(ITEMS) seed(GLOBAL const Pose *RESTRICT poses, int count, int stride, flo
 
 // A work-group takes one query's k nearest from what a scan has listed, and lowers its limit to the k-th.
 // That is a true limit even if the list overflowed, though the results are then not yet final.
-KERNEL(ITEMS) keep_nearest(GLOBAL Search *searches, GLOBAL int *counts, GLOBAL u64 *keys, int first_row, int k,
-                           GLOBAL i64 *indices, GLOBAL u64 *distances, GLOBAL u8 *status) {
+KERNEL(ITEMS) keep_nearest(GLOBAL Search *searches, GLOBAL int *counts, GLOBAL u64 *keys, int k,
+                           GLOBAL i64 *indices, int first_index, GLOBAL u64 *distances, int first_distance,
+                           GLOBAL u8 *status) {
   SHARED u64 scratch[ITEMS];
   int query = GROUP(0), found = counts[(i64)query * COUNT_SPACING], size = min(found, searches[query].room);
   GLOBAL u64 *list = keys + searches[query].start;
   order_list(list, size, k, scratch);
-  int first = (first_row + query) * k;
-  write_results(list, size, k, indices + first, distances + first);
+  write_results(list, size, k, indices + first_index + query * k, distances + first_distance + query * k);
   if (ITEM) return;
   if (size >= k) searches[query].limit = list[k - 1];
   counts[(i64)query * COUNT_SPACING] = 0;
