@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu.interface import Buffer, Field, Gpu, Queue, Recording, size_class
+from tiepoint.devices.gpu.interface import Buffer, Field, Gpu, Queue, Recording
 from tiepoint.devices.plans import Plan, checkout
-from tiepoint.devices.sizes import ceil_div, round_up
+from tiepoint.devices.sizes import ceil_div, round_up, size_class
 from tiepoint.poses.gpu_scan import (
     COUNT_SPACING,
     ITEMS,
