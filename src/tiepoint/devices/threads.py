@@ -1,10 +1,8 @@
-"""How many threads to use, and Python threads for work that is more than one kernel. See also `team`."""
+"""How many threads to use. `cpu.team` has the threads themselves."""
 
-import itertools
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path, PurePath
 from typing import Any, TypeVar
@@ -15,9 +13,6 @@ from tiepoint.errors import InputError
 T = TypeVar("T")
 
 MAX_THREADS = 1024
-# More parts than threads, so that a slow core or an expensive part does not hold up the rest. But each
-# part takes the GIL, and many threads queueing for it cost more than that gains.
-_PARTS_PER_THREAD, _MOST_EXTRA_PARTS = 4, 16
 
 
 class _Own(threading.local):
@@ -71,42 +66,3 @@ def thread_count() -> int:
     if not setting.isdecimal() or not 1 <= int(setting) <= MAX_THREADS:
         raise InputError(f"TIEPOINT_THREADS must be a whole number from 1 to {MAX_THREADS}, not {setting!r}")
     return int(setting)
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    # It starts a thread only when none is idle.
-    return ThreadPoolExecutor(MAX_THREADS, "tiepoint")
-
-
-def in_threads(function: Callable[..., T], count: int, *args: Any, grain: int = 1) -> list[T]:
-    """Run ``function(start, stop, *args)`` on parts of ``range(count)``; return its results in order.
-
-    Parts start at multiples of `grain`. Where they end depends on the thread count, so the output must not.
-    """
-    grains = -(-count // grain)
-    threads = min(thread_count(), grains)
-    if threads <= 1:
-        return [function(0, count, *args)]
-    parts = threads * min(_PARTS_PER_THREAD, 1 + _MOST_EXTRA_PARTS // threads)
-    size = -(-grains // parts) * grain
-    results: list[Any] = [None] * -(-count // size)
-    tickets = itertools.count()
-
-    def work() -> None:
-        while (part := next(tickets)) < len(results):
-            results[part] = function(part * size, min(part * size + size, count), *args)
-
-    helpers = [_pool().submit(work) for _ in range(threads - 1)]
-    try:
-        work()
-    finally:
-        # No helper may outlive the call: its buffers are about to be reused.
-        errors = [helper.exception() for helper in helpers if not helper.cancel()]
-    for error in filter(None, errors):
-        raise error
-    return results
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)

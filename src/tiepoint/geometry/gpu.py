@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiepoint.devices.gpu.interface import Field, Queue
 from tiepoint.devices.gpu.program import Program, constants_of
@@ -38,31 +39,25 @@ def program(model: Model) -> Program:
     return Program((*(f"geometry/models/{name}" for name in headers), "geometry/ransac.cl"), shared | sizes)
 
 
-def try_rounds(queue: Queue, rounds: Sequence[Round]) -> list[Floats]:
-    """The refined candidates of each round."""
-    if len(rounds) == 1:
-        return [_try_alike(queue, rounds[0][0].model, rounds)[0]]
-    by_model: dict[Model, list[Round]] = {}
-    for one in rounds:
-        by_model.setdefault(one[0].model, []).append(one)
-    found = {model: iter(_try_alike(queue, model, alike)) for model, alike in by_model.items()}
-    return [next(found[task.model]) for task, _ in rounds]
-
-
-def _try_alike(queue: Queue, model: Model, rounds: Sequence[Round]) -> Floats:
+def packed(rounds: Sequence[Round]) -> NDArray[np.uint8]:
+    """The table of rounds, followed by their matches."""
     table: list[bytes] = []
     matches: list[Any] = []
-    points_at, scores_at, most = len(rounds) * _ROUND.size // 4, 0, 0
+    points_at, scores_at = len(rounds) * _ROUND.size // 4, 0
     for task, samples in rounds:
         place = points_at, task.points.shape[1], scores_at
         draw = task.sampled, task.drawn, task.ordered, samples.start, len(samples), task.seed
         table.append(_ROUND.pack(*place, *draw, task.squared_threshold))
         matches += task.points, task.pinned
         points_at += task.points.size + task.pinned.size
-        scores_at += len(samples) * model.solutions
-        most = max(most, len(samples))
-    inputs = queue.borrow(np.frombuffer(b"".join(table + matches), np.uint8))
-    kernels, scores = program(model), queue.allocate(4 * scores_at)
+        scores_at += len(samples) * task.model.solutions
+    return np.frombuffer(b"".join(table + matches), np.uint8)
+
+
+def try_alike(queue: Queue, model: Model, rounds: Sequence[Round]) -> Floats:
+    """The refined candidates of each round."""
+    inputs, counts = queue.borrow(packed(rounds)), [len(samples) for _, samples in rounds]
+    kernels, scores, most = program(model), queue.allocate(4 * sum(counts) * model.solutions), max(counts)
     groups = ceil_div(most, _SAMPLES_PER_GROUP), len(rounds)
     queue.launch(kernels, "score_samples", groups, _SCORE_ITEMS, inputs, scores)
     found = Field(0, np.float32, (len(rounds), CANDIDATES, CANDIDATE_SIZE))

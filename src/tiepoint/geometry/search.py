@@ -18,7 +18,7 @@ from tiepoint.devices.sizes import round_up
 from tiepoint.errors import NoFitError
 from tiepoint.geometry import gpu
 from tiepoint.geometry.constants import NARROW_MARGIN, SCORE_AT
-from tiepoint.geometry.model import Doubles, Floats, Round, Steps, T, Task
+from tiepoint.geometry.model import Doubles, Floats, Model, Round, Steps, T, Task
 
 MAX_ITERATIONS = 1 << 30
 
@@ -109,9 +109,17 @@ def run_together(call: Call, jobs: Sequence[Steps[T]]) -> list[T | NoFitError]:
 
 
 def _try_rounds(call: Call, rounds: Sequence[Round]) -> Sequence[Floats]:
+    by_model: dict[Model, list[Round]] = {}
+    for one in rounds:
+        by_model.setdefault(one[0].model, []).append(one)
+    found = {model: iter(_try_alike(call, model, alike)) for model, alike in by_model.items()}
+    return [next(found[task.model]) for task, _ in rounds]
+
+
+def _try_alike(call: Call, model: Model, rounds: Sequence[Round]) -> Floats:
     if call.gpu is None:
         from tiepoint.geometry import cpu
 
-        return cpu.try_rounds(rounds)
+        return cpu.try_alike(model, rounds)
     with call.queue() as queue:
-        return gpu.try_rounds(queue, rounds)
+        return gpu.try_alike(queue, model, rounds)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64
-from tiepoint.devices.cpu.signatures import In2, Out1, Out2
+from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out3
 from tiepoint.devices.cpu.simd import (
     convert,
     fma,
@@ -21,6 +21,7 @@ from tiepoint.devices.cpu.simd import (
     mask_bits,
     maximum,
     minimum,
+    on_stack,
     reinterpret,
     select,
     splat,
@@ -28,6 +29,19 @@ from tiepoint.devices.cpu.simd import (
     store_one,
     total,
     trailing_zeros,
+)
+from tiepoint.geometry.columns import (
+    DRAWN,
+    FIRST,
+    LIMIT,
+    ORDERED,
+    POINTS_AT,
+    SAMPLED,
+    SAMPLES,
+    SCORES_AT,
+    SEARCH_WORDS,
+    SEED,
+    STRIDE,
 )
 from tiepoint.geometry.constants import (
     CANDIDATE_SIZE,
@@ -49,12 +63,11 @@ from tiepoint.geometry.constants import (
 
 _ROUNDING_SLACK = 1.25
 _LOW_32 = 0xFFFFFFFF
+_LARGEST_SAMPLE = 8
 
-_Rows = Out2[f32]
-_Arrays = tuple[In2[f32], _Rows, _Rows, _Rows, _Rows, _Rows, _Rows, _Rows, _Rows]
-Arguments = tuple[
-    tuple[int, int, int, int], tuple[int, int, int, int, Out1[i64]], tuple[f32, float], Out1[i32], _Arrays
-]
+Work = tuple[bool, tuple[int, int, int, int], int, float, In2[i32], In1[f32], Out1[i32], Out3[f32]]
+"""Whether to refine, or else to score; the model's sample size, solutions, parameters and residuals; the
+longest stride; `Model.reach_per_noise`; the searches; their matches; the scores; and the candidates."""
 
 
 @helper
@@ -66,24 +79,23 @@ def _scramble(bits: int) -> int:
 
 
 @helper
-def _draw_sample(points: Any, draw: Any, index: int, sample: Any) -> None:
-    count, seed, ordered, first, picks = draw
-    number = first + index
-    pool = minimum(count, FIRST_POOL + number // POOL_PACE) if ordered & number else count
-    state = _scramble(_scramble(seed) + number)
-    for i in range(len(picks)):
-        top = pool - len(picks) + i
+def _draw_sample(points: Any, search: Any, index: int, sample: Any, picks: Any) -> None:
+    count, drawn, number = search[SAMPLED], search[DRAWN], search[FIRST] + index
+    pool = min(count, FIRST_POOL + number // POOL_PACE) if search[ORDERED] & number else count
+    state = _scramble(_scramble(i64(search[SEED])) + number)
+    for i in range(drawn):
+        top = pool - drawn + i
         state = _scramble(state + 0x9E3779B9)
         pick = state * (top + 1) >> 32
         for j in range(i):
             pick = top if pick == load_one(picks, j) else pick
         store_one(picks, i, pick)
-        store(sample, i * 4, gather(points, lane_numbers(4) * points.shape[1] + pick))
+        store(sample, i * 4, gather(points, lane_numbers(4) * search[STRIDE] + pick))
 
 
 @helper
 def _matches_at(points: Any, i: int) -> Any:
-    stride = points.shape[1]
+    stride = len(points) >> 2
     xa, ya = load(points, i, LANES), load(points, stride + i, LANES)
     return xa, ya, load(points, 2 * stride + i, LANES), load(points, 3 * stride + i, LANES)
 
@@ -107,7 +119,7 @@ def _score(
 @helper
 def _gather_near(squared_error: Any, points: Any, matrix: Any, reach: Any, near: Any) -> int:
     """Pack the matches within reach into `near`, padded like `points`, and count them."""
-    count, stride, near_stride = i64(0), points.shape[1], near.shape[1]
+    count, stride, near_stride = i64(0), len(points) >> 2, len(near) >> 2
     for i in range(0, stride, LANES):
         lanes = mask_bits(squared_error(matrix, _matches_at(points, i)) < reach)
         while lanes:
@@ -123,8 +135,8 @@ def _gather_near(squared_error: Any, points: Any, matrix: Any, reach: Any, near:
 @helper
 def _accumulate(squared_error: Any, linearise: Any, matrix: Any, reach: Any, count: int, arrays: Any) -> Any:
     """Fill in the normal equations, with Tukey's weights. Returns the weight less what the fit uses up."""
-    _, sample, _, near, weighted, shares, sums, _, _ = arrays
-    columns = len(sums)
+    sample, near, weighted, shares, sums, step = arrays
+    columns = len(step) + 1
     weights = zeros = splat(f32(0), LANES)
     for at in range(0, shares.size, LANES):
         store(shares, at, zeros)
@@ -147,68 +159,113 @@ def _accumulate(squared_error: Any, linearise: Any, matrix: Any, reach: Any, cou
                 store(shares, (j * columns + k) * LANES, share)
     for at in range(sums.size):
         store_one(sums, at, total(load(shares, at * LANES, LANES)))
-    return maximum(total(weights) - f32((columns - 1) * columns / len(weighted)), 0)
+    return maximum(total(weights) - f32((columns - 1) * columns * LANES / len(weighted)), 0)
 
 
 @helper
 def _solve_step(sums: Any, step: Any) -> Any:
     """Solve the normal equations in place by L D Lᵀ. Returns the squared error that the step will leave."""
-    last = step.size
+    last, row = len(step), len(step) + 1
     for i in range(last):
-        sums[i, i] *= f32(1 + DAMPING)
+        sums[i * row + i] *= f32(1 + DAMPING)
     for i in range(last):
         for j in range(last, i, -1):
-            factor = sums[j, i] / sums[i, i]
+            factor = sums[j * row + i] / sums[i * row + i]
             for k in range(i + 1, j + 1):
-                sums[j, k] -= factor * sums[k, i]
-            sums[j, i] = factor
+                sums[j * row + k] -= factor * sums[k * row + i]
+            sums[j * row + i] = factor
     for i in range(last - 1, -1, -1):
-        step[0, i] = sums[last, i]
+        step[i] = sums[last * row + i]
         for j in range(i + 1, last):
-            step[0, i] -= sums[j, i] * step[0, j]
-    return sums[last, last]
+            step[i] -= sums[j * row + i] * step[j]
+    return sums[last * row + last]
+
+
+@helper
+def _scratch_ends(work: Any) -> Any:
+    """Where each of the scratch arrays of `try_samples` ends."""
+    (sample_size, solutions, parameters, residuals), longest = work[1], work[2]
+    columns = parameters + 1
+    near = 4 * (longest + LANES)  # the matches that have weight
+    weighted = near + residuals * columns * LANES  # the rows from ``linearise``
+    shares = weighted + columns * columns * LANES  # each lane's share of the normal equations
+    sums = shares + columns * columns  # the normal equations; the residuals' row is last
+    step = sums + parameters
+    sample = step + 4 * sample_size
+    return near, weighted, shares, sums, step, sample, sample + 9 * solutions
+
+
+@helper
+def scratch_size(work: Any) -> int:
+    """How many floats `try_samples` needs."""
+    return int(_scratch_ends(work)[6])
 
 
 @helper
 def try_samples(
-    solve: Any, may_agree: Any, squared_error: Any, linearise: Any, take_step: Any, args: Any
+    solve: Any,
+    may_agree: Any,
+    squared_error: Any,
+    linearise: Any,
+    take_step: Any,
+    part: Any,
+    work: Any,
+    scratch: Any,
 ) -> None:
-    """Score the models of some samples, then refine the best model of some buckets. `cpu.py` makes `args`."""
-    (first_sample, last_sample, first_bucket, last_bucket), draw, (limit, reach_per_noise), scores, arrays = (
-        args
-    )
-    points, sample, matrices, near, _, shares, sums, step, candidates = arrays
-    sampled, solutions = draw[0], len(matrices)
-    for index in range(first_sample, last_sample):
-        _draw_sample(points, draw, index, sample)
-        for solution in range(solve(sample, matrices, shares)):
-            matrix = load(matrices, solution * 9, 9)
-            score, _ = _score(may_agree, squared_error, points, sampled, sampled, limit, matrix)
-            store_one(scores, index * solutions + solution, score)
-
-    for bucket in range(first_bucket, minimum(last_bucket, len(scores))):
-        best = bucket
-        for other in range(bucket, len(scores), CANDIDATES):
-            best = other if load_one(scores, other) > load_one(scores, best) else best
-        if not load_one(scores, best):
+    """Score a part of the samples, or refine a part of the candidates, counted through all the rounds."""
+    refining, (_, solutions, _, _), _, reach_per_noise, searches, inputs, all_scores, candidates = work
+    ends, picks = _scratch_ends(work), on_stack(_LARGEST_SAMPLE)
+    near, weighted = scratch[: ends[0]], scratch[ends[0] : ends[1]]
+    shares, sums, step = scratch[ends[1] : ends[2]], scratch[ends[2] : ends[3]], scratch[ends[3] : ends[4]]
+    sample, matrices = scratch[ends[4] : ends[5]], scratch[ends[5] :]
+    arrays, before = (sample, near, weighted, shares, sums, step), 0
+    for row in range(len(searches)):
+        search = load(searches, row * SEARCH_WORDS, SEARCH_WORDS)
+        own = CANDIDATES if refining and search[SAMPLES] else search[SAMPLES]
+        first, stop = max(part[0] - before, 0), min(part[1] - before, own)
+        before += own
+        if first >= stop:
             continue
-        _draw_sample(points, draw, best // solutions, sample)
-        solve(sample, matrices, shares)
-        matrix = load(matrices, best % solutions * 9, 9)
-        cap = f32(NARROW_REACH if bucket % 2 else WIDE_REACH) * limit
-        reach = cap + cap
-        for _ in range(MAX_STEPS):
-            count = _gather_near(squared_error, points, matrix, reach, near)
-            spare = _accumulate(squared_error, linearise, matrix, reach, count, arrays)
-            before, after = load_one(sums, sums.size - 1), _solve_step(sums, step)
-            store(matrices, 0, matrix)
-            take_step(matrices, sample, step)
-            matrix = load(matrices, 0, 9)
-            noise = (after + PRIOR_NOISE * limit) / (spare + 1)
-            last_reach, reach = reach, minimum(f32(reach_per_noise * noise), cap)
-            if not (before - after > SETTLED * noise or reach < STEADY_REACH * last_reach):
-                break
-        score, support = _score(may_agree, squared_error, points, points.shape[1], sampled, limit, matrix)
-        store(candidates, bucket * CANDIDATE_SIZE, matrix)
-        store_one(candidates, bucket * CANDIDATE_SIZE + SCORE_AT, reinterpret(score, f32))
-        store_one(candidates, bucket * CANDIDATE_SIZE + SUPPORT_AT, reinterpret(support, f32))
+        stride, sampled, limit = i64(search[STRIDE]), i64(search[SAMPLED]), reinterpret(search[LIMIT], f32)
+        pinned_at = search[POINTS_AT] + 4 * stride
+        points = inputs[search[POINTS_AT] : pinned_at]
+        scores = all_scores[search[SCORES_AT] : search[SCORES_AT] + search[SAMPLES] * solutions]
+        for i in range(4 * search[DRAWN], len(sample)):
+            sample[i] = inputs[pinned_at + i - 4 * search[DRAWN]]
+
+        for index in range(first, first if refining else stop):
+            _draw_sample(points, search, index, sample, picks)
+            for solution in range(solutions):
+                store_one(scores, index * solutions + solution, 0)
+            for solution in range(solve(sample, matrices, shares)):
+                matrix = load(matrices, solution * 9, 9)
+                score, _ = _score(may_agree, squared_error, points, sampled, sampled, limit, matrix)
+                store_one(scores, index * solutions + solution, score)
+
+        for bucket in range(first, stop if refining else first):
+            best, at = bucket, (row * CANDIDATES + bucket) * CANDIDATE_SIZE
+            for other in range(bucket, len(scores), CANDIDATES):
+                best = other if load_one(scores, other) > load_one(scores, best) else best
+            if best >= len(scores) or not load_one(scores, best):
+                store(candidates, at, splat(f32(0), CANDIDATE_SIZE))
+                continue
+            _draw_sample(points, search, best // solutions, sample, picks)
+            solve(sample, matrices, shares)
+            matrix = load(matrices, best % solutions * 9, 9)
+            cap = f32(NARROW_REACH if bucket % 2 else WIDE_REACH) * limit
+            reach = cap + cap
+            for _ in range(MAX_STEPS):
+                count = _gather_near(squared_error, points, matrix, reach, near)
+                spare = _accumulate(squared_error, linearise, matrix, reach, count, arrays)
+                error, after = load_one(sums, sums.size - 1), _solve_step(sums, step)
+                store(matrices, 0, matrix)
+                take_step(matrices, sample, step)
+                matrix = load(matrices, 0, 9)
+                noise = (after + PRIOR_NOISE * limit) / (spare + 1)
+                last_reach, reach = reach, minimum(f32(reach_per_noise * noise), cap)
+                if not (error - after > SETTLED * noise or reach < STEADY_REACH * last_reach):
+                    break
+            score, support = _score(may_agree, squared_error, points, stride, sampled, limit, matrix)
+            store(candidates, at, matrix)
+            store_one(candidates, at + SCORE_AT, reinterpret(score, f32))
+            store_one(candidates, at + SUPPORT_AT, reinterpret(support, f32))

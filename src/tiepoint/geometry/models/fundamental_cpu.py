@@ -6,7 +6,9 @@ triples compiles once. The solver's rows are nine lanes and zeros.
 
 from typing import Any
 
-from tiepoint.devices.cpu.jit import f32, helper, i64, kernel
+import numpy as np
+
+from tiepoint.devices.cpu.jit import f32, helper, i64, parallel_kernel
 from tiepoint.devices.cpu.simd import (
     fma,
     gather,
@@ -189,7 +191,10 @@ def _take_step(matrix: Any, sample: Any, step: Any) -> None:
     store(matrix, 0, fma(entry, now / (now - _determinant(f + entry)), f))
 
 
-@kernel
-def try_samples(args: stages_cpu.Arguments) -> None:
+@parallel_kernel
+def try_samples(first: int, stop: int, work: stages_cpu.Work) -> None:
     """`stages_cpu.try_samples` for this model."""
-    stages_cpu.try_samples(_solve, _may_agree, _squared_error, _linearise, _take_step, args)
+    scratch = np.empty(stages_cpu.scratch_size(work), f32)
+    stages_cpu.try_samples(
+        _solve, _may_agree, _squared_error, _linearise, _take_step, (first, stop), work, scratch
+    )

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from tiepoint.devices.cpu.jit import f32, helper, kernel
+import numpy as np
+
+from tiepoint.devices.cpu.jit import f32, helper, parallel_kernel
 from tiepoint.devices.cpu.simd import load, splat, store_one
 from tiepoint.geometry import stages_cpu
 from tiepoint.geometry.constants import LANES
@@ -34,7 +36,10 @@ def _take_step(matrix: Any, sample: Any, step: Any) -> None:
     follow_by(matrix, sample, (s[0], -s[1], s[2], s[1], s[0], s[3], f32(0), f32(0)))
 
 
-@kernel
-def try_samples(args: stages_cpu.Arguments) -> None:
+@parallel_kernel
+def try_samples(first: int, stop: int, work: stages_cpu.Work) -> None:
     """`stages_cpu.try_samples` for this model."""
-    stages_cpu.try_samples(_solve, may_agree, squared_error, _linearise, _take_step, args)
+    scratch = np.empty(stages_cpu.scratch_size(work), f32)
+    stages_cpu.try_samples(
+        _solve, may_agree, squared_error, _linearise, _take_step, (first, stop), work, scratch
+    )
