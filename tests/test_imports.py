@@ -17,7 +17,7 @@ from tiepoint.devices.gpu.program import PACKAGE
 # A part may import from itself and from the layers before its own.
 LAYERS = [
     {"errors"},
-    {"checks", "files", "read_ahead"},
+    {"checks", "files", "read_ahead", "signals"},
     {"tables"},
     {"devices"},
     {"primitives"},

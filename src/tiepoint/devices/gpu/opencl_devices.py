@@ -1,6 +1,7 @@
 """The OpenCL devices, and which of them can run the portable kernels."""
 
 import re
+import signal
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -11,6 +12,7 @@ from tiepoint.devices.device import Device, Found
 from tiepoint.devices.gpu.failures import one_line
 from tiepoint.devices.gpu.program import MOST_GROUP_ITEMS, MOST_SHARED_BYTES
 from tiepoint.errors import DeviceError
+from tiepoint.signals import handlers_kept
 
 _DISCRETE_GPU, _OTHER_GPU, _OTHER = range(3)
 _NEWER_DRIVER = "install its maker's OpenCL driver, or Mesa's Rusticl in place of Clover"
@@ -27,7 +29,8 @@ def _rank(handle: Any) -> int:
 def handles() -> list[Any]:
     """Every OpenCL device, usable or not: discrete GPUs first, then other GPUs, then the rest."""
     found = []
-    with suppress(cl.Error):  # how the loader says that it has no driver
+    # A driver's LLVM takes SIGINT, SIGTERM and more. PoCL needs SIGFPE, to let a kernel divide by zero.
+    with handlers_kept(but=[signal.SIGFPE]), suppress(cl.Error):  # which the loader raises without a driver
         for platform in cl.get_platforms():
             with suppress(cl.Error):  # a driver that is broken, or has no card, must not hide the others
                 found += platform.get_devices()
