@@ -78,27 +78,29 @@ def test_repeated_searches_follow_their_queries_and_their_index(gpu_device):
 
 
 @pytest.mark.parametrize("resident", [False, True])
-def test_a_warm_search_is_one_launch_and_one_read(gpu_device, monkeypatch, resident):
-    """On OpenCL, `resident` runs the steps that keep results on a CUDA device, and then reads them."""
+def test_a_warm_search_is_one_launch_and_one_wait(gpu_device, monkeypatch, resident):
+    """OpenCL keeps no results on the device, so there another queue reads them."""
     poses, queries = random_poses(3000), random_poses(12, 1)
     index, steps = tp.PoseIndex(poses, device=gpu_device), []
+    gpu = open_gpu(index.device)
+    queue, reader = gpu.queue(), gpu.queue()
+    queue.resident = resident
+    monkeypatch.setattr(gpu, "queue", lambda _: queue)
+    if index.device.kind == "opencl":
+        monkeypatch.setattr(queue, "export", reader.read)
     for query in queries:
         index.knn(query, 3)
-    queue = open_gpu(index.device).queue(resident)
-    queue.resident = resident
 
     def note(name, method, *arguments):
-        steps.append(name)
-        return method(*arguments)
+        place, result = len(steps), method(*arguments)
+        steps[place:] = [name]  # without the steps that it took itself
+        return result
 
-    read = queue.read
-    if index.device.kind == "opencl":
-        monkeypatch.setattr(queue, "export", read)
-    for name in ("allocate", "write", "copy", "launch", "replay", "read"):
+    for name in ("allocate", "write", "upload", "download", "copy", "launch", "replay", "wait"):
         monkeypatch.setattr(queue, name, partial(note, name, getattr(queue, name)))
-    monkeypatch.setattr(queue.gpu, "queue", lambda _: queue)
     indices, distances = index.knn(queries[0], 3)
-    assert steps == ["write", "replay", *["allocate", "copy"] * resident, "read"]
+    # Leaving the queue's block waits again, for nothing.
+    assert steps == [*(["write", "replay", "allocate", "copy"] if resident else ["replay"]), "wait", "wait"]
     index.knn(queries[1], 3)
     truth = pose_distances(poses, queries[:1])[0]
     assert indices.tolist() == truth.argsort()[:3].tolist()

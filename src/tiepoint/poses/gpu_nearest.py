@@ -83,40 +83,60 @@ class _Plan(Plan):
 
     def __init__(self, gpu: Gpu, sizes: tuple[int, ...]) -> None:
         self._rows, self._answer, *self._lists = (self.reserve(gpu, size) for size in sizes)
+        self._pinned_rows, self._pinned_answer = map(gpu.pinned, sizes[:2])
         self._layout: _Layout | None = None
 
-    def _prepare(self, poses: Packed, layout: _Layout) -> None:
+    def _prepare(self, poses: Packed, layout: _Layout, resident: bool) -> None:
         self._poses = weakref.ref(poses)  # an idle plan must not keep an index's memory
-        self._layout, self._repeats, self._recording = layout, 0, Recording()
+        self._layout, self._resident, self._repeats, self._recording = layout, resident, 0, Recording()
         indices, distances = ((self._answer, field.offset // 8) for field in layout.answer[1:])
         self._buffers = _Buffers(self._rows, self._lists, self._answer, indices, distances)
+        self._staged = Field(0, np.float64 if layout.wide else np.float32, (layout.batch, 7)).view(
+            self._pinned_rows
+        )
+        self._status, self._indices, self._distances = (
+            one.view(self._pinned_answer) for one in layout.answer
+        )
+        self._answer_bytes = layout.answer[2].end
+        self._downloaded = self._status if resident else self._pinned_answer[: self._answer_bytes]
+
+    def _enqueue_all(self, poses: Packed, layout: _Layout, queue: Queue) -> None:
+        if not self._resident:
+            queue.upload(self._rows, self._staged)
+        _enqueue(poses, layout, self._buffers, 0, layout.batch, queue)
+        queue.download(self._downloaded, self._answer)
 
     def search(self, queue: Queue, poses: Packed, layout: _Layout, rows: Array) -> tuple[Array, Array]:
-        """One copy in, one launch once it is warm, and one wait."""
-        queue.write(self._rows, rows)
-        if layout is not self._layout or poses is not self._poses():
-            self._prepare(poses, layout)
-        enqueue = partial(_enqueue, poses, layout, self._buffers, 0, layout.batch)
+        """Once it is warm, one launch and one wait. Arrays on the device are copied in and out besides."""
+        if layout is not self._layout or poses is not self._poses() or queue.resident != self._resident:
+            self._prepare(poses, layout, queue.resident)
+        if self._resident:
+            queue.write(self._rows, rows)
+        else:
+            self._staged[:] = rows
         if self._repeats < _REPEATS_BEFORE_RECORDING:
             self._repeats += 1
-            enqueue(queue)
+            self._enqueue_all(poses, layout, queue)
         else:
-            queue.replay(self._recording, enqueue)
+            queue.replay(self._recording, partial(self._enqueue_all, poses, layout))
         while True:
-            status, indices, distances = self._take_answer(queue, layout.answer)
-            if not overflowed(status, rows, 0):
+            indices, distances = self._results(queue, layout)
+            if not overflowed(self._status, rows, 0):
                 return indices, distances
             _narrow(queue, poses, layout, self._buffers, layout.batch, 1)
+            queue.download(self._downloaded, self._answer)
 
-    def _take_answer(self, queue: Queue, fields: tuple[Field, Field, Field]) -> Sequence[Array]:
-        """The status on the host, and indices and distances that are the caller's own."""
-        if not queue.resident:
-            return queue.read(self._answer, *fields)
-        # The arrays are made before the wait, while the kernels run.
-        own = queue.allocate(nbytes := fields[2].end)
-        queue.copy(own, self._answer, nbytes)
-        results = queue.export(own, *fields[1:])
-        return *queue.read(self._answer, fields[0]), *results
+    def _results(self, queue: Queue, layout: _Layout) -> Sequence[Array]:
+        """Wait, and give arrays that are the caller's own."""
+        if not self._resident:
+            queue.wait()
+            return self._indices.copy(), self._distances.copy()
+        # These are made while the kernels run.
+        own = queue.allocate(self._answer_bytes)
+        queue.copy(own, self._answer, self._answer_bytes)
+        results = queue.export(own, *layout.answer[1:])
+        queue.wait()
+        return results
 
 
 def _enqueue(poses: Packed, layout: _Layout, buffers: _Buffers, first: int, size: int, queue: Queue) -> None:
