@@ -45,11 +45,13 @@ def module_name(path):
 
 def modules_with(pattern):
     """The names of the package's modules that have a line which starts with the pattern."""
-    return [
+    names = [
         module_name(path)
         for path in sorted(PACKAGE.rglob("*.py"))
         if re.search(f"^{pattern}", path.read_text(encoding="utf-8"), re.MULTILINE)
     ]
+    assert names, f"no module has {pattern}, so its tests would vanish"
+    return names
 
 
 def data_path(relative):

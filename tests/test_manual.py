@@ -91,6 +91,7 @@ def test_examples_run(page, inputs, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "work"))
     plt.switch_backend("agg")
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    assert "```" not in prose(page), "a block that is not recognised would go untested"
     for block in BLOCK.finditer(text):
         excuse, indent, language, code = block.groups()
         assert language in LANGUAGES and not indent, f"this block would go untested:\n{block[0]}"

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from functools import cache, partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -26,6 +27,10 @@ FEATURES_A, FEATURES_B = (tp.Features(xy, descriptors=ROWS, metric="l2") for xy 
 MATCHES = tp.Matches(np.arange(30).repeat(2).reshape(30, 2), *np.ones((2, 30), np.float32), XY_A, XY_B)
 SIDEWAYS = tp.Fit("fundamental", np.array([[0, 0, 0], [0, 0, -1], [0, 1, 0.0]]), np.ones(30, bool), 0, 1, 1)
 TRACKS = tp.Tracks(POINTS, POINTS / 100, np.zeros((9, 2, 2)), np.ones(9), np.zeros(9, np.uint8))
+COLLECTION = tp.Collection(
+    *(Path("scene.db"), Path("photos"), ("a.png", "b.png"), np.array([30, 30]), np.array([[0, 1]])),
+    *(np.array([20]), np.array([True]), np.array([0, 0]), {}, (), 2, 1, "cpu"),
+)
 
 _IMAGE = {"image": A, "mask": MASK, "value_range": (0, 255)}
 _SEARCH = {"query": ROWS[:9], "train": ROWS, "metric": "l2", "allowed": ROWS[:9, :30] % 2}
@@ -124,7 +129,7 @@ DRAWING = {
     "overlay": (plot.overlay, {"image_a": A, "image_b": B, "matrix": SHIFT}),
     "field": (plot.field, {"image": A, "points": POINTS, "values": POINTS[:, 0]}),
     "trajectory": (plot.trajectory, {"poses": POSES, "links": np.array([[0, 3]]), "other": POSES}),
-    "connections": (plot.connections, {"collection": None}),
+    "connections": (plot.connections, {"collection": COLLECTION}),
 }
 
 # These expect `lay_out_files` in the working folder.

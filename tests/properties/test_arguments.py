@@ -41,6 +41,9 @@ def test_every_public_function_has_its_call():
 # OpenCV's interface answers an argument of the wrong type with Python's own errors.
 @pytest.mark.parametrize("name", [name for name in CALLS if name not in OPENCV])
 def test_an_awkward_value_for_each_argument(name):
+    if name == "collect":
+        pytest.importorskip("h5py")
+    call(name, "cpu")  # or every value could be refused for the sake of another argument
     escaped = []
     for parameter in parameters(name):
         for value in AWKWARD:

@@ -24,6 +24,9 @@ SHARED = {"features", "max_features", "spread", "feature_threshold", "ranking", 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_odd_values_for_each_option(folder, capsys, monkeypatch, name):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)  # most of the time
+    if name == "collect":
+        pytest.importorskip("h5py")
+    assert main([name, *COMMANDS[name]]) == 0  # or every value could be refused for another reason
     left_out = LEFT_OUT if name == "features" else LEFT_OUT | SHARED
     for option in typer.main.get_command(app).commands[name].params:
         if option.param_type_name == "option" and not option.is_flag and option.name not in left_out:

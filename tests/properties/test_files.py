@@ -113,6 +113,7 @@ pieces = st.sampled_from([piece.encode() for piece in PIECES] + [b"\xff"])
 @given(data=st.data())
 def test_damaged_text(folder, kind, data):
     read, text = TEXTS[kind]
+    assert len(read(written(folder, text.encode()))) == 2
     path = written(folder, data.draw(damaged(text.encode(), pieces) | st.lists(pieces).map(b"".join)))
     try:
         found = read(path)
@@ -137,6 +138,7 @@ def encoded(format):
 @examples(20)
 @given(data=st.data())
 def test_damaged_images(folder, format, data):
+    assert tp.read_image(written(folder, encoded(format))).size == 24 * 32
     path = written(folder, data.draw(damaged(encoded(format))))
     with suppress(tp.InputError):
         list(Series(path, []))
@@ -149,6 +151,7 @@ def test_damaged_images(folder, format, data):
 @examples(50)
 @given(st.data())
 def test_damaged_features_are_refused_or_unharmed(folder, data):
+    assert_same(tp.Features.load(folder / "features.npz"), FEATURES_A)
     path = written(folder, data.draw(damaged((folder / "features.npz").read_bytes())))
     with suppress(tp.InputError):
         assert_same(tp.Features.load(path), FEATURES_A)
