@@ -26,9 +26,14 @@ def with_input_name(name: object, error: Exception) -> Exception:
     return InputError(f"cannot use {name}: {error}") if isinstance(error, InputError) else error
 
 
-def out_of_memory(device: str, nbytes: int | None) -> DeviceMemoryError:
-    """The error for work that needs `nbytes`, if that is known, on a device that cannot give them."""
-    needs = "" if nbytes is None else f": this needs {nbytes / 1e6:,.0f} MB"
-    # A GPU's refusal has been answered by freeing our idle memory already.
-    remedy = "free memory with tiepoint.release_memory()" if device == "cpu" else "use another device"
-    return DeviceMemoryError(f"{device} is out of memory{needs}. Use a smaller input, or {remedy}")
+def out_of_memory(device: str, nbytes: int | None, limit: str = "") -> DeviceMemoryError:
+    """The error for work that needs `nbytes`, if that is known, on a device that cannot give them.
+
+    `limit` ends the sentence if the device could not give them even when empty.
+    """
+    needs = "" if nbytes is None else f": this needs {nbytes / 1e6:,.0f} MB{limit}"
+    if device == "cpu":
+        remedy = ", or free memory with tiepoint.release_memory()"
+    else:  # a GPU was asked again after release_memory()
+        remedy = " or another device" + ("" if limit else ", or free what else is on this one")
+    return DeviceMemoryError(f"{device} is out of memory{needs}. Use a smaller input{remedy}")

@@ -21,6 +21,16 @@ _CACHE_LINE = 64
 T = TypeVar("T")
 
 
+def _refusal(gpu: Gpu, buffer_bytes: int, all_bytes: int) -> DeviceMemoryError:
+    """The error for a buffer that was refused, with which the work would have had `all_bytes`."""
+    if all_bytes > gpu.memory:
+        return out_of_memory(str(gpu.device), all_bytes, f", and it has {gpu.memory / 1e6:,.0f}")
+    if buffer_bytes > gpu.largest_buffer:
+        limit = f" in one buffer, and its driver allows {gpu.largest_buffer / 1e6:,.0f}"
+        return out_of_memory(str(gpu.device), buffer_bytes, limit)
+    return out_of_memory(str(gpu.device), all_bytes)
+
+
 class Plan:
     """Memory that outlives a call. Subclasses take it through `reserve`, so that the cache can count it."""
 
@@ -31,7 +41,7 @@ class Plan:
         try:
             buffer = gpu.reserve(nbytes)
         except DeviceMemoryError as error:
-            raise out_of_memory(str(gpu.device), self.nbytes + nbytes) from error
+            raise _refusal(gpu, nbytes, self.nbytes + nbytes) from error
         self.nbytes += nbytes
         return buffer
 
@@ -139,8 +149,11 @@ def take_memory(gpu: Gpu, allocator: Callable[[int], Buffer], nbytes: int) -> Bu
         if not is_from_driver(error):
             raise
     release_memory()
-    with driver_errors(gpu.device, nbytes):
-        return allocator(nbytes)
+    try:
+        with driver_errors(gpu.device, nbytes):
+            return allocator(nbytes)
+    except DeviceMemoryError as error:
+        raise _refusal(gpu, nbytes, nbytes) from error.__cause__
 
 
 def _disown_plans() -> None:

@@ -32,7 +32,7 @@ class CudaGpu(Gpu):
         properties = runtime.getDeviceProperties(device.index)
         self.device = device
         self.compute_units = properties["multiProcessorCount"]
-        self.memory = properties["totalGlobalMem"]
+        self.memory = self.largest_buffer = properties["totalGlobalMem"]
         target = target_for(architecture_of(properties))
         assert target is not None
         self._target, self.tensor_cores = target, target.tensor_cores

@@ -238,6 +238,7 @@ class Gpu(ABC):
         compute_units: How many multiprocessors it has, for sizing grids.
         memory: Its memory in bytes.
         host: Its pinned memory on the host.
+        largest_buffer: The most bytes that its driver promises to give as one buffer.
         tensor_cores: "mma" if it runs ``mma.sync`` on int8 and float16 with ``cp.async`` (sm_80 and later),
             "wgmma" if it runs that instruction too (sm_90 only), and otherwise "".
         graphs: Whether a recording is replayed in one call of the driver, with its branches side by side.
@@ -248,6 +249,7 @@ class Gpu(ABC):
     compute_units: int
     memory: int
     host: PinnedPool
+    largest_buffer: int
     tensor_cores = ""
     graphs: bool = False
     inherited: bool = False

@@ -32,7 +32,7 @@ class OpenClGpu(Gpu):
         self.device = device
         self.handle = handles()[device.index]
         self.compute_units = self.handle.max_compute_units
-        self.memory = self.handle.global_mem_size
+        self.memory, self.largest_buffer = self.handle.global_mem_size, self.handle.max_mem_alloc_size
         self.context = cl.Context([self.handle])
         self.commands = cl.CommandQueue(self.context)
         self._allocator = tools.ImmediateAllocator(self.commands)

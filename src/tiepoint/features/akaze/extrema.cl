@@ -4,6 +4,11 @@ typedef struct {
   int start, pitch, height, width, spacing, border;
 } Level;
 
+// A place in the field, from which the others of its level may be reached.
+DEVICE GLOBAL const float4 *field_at(Parts field, int place) {
+  return (GLOBAL const float4 *)located(field, 4 * (i64)place);
+}
+
 // The sides of the squares that a tile needs, at the widest spacing.
 #define RESPONSE_SIDE (FIELD_TILE + 2)
 #define GRADIENT_SIDE (RESPONSE_SIDE + 2 * MAX_LEVEL_SPACING)
@@ -15,7 +20,7 @@ typedef struct {
 // every ITEMS-th pixel of each. A tile of 32 x 32 is the largest whose squares fit.
 KERNEL(ITEMS) differentiate(GLOBAL const float *RESTRICT planes, int source, int smooth, int start, int pitch,
                             int height, int width, int spacing, int border, float threshold,
-                            GLOBAL float4 *RESTRICT field, GLOBAL u16 *RESTRICT peaks) {
+                            GLOBAL float4 *RESTRICT part, GLOBAL u16 *RESTRICT peaks, int start_in_part) {
   SHARED float square[SMOOTH_SIDE * SMOOTH_SIDE];
   SHARED float dx[GRADIENT_SIDE * GRADIENT_SIDE], dy[GRADIENT_SIDE * GRADIENT_SIDE];
   SHARED int rows[SMOOTH_SIDE], columns[SMOOTH_SIDE];
@@ -55,7 +60,8 @@ KERNEL(ITEMS) differentiate(GLOBAL const float *RESTRICT planes, int source, int
     if (x >= width || y >= height) continue;
     LOCAL const float *at = square + ((v + 1) * RESPONSE_SIDE + u + 1);
     int gradient = (v + 1 + margin) * GRADIENT_SIDE + u + 1 + margin;
-    field[start + y * pitch + x] = make_float4(planes[source + y * pitch + x], dx[gradient], dy[gradient], *at);
+    part[start_in_part + y * pitch + x] =
+        make_float4(planes[source + y * pitch + x], dx[gradient], dy[gradient], *at);
     if (*at <= threshold || x < border || x >= width - border || y < border || y >= height - border) continue;
     // Of equal neighbours, the first by row and column is the peak.
     LOCAL const float *above = at - RESPONSE_SIDE, *below = at + RESPONSE_SIDE;
@@ -87,10 +93,10 @@ DEVICE Peak peak_at(GLOBAL const Level *levels, int level_count, int place) {
 }
 
 // Whether a stronger peak of this or an adjacent level lies within the spacing of the coarser of them.
-DEVICE bool is_suppressed(GLOBAL const float4 *field, GLOBAL const u16 *peaks, GLOBAL const Level *levels,
+DEVICE bool is_suppressed(Parts field, GLOBAL const u16 *peaks, GLOBAL const Level *levels,
                           int level_count, Peak peak, int place) {
   Level own = levels[peak.level];
-  float response = field[place].w;
+  float response = field_at(field, place)->w;
   for (int other = max(peak.level - 1, 0); other < min(peak.level + 2, level_count); other++) {
     Level level = levels[other];
     int radius = levels[max(peak.level, other)].spacing << max(peak.level / LAYERS - other / LAYERS, 0);
@@ -104,7 +110,7 @@ DEVICE bool is_suppressed(GLOBAL const float4 *field, GLOBAL const u16 *peaks, G
         bits ^= 1u << column;
         float dx = (float)(left + column) - u, dy = (float)row - v;
         if (dx * dx + dy * dy >= (float)(radius * radius)) continue;
-        float rival = field[start + column].w;
+        float rival = field_at(field, start + column)->w;
         if (rival > response || (rival == response && start + column < place)) return true;
       }
     }
@@ -129,11 +135,12 @@ DEVICE bool fit_peak(GLOBAL const float4 *at, GLOBAL const Level *levels, Peak p
 
 // A work-group tests the peaks of ITEMS runs of 64 places. Most runs have none, so it first lists them, and
 // then gives one to each work-item.
-KERNEL(ITEMS) find_extrema(GLOBAL const float4 *RESTRICT field, GLOBAL const u16 *RESTRICT peaks,
+KERNEL(ITEMS) find_extrema(PARTS, GLOBAL const u16 *RESTRICT peaks,
                            GLOBAL const Level *RESTRICT levels, int level_count, GLOBAL const u8 *mask, int masked,
                            GLOBAL u64 *keys, int capacity, GLOBAL int *features) {
   SHARED u16 listed[32 * ITEMS];
   SHARED int listed_count;
+  Parts field = FROM_PARTS;
   if (ITEM == 0) listed_count = 0;
   BARRIER();
   for (int word = ITEM; word < 2 * ITEMS; word += ITEMS)
@@ -145,10 +152,10 @@ KERNEL(ITEMS) find_extrema(GLOBAL const float4 *RESTRICT field, GLOBAL const u16
     int place = GROUP(0) * 64 * ITEMS + listed[i];
     Peak peak = peak_at(levels, level_count, place);
     float2 xy;
-    if (!fit_peak(field + place, levels, peak, &xy)) continue;
+    if (!fit_peak(field_at(field, place), levels, peak, &xy)) continue;
     if (masked && !mask[(int)rint(xy.y) * levels[0].width + (int)rint(xy.x)]) continue;
     if (is_suppressed(field, peaks, levels, level_count, peak, place)) continue;
     int slot = atomic_add(feature_table(features, 0).candidates, 1);
-    if (slot < capacity) keys[slot] = candidate_key(field[place].w, place);
+    if (slot < capacity) keys[slot] = candidate_key(field_at(field, place)->w, place);
   }
 }

@@ -12,7 +12,7 @@ from tiepoint.features.akaze.evolution import Evolution, Stage
 from tiepoint.features.akaze.tables import Settings
 from tiepoint.features.gpu import TABLE_CONSTANTS, TABLE_HEADER, ExtractionPlan, FeatureTable
 from tiepoint.features.selection.gpu import Selector
-from tiepoint.primitives import elementary
+from tiepoint.primitives import elementary, parts
 from tiepoint.primitives.blur import BlurJob
 from tiepoint.primitives.blur.gpu import Blur
 from tiepoint.primitives.plane import Plane
@@ -26,12 +26,13 @@ _PATCH_ITEMS = 32
 
 
 @cache
-def _program(conductivity: int) -> Program:
+def _program(conductivity: int, split: bool) -> Program:
     stages = [f"features/akaze/{name}" for name in ("diffusion.cl", "extrema.cl", "patches.cl")]
     return Program(
-        ["primitives/plane.h", elementary.HEADER, TABLE_HEADER, *stages],
+        ["primitives/plane.h", parts.HEADER, elementary.HEADER, TABLE_HEADER, *stages],
         {
             **elementary.CONSTANTS,
+            **parts.constants(split),
             **TABLE_CONSTANTS,
             **constants_of(tables),
             "CONDUCTIVITY": conductivity,
@@ -44,7 +45,7 @@ def _program(conductivity: int) -> Program:
     )
 
 
-PROGRAMS = [_program(tables.G2), _program(tables.WEICKERT)]
+PROGRAMS = [_program(tables.G2, False), _program(tables.WEICKERT, True)]
 
 
 class AkazePlan(ExtractionPlan):
@@ -54,9 +55,11 @@ class AkazePlan(ExtractionPlan):
 
     def __init__(self, queue: Queue, settings: Settings, shape: tuple[int, int], masked: bool) -> None:
         super().__init__(queue, shape, masked, settings.limit)
-        self._settings, self._program = settings, _program(settings.conductivity)
         self._evolution = space = Evolution(shape)
-        self._field = self.reserve(queue.gpu, 16 * space.places)
+        self._field = parts.Parts(
+            self, queue.gpu, [4 * level.start for level in space.levels], 4 * space.places
+        )
+        self._settings, self._program = settings, _program(settings.conductivity, self._field.split)
         self._planes = self.reserve(queue.gpu, 4 * space.scratch_size)
         peak_bytes = round_up(space.places, _PLACES_PER_GROUP) // 8
         self._peaks = self.reserve(queue.gpu, peak_bytes)
@@ -114,21 +117,22 @@ class AkazePlan(ExtractionPlan):
                 launch("diffuse", tiles(_DIFFUSION_TILE - 2 * halo), *planes, *steps, self._contrast, gain)
             case evolution.DIFFERENTIATE:
                 sources = (self._planes, stage.source, stage.smooth, *level, self._settings.threshold)
-                launch("differentiate", tiles(_FIELD_TILE), *sources, self._field, self._peaks)
+                part, start = self._field.buffer(4 * level.start), self._field.offset(4 * level.start) // 4
+                launch("differentiate", tiles(_FIELD_TILE), *sources, part, self._peaks, start)
 
     def _enqueue_evolution(self, queue: Queue) -> None:
         for stage in self._evolution.stages:
             self._enqueue_stage(queue, stage)
 
     def _for_each(self, queue: Queue, kernel: str, rows: int, *args: Argument) -> None:
-        space = (self._field, *self._levels, int(self._settings.upright))
+        space = (*self._field.arguments, *self._levels, int(self._settings.upright))
         queue.launch(self._program, kernel, rows, _PATCH_ITEMS, *space, *args)
 
     def enqueue(self, queue: Queue) -> None:
         self._enqueue_evolution(queue)
         selector, table = self._selector, (self.features, self.table.rows)
         groups, kept = ceil_div(self._evolution.places, _PLACES_PER_GROUP), min(self.limit, selector.capacity)
-        space = (self._field, self._peaks, *self._levels, self.mask, int(self.masked))
+        space = (*self._field.arguments, self._peaks, *self._levels, self.mask, int(self.masked))
         candidates = (selector.keys, selector.capacity, self.features)
         queue.launch(self._program, "find_extrema", groups, _ITEMS, *space, *candidates)
         keys = selector.enqueue(queue, self.features)

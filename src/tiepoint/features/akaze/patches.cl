@@ -4,12 +4,13 @@ TABLE float level_sizes[OCTAVES * LAYERS] = SIZES;
 
 // A work-group fills the row of one of the `kept` strongest candidates. A work-item votes for four
 // gradients, in integers so that their order does not matter, and then sums one or two sectors.
-KERNEL(PATCH_ITEMS) orient(GLOBAL const float4 *RESTRICT field, GLOBAL const Level *RESTRICT levels, int level_count,
+KERNEL(PATCH_ITEMS) orient(PARTS, GLOBAL const Level *RESTRICT levels, int level_count,
                            int upright, GLOBAL const u64 *RESTRICT keys, GLOBAL const float *RESTRICT pattern,
                            int kept, GLOBAL int *features, int rows) {
   SHARED int sums[2 * SLICES];
   SHARED float scratch[PATCH_ITEMS];
   SHARED u64 key_scratch[PATCH_ITEMS];
+  Parts field = FROM_PARTS;
   FeatureTable table = feature_table(features, rows);
   int row = GROUP(0), count = min(*table.candidates, kept);
   if (row >= count) return;
@@ -17,9 +18,9 @@ KERNEL(PATCH_ITEMS) orient(GLOBAL const float4 *RESTRICT field, GLOBAL const Lev
   Peak peak = peak_at(levels, level_count, place);
   if (ITEM == 0) {
     float2 xy;
-    fit_peak(field + place, levels, peak, &xy);
+    fit_peak(field_at(field, place), levels, peak, &xy);
     table.xy[row] = xy, table.size[row] = level_sizes[peak.level];
-    table.response[row] = field[place].w, table.level[row] = peak.level;
+    table.response[row] = field_at(field, place)->w, table.level[row] = peak.level;
     if (upright) table.angle[row] = 0.0f;
     if (row == 0) *table.count = count;
   }
@@ -30,7 +31,7 @@ KERNEL(PATCH_ITEMS) orient(GLOBAL const float4 *RESTRICT field, GLOBAL const Lev
   float xs[VOTERS / PATCH_ITEMS], ys[VOTERS / PATCH_ITEMS], strongest = 1e-20f;
   UNROLL for (int n = 0; n < VOTERS / PATCH_ITEMS; n++) {
     GLOBAL const float *voter = pattern + (n * PATCH_ITEMS + ITEM);
-    float4 pixel = field[place + ((int)voter[VOTERS] * level.pitch + (int)voter[0]) * level.spacing];
+    float4 pixel = *field_at(field, place + ((int)voter[VOTERS] * level.pitch + (int)voter[0]) * level.spacing);
     xs[n] = pixel.y * voter[2 * VOTERS], ys[n] = pixel.z * voter[2 * VOTERS];
     strongest = fmax(strongest, fmax(fabs(xs[n]), fabs(ys[n])));
   }
@@ -71,12 +72,13 @@ DEVICE float held(float value, float low, float high) { return fmin(fmax(value, 
 // A work-group describes one point, and is one warp wide because no stage has work for more. First a
 // work-item reads one column of the grid, with all its loads in flight, and sums it across each strip; then
 // it sums one cell along its strip; then it makes two bytes.
-KERNEL(PATCH_ITEMS) describe(GLOBAL const float4 *RESTRICT field, GLOBAL const Level *RESTRICT levels, int level_count,
+KERNEL(PATCH_ITEMS) describe(PARTS, GLOBAL const Level *RESTRICT levels, int level_count,
                              int upright, GLOBAL const int *RESTRICT cells, GLOBAL const uint4 *RESTRICT comparisons,
                              GLOBAL int *features, int rows) {
   SHARED float strips[STRIP_COUNT * SIDE * 3], values[4 * CELL_COUNT];
   const float size_limits[OCTAVES * LAYERS] = SIZE_LIMITS;
   const int spans[2 * STRIP_COUNT] = STRIPS;
+  Parts field = FROM_PARTS;
   FeatureTable table = feature_table(features, rows);
   int row = GROUP(0), index = 0;
   if (row >= *table.count) return;
@@ -98,7 +100,7 @@ KERNEL(PATCH_ITEMS) describe(GLOBAL const float4 *RESTRICT field, GLOBAL const L
       int u = rint(fma(along, dx, -across * dy) + x), v = rint(fma(along, dy, across * dx) + y);
       if ((u32)u >= (u32)level.width || (u32)v >= (u32)level.height)
         sign_x = fold(&u, level.width), sign_y = fold(&v, level.height);
-      float4 pixel = field[level.start + v * level.pitch + u];
+      float4 pixel = *field_at(field, level.start + v * level.pitch + u);
       column[i][0] = pixel.x, column[i][1] = pixel.y * sign_x, column[i][2] = pixel.z * sign_y;
     }
     UNROLL for (int i = 0; i < 3 * STRIP_COUNT; i++) {

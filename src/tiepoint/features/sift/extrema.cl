@@ -4,29 +4,43 @@ typedef struct {
   float x, y, size, response;
 } Fit;
 
-DEVICE float difference(GLOBAL const float *at, i64 stride) { return at[stride] - at[0]; }
+// A pixel in the four Gaussian images whose differences are its own layer and the two beside it.
+typedef struct {
+  GLOBAL const float *images[4];
+} Stack;
 
-DEVICE float mixed_derivative(GLOBAL const float *at, i64 a, i64 b, i64 stride) {
-  float same = difference(at + a + b, stride) + difference(at - a - b, stride);
-  float opposite = difference(at + a - b, stride) + difference(at - a + b, stride);
+DEVICE Stack stack_at(ScaleSpace space, Plane plane, int layer, int x, int y) {
+  Stack stack;
+  UNROLL for (int i = 0; i < 4; i++)
+    stack.images[i] = gaussian_image(space, plane, layer - 1 + i) + (y * (int)plane.pitch + x);
+  return stack;
+}
+
+// The difference of Gaussians so many layers (-1, 0 or 1) and pixels away.
+DEVICE float difference(Stack at, int layers, i64 pixels) {
+  return at.images[layers + 2][pixels] - at.images[layers + 1][pixels];
+}
+
+// Along a step of `a` pixels, and along one of so many `layers` and `b` pixels.
+DEVICE float mixed_derivative(Stack at, i64 a, int layers, i64 b) {
+  float same = difference(at, layers, a + b) + difference(at, -layers, -a - b);
+  float opposite = difference(at, -layers, a - b) + difference(at, layers, b - a);
   return 0.25f * (same - opposite);
 }
 
 // The position and size in the image, and the response, of the extremum at pixel `at`. The response is 0
 // for one that is faint, on an edge, or far from its pixel.
-DEVICE Fit fit_extremum(ScaleSpace space, GLOBAL const float *at, int pitch, int x, int y, int layer,
-                        int octave) {
-  i64 stride = space.stride;
-  float centre = difference(at, stride);
-  float left = difference(at - 1, stride), right = difference(at + 1, stride);
-  float up = difference(at - pitch, stride), down = difference(at + pitch, stride);
-  float finer = difference(at - stride, stride), coarser = difference(at + stride, stride);
+DEVICE Fit fit_extremum(ScaleSpace space, Stack at, int pitch, int x, int y, int layer, int octave) {
+  float centre = difference(at, 0, 0);
+  float left = difference(at, 0, -1), right = difference(at, 0, 1);
+  float up = difference(at, 0, -pitch), down = difference(at, 0, pitch);
+  float finer = difference(at, -1, 0), coarser = difference(at, 1, 0);
   float gx = 0.5f * (right - left), gy = 0.5f * (down - up), gs = 0.5f * (coarser - finer);
   float twice = centre + centre;
   float xx = (left + right) - twice, yy = (up + down) - twice, ss = (finer + coarser) - twice;
-  float xy = mixed_derivative(at, 1, pitch, stride);
-  float xs = mixed_derivative(at, 1, stride, stride);
-  float ys = mixed_derivative(at, pitch, stride, stride);
+  float xy = mixed_derivative(at, 1, 0, pitch);
+  float xs = mixed_derivative(at, 1, 1, 0);
+  float ys = mixed_derivative(at, pitch, 1, 0);
 
   // The Hessian's cofactors; the last is also the determinant of its spatial part.
   float cxx = yy * ss - ys * ys, cxy = xs * ys - xy * ss, cxs = xy * ys - xs * yy;
@@ -49,14 +63,14 @@ DEVICE Fit fit_extremum(ScaleSpace space, GLOBAL const float *at, int pitch, int
 }
 
 // Whether a pixel is an extremum. Of equal neighbours the first by layer, row and column is.
-DEVICE bool beats_neighbours(GLOBAL const float *at, int pitch, i64 stride) {
-  float centre = difference(at, stride), sign = centre > 0.0f ? 1.0f : -1.0f, before = 0.0f, after = 0.0f;
+DEVICE bool beats_neighbours(Stack at, int pitch) {
+  float centre = difference(at, 0, 0), sign = centre > 0.0f ? 1.0f : -1.0f, before = 0.0f, after = 0.0f;
   // The pixels straight above and below in scale beat most candidates, for a tenth of the loads.
-  float finer = difference(at - stride, stride), coarser = difference(at + stride, stride);
+  float finer = difference(at, -1, 0), coarser = difference(at, 1, 0);
   if (fmax(sign * finer, sign * coarser) > fabs(centre)) return false;
   UNROLL for (int i = 0; i < 27; i++) {
     int within_layer = (i / 3 % 3 - 1) * pitch + i % 3 - 1;
-    float other = sign * difference(at + (i / 9 - 1) * stride + within_layer, stride);
+    float other = sign * difference(at, i / 9 - 1, within_layer);
     if (i < 13) before = fmax(before, other);
     if (i > 13) after = fmax(after, other);
   }
@@ -98,10 +112,9 @@ KERNEL(EXTREMA_ITEMS) find_extrema(SCALE_SPACE, int first_octave, GLOBAL const u
   int column = ITEM % 32 * 4, row = ITEM / 32 * EXTREMA_ROWS;
   if (left + column < width && top + row < height) {
     float finer[EXTREMA_ROWS + 2][6], coarser[EXTREMA_ROWS + 2][6], faint = 0.5f * least_contrast;
-    GLOBAL const float *image = images + plane.offset + space.stride;
-    load_block(image, pitch, height, left + column, top + row, finer);
+    load_block(gaussian_image(space, plane, 1), pitch, height, left + column, top + row, finer);
     UNROLL for (int layer = 1; layer <= LAYERS; layer++) {
-      load_block(image + layer * space.stride, pitch, height, left + column, top + row, coarser);
+      load_block(gaussian_image(space, plane, layer + 1), pitch, height, left + column, top + row, coarser);
       u32 extreme = 0;
       UNROLL for (int i = 0; i < EXTREMA_ROWS; i++) {
         float lows[6], highs[6];
@@ -132,8 +145,8 @@ KERNEL(EXTREMA_ITEMS) find_extrema(SCALE_SPACE, int first_octave, GLOBAL const u
     int x = left + listed[i] % TILE_WIDTH, y = top + listed[i] / TILE_WIDTH % TILE_HEIGHT;
     int layer = 1 + listed[i] / (TILE_WIDTH * TILE_HEIGHT);
     if (x < BORDER || x >= width - BORDER || y < BORDER || y >= height - BORDER) continue;
-    GLOBAL const float *at = images + plane.offset + layer * space.stride + (y * pitch + x);
-    if (!beats_neighbours(at, pitch, stride)) continue;
+    Stack at = stack_at(space, plane, layer, x, y);
+    if (!beats_neighbours(at, pitch)) continue;
     Fit fit = fit_extremum(space, at, pitch, x, y, layer, octave);
     if (!(fit.response > 0.0f)) continue;
     if (mask_width && !mask[(int)rint(fit.y) * mask_width + (int)rint(fit.x)]) continue;
@@ -152,6 +165,5 @@ DEVICE Fit keypoint_of(ScaleSpace space, u64 key, int *level) {
   int pitch = plane.pitch, row = place / (u32)pitch, x = place % (u32)pitch;
   int layer = row / (int)plane.height + 1, y = row % (int)plane.height;
   *level = octave * LAYERS + layer - 1;
-  GLOBAL const float *at = space.images + plane.offset + layer * space.stride + (y * pitch + x);
-  return fit_extremum(space, at, pitch, x, y, layer, octave);
+  return fit_extremum(space, stack_at(space, plane, layer, x, y), pitch, x, y, layer, octave);
 }

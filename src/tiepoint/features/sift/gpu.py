@@ -1,16 +1,18 @@
 """SIFT on a GPU: its buffers and the order of its launches."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 from tiepoint.devices.gpu.interface import Buffer, Queue
 from tiepoint.devices.gpu.program import Program, constants_of
 from tiepoint.devices.sizes import ceil_div
+from tiepoint.errors import DeviceMemoryError
 from tiepoint.features.gpu import TABLE_CONSTANTS, TABLE_HEADER, ExtractionPlan, FeatureTable
 from tiepoint.features.selection.gpu import Selector
 from tiepoint.features.sift import tables
-from tiepoint.features.sift.tables import Pyramid, Settings
-from tiepoint.primitives import elementary
+from tiepoint.features.sift.tables import Pyramid, Settings, with_advice
+from tiepoint.primitives import elementary, parts
+from tiepoint.primitives.blur import BlurJob
 from tiepoint.primitives.blur.gpu import Blur, blur_chain
 
 # An octave of no more pixels takes less time to blur than to launch its blurs one by one.
@@ -26,17 +28,20 @@ _KEYPOINT_BYTES = 4 * (6 + tables.MAX_ORIENTATIONS)
 # The parameters' numbers are arguments, so that trying thresholds compiles nothing.
 _COMPILED = ("layers", "by_scale", "root")
 
+Launch = Callable[[Queue], None]
+
 
 @cache
-def _program(layers: int, by_scale: bool, root: bool) -> Program:
+def _program(layers: int, by_scale: bool, root: bool, split: bool) -> Program:
     stages = [
         f"features/sift/{name}"
         for name in ("pyramid.cl", "extrema.cl", "patch.h", "orient.cl", "describe.cl")
     ]
     return Program(
-        ["primitives/plane.h", elementary.HEADER, TABLE_HEADER, *stages],
+        ["primitives/plane.h", parts.HEADER, elementary.HEADER, TABLE_HEADER, *stages],
         {
             **elementary.CONSTANTS,
+            **parts.constants(split),
             **TABLE_CONSTANTS,
             **constants_of(tables),
             "LAYERS": layers,
@@ -53,7 +58,7 @@ def _program(layers: int, by_scale: bool, root: bool) -> Program:
     )
 
 
-PROGRAMS = [_program(4, True, True), _program(5, False, False)]
+PROGRAMS = [_program(4, True, True, False), _program(5, False, False, True)]
 
 
 class SiftPlan(ExtractionPlan):
@@ -66,13 +71,18 @@ class SiftPlan(ExtractionPlan):
         self._upsample, self._orientations, layers = settings.upsample, settings.orientations, settings.layers
         self._pyramid = pyramid = Pyramid(settings, shape)
         given = tables.parameters(settings)
-        self._program = _program(*given[: len(_COMPILED)])
-        self._images = self.reserve(queue.gpu, 4 * pyramid.size)
+        try:
+            self._images = parts.Parts(
+                self, queue.gpu, range(0, (layers + 3) * pyramid.stride, pyramid.stride), pyramid.size
+            )
+        except DeviceMemoryError as error:
+            raise with_advice(error, settings) from error.__cause__
+        self._program = _program(*given[: len(_COMPILED)], self._images.split)
         self._octaves = self.constant(queue, pyramid.table())
         self._weights = self.constant(queue, tables.ORIENTATION_WEIGHTS)
         # What SCALE_SPACE in pyramid.cl declares.
         self._space = (
-            self._images,
+            *self._images.arguments,
             pyramid.stride,
             self._octaves,
             len(pyramid.octaves),
@@ -83,22 +93,37 @@ class SiftPlan(ExtractionPlan):
             for plane in pyramid.octaves
         ]
 
-        def blurs(octaves: Sequence[int], indices: Sequence[int]) -> list[Blur]:
-            return [
-                Blur(self, queue, [pyramid.job(octave, index) for octave in octaves], pyramid.taps[index])
-                for index in indices
-                if octaves
-            ]
+        def blurs(octaves: Sequence[int], indices: Sequence[int]) -> list[Launch]:
+            return [self._blur_launch(queue, octaves, index) for index in indices if octaves]
 
-        count = 1 + sum(plane.height * plane.width > _SMALL_OCTAVE for plane in pyramid.octaves[1:])
+        # A chain of blurs needs its images in one buffer.
+        small = 0 if self._images.split else _SMALL_OCTAVE
+        count = 1 + sum(plane.height * plane.width > small for plane in pyramid.octaves[1:])
         self._large, self._small = range(count), range(count, len(pyramid.octaves))
-        [self._first_blur] = blurs([0], [0])
-        self._large_blurs = [blur for octave in self._large for blur in blurs([octave], range(1, layers + 1))]
+        self._large_blurs = blurs([0], [0])
+        self._large_blurs += [
+            blur for octave in self._large for blur in blurs([octave], range(1, layers + 1))
+        ]
         # An octave waits only for image `layers` of the one before. The last two images, which only the
         # search reads, share launches among octaves.
         self._last_two = {
             octaves: blurs(octaves, (layers + 1, layers + 2)) for octaves in (self._large, self._small)
         }
+
+    def _blur_launch(self, queue: Queue, octaves: Sequence[int], index: int) -> Launch:
+        """The blur that makes one image of some octaves. Images of one index share a buffer."""
+        images, jobs = self._images, [self._pyramid.job(octave, index) for octave in octaves]
+        placed = [
+            BlurJob(images.plane(source), images.plane(target), halved and images.plane(halved))
+            for source, target, halved in jobs
+        ]
+        sources = images.buffer(jobs[0].source.offset) if index or self._upsample else self.intensity
+        buffers = {
+            "sources": sources,
+            "targets": images.buffer(jobs[0].target.offset),
+            "halves": images.buffer(0),
+        }
+        return partial(Blur(self, queue, placed, self._pyramid.taps[index]).enqueue, **buffers)
 
     def usual_candidates(self) -> int:
         return max(self._pyramid.stride // 48, 4096)
@@ -108,29 +133,27 @@ class SiftPlan(ExtractionPlan):
         self._keypoints = self.reserve(queue.gpu, _KEYPOINT_BYTES * self.table.rows)
         self._totals = self.reserve(queue.gpu, 4 * ceil_div(self.table.rows, _EXPAND_ITEMS))
 
-    def _blur(self, queue: Queue, blurs: list[Blur]) -> None:
-        for blur in blurs:
-            blur.enqueue(queue, self._images, self._images)
-
     def _enqueue_large_octaves(self, queue: Queue) -> None:
         if self._upsample:
             groups = ceil_div(self.shape[0] * self.shape[1], _UPSAMPLE_ITEMS)
-            target = (self._images, self._pyramid.input.offset, self._pyramid.input.pitch)
+            offset, pitch, *_ = self._pyramid.input
+            target = (self._images.buffer(offset), self._images.offset(offset), pitch)
             queue.launch(
                 self._program, "double_image", groups, _UPSAMPLE_ITEMS, self.intensity, *self.shape, *target
             )
-        self._first_blur.enqueue(queue, self._images if self._upsample else self.intensity, self._images)
-        self._blur(queue, self._large_blurs)
+        for blur in self._large_blurs:
+            blur(queue)
 
     def _enqueue_small_octaves(self, queue: Queue) -> None:
         pyramid = self._pyramid
         filters = pyramid.taps[1 : pyramid.layers + 1]
         for octave in self._small:
             plane, halved = pyramid.octaves[octave], pyramid.job(octave, pyramid.layers).halved
-            blur_chain(queue, self._images, plane, pyramid.stride, filters, halved)
+            blur_chain(queue, self._images.buffer(0), plane, pyramid.stride, filters, halved)
 
     def _find_extrema(self, queue: Queue, octaves: range) -> None:
-        self._blur(queue, self._last_two[octaves])
+        for blur in self._last_two[octaves]:
+            blur(queue)
         mask = (self.mask, self.shape[1] if self.masked else 0)
         candidates = (self._selector.keys, self._selector.capacity, self.features)
         if tiles := sum(self._tiles[octave] for octave in octaves):

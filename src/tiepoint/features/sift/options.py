@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from tiepoint import checks
 from tiepoint.devices.device import Array
+from tiepoint.errors import DeviceMemoryError
 from tiepoint.features.algorithm import Recipe
 from tiepoint.features.columns import Points
 from tiepoint.features.extractor import Extractor
 from tiepoint.features.selection import Spread, checked_limit, checked_spread
 from tiepoint.features.sift.gpu import SiftPlan
-from tiepoint.features.sift.tables import DESCRIPTOR_SIZE, Settings
+from tiepoint.features.sift.tables import DESCRIPTOR_SIZE, Settings, with_advice
 from tiepoint.images.frame import Frame
 
 
@@ -95,7 +96,10 @@ class SIFT(Extractor):
     def _extract_on_cpu(self, frame: Frame) -> Sequence[Array]:
         from tiepoint.features.sift import cpu
 
-        return cpu.extract(self._settings, frame)
+        try:
+            return cpu.extract(self._settings, frame)
+        except DeviceMemoryError as error:
+            raise with_advice(error, self._settings) from error.__cause__
 
     def _describe_on_cpu(self, frame: Frame, points: Points) -> NDArray[np.uint8]:
         from tiepoint.features.sift import cpu

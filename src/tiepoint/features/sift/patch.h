@@ -34,7 +34,7 @@ DEVICE void sample_grid(ScaleSpace space, float x, float y, float size, float an
   }
   Plane plane = space.octaves[octave];
   int pitch = plane.pitch, height = plane.height, width = plane.width;
-  GLOBAL const float *image = space.images + plane.offset + layer * space.stride;
+  GLOBAL const float *image = gaussian_image(space, plane, layer);
   x = (x - space.origin) * scale, y = (y - space.origin) * scale;
   float2 turn = unit_vector(angle);
   float along_x = turn.x * (sigma * spacing), along_y = turn.y * (sigma * spacing);

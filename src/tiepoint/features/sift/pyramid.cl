@@ -1,18 +1,25 @@
 // The Gaussian images and the numbers that go with them: see Pyramid and Parameters in tables.py.
 typedef struct {
-  GLOBAL const float *images;
+  Parts images;
   i64 stride;
   GLOBAL const Plane *octaves;
   int octave_count;
   float sigma, step, origin, least_contrast, most_edginess, layer_ratio;
 } ScaleSpace;
 
-// OpenCL takes no pointers in a kernel's struct argument, so the members arrive one by one.
-#define SCALE_SPACE                                                                                  \
-  GLOBAL const float *RESTRICT images, int stride, GLOBAL const Plane *RESTRICT octaves, int octave_count, \
-      float sigma, float step, float origin, float least_contrast, float most_edginess, float layer_ratio
+// As with PARTS, the members arrive one by one.
+#define SCALE_SPACE                                                                                   \
+  PARTS, int stride, GLOBAL const Plane *RESTRICT octaves, int octave_count, float sigma, float step, \
+      float origin, float least_contrast, float most_edginess, float layer_ratio
 #define FROM_ARGUMENTS \
-  {images, stride, octaves, octave_count, sigma, step, origin, least_contrast, most_edginess, layer_ratio}
+  {FROM_PARTS, stride, octaves, octave_count, sigma, step, origin, least_contrast, most_edginess, layer_ratio}
+
+// The first pixel of one Gaussian image of an octave. From a function, NVRTC makes longer address arithmetic.
+#if SPLIT
+#define gaussian_image(space, octave, index) located(space.images, octave.offset + (index) * space.stride)
+#else
+#define gaussian_image(space, octave, index) (space.images.first + octave.offset + (index) * space.stride)
+#endif
 
 // The value a quarter of the way from one pixel to the next.
 DEVICE float towards(float near, float far) { return fma(0.25f, far, 0.75f * near); }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.errors import InputError
+from tiepoint.errors import DeviceMemoryError, InputError
 from tiepoint.features.selection import Budget, Level
 from tiepoint.primitives.blur import BlurJob, Taps, gaussian_taps
 from tiepoint.primitives.plane import SLACK, Plane, padded_plane
@@ -84,6 +84,11 @@ class Settings(NamedTuple):
     def orientations(self) -> int:
         """The most features that one point may give."""
         return MAX_ORIENTATIONS if self.spread is None else 1
+
+
+def with_advice(error: DeviceMemoryError, settings: Settings) -> DeviceMemoryError:
+    """The error for a pyramid that does not fit, with the option that would shrink it if there is one."""
+    return DeviceMemoryError(f"{error}. upsample=False takes a third as much") if settings.upsample else error
 
 
 class Parameters(NamedTuple):

@@ -11,7 +11,7 @@ typedef struct {
 // rows of that result. The tile is COLUMNS wide with its halo, so that no work-item idles in the first
 // pass, and the halo is a multiple of four, so that the second reads and writes whole float4.
 KERNEL(ITEMS) blur(GLOBAL const float *sources, GLOBAL float *targets, GLOBAL const BlurJob *RESTRICT jobs,
-                   int job_count) {
+                   int job_count, GLOBAL float *halves) {
   SHARED float4 columns[TILE_HEIGHT * COLUMNS / 4];
   const float taps[RADIUS + 1] = TAPS;
   int index = 0;
@@ -58,7 +58,7 @@ KERNEL(ITEMS) blur(GLOBAL const float *sources, GLOBAL float *targets, GLOBAL co
     *(GLOBAL float4 *)(targets + job.target.offset + (y * (int)job.target.pitch + x)) =
         make_float4(sums[0], sums[1], sums[2], sums[3]);
     if (job.halved.width && y % 2 == 0)
-      *(GLOBAL float2 *)(targets + job.halved.offset + (y / 2 * (int)job.halved.pitch + x / 2)) =
+      *(GLOBAL float2 *)(halves + job.halved.offset + (y / 2 * (int)job.halved.pitch + x / 2)) =
           make_float2(sums[0], sums[2]);
   }
 }

@@ -62,9 +62,13 @@ class Blur:
             self._tiles += across * ceil_div(source.height, _TILE_HEIGHT)
         self._table = plan.constant(queue, np.array(table, np.int64))
 
-    def enqueue(self, queue: Queue, sources: Buffer, targets: Buffer) -> None:
-        """Filter the jobs' planes of `sources` into `targets`, which may be the same buffer."""
-        queue.launch(self._program, "blur", self._tiles, _ITEMS, sources, targets, self._table, self._jobs)
+    def enqueue(self, queue: Queue, sources: Buffer, targets: Buffer, halves: Buffer = None) -> None:
+        """Filter the jobs' planes of `sources` into `targets`, which may be the same buffer.
+
+        Their halved planes lie in `halves`, if that is given.
+        """
+        arguments = (sources, targets, self._table, self._jobs, targets if halves is None else halves)
+        queue.launch(self._program, "blur", self._tiles, _ITEMS, *arguments)
 
 
 def blur_chain(
