@@ -35,6 +35,7 @@ def read(tmp_path):
         ("# timestamp tx ty tz qx qy qz qw\n" + TUM, None, TIMES),
         (TUM.replace(" ", ";").replace(".", ","), None, TIMES),
         (TUM.replace("524.", "524"), "tum", TIMES),
+        ("sec east north up a b c d\n" + TUM, None, TIMES),
         (EUROC, "euroc", TIMES),
         (EUROC_HEADER + EUROC, None, TIMES),
         ("Time [ns],X,Y,Z,QW,QX,QY,QZ\n" + EUROC, None, TIMES),
@@ -96,6 +97,8 @@ def test_a_ros_pose_in_the_plane(read):
         ("field.header.stamp", "12000000345"),
         ("header.stamp.secs,header.stamp.nsecs", "12,345"),
         ("sec,nanosec", "12,345"),
+        ("stamp_sec,stamp_nanosec", "12,345"),
+        ("stamp_sec", "12.000000345"),
     ],
 )
 def test_a_ros_messages_own_time(read, names, cells):

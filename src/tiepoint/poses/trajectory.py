@@ -129,7 +129,7 @@ def _named_columns(table: Table) -> dict[str, int]:
     columns: dict[str, int] = {}
     for column, name in enumerate(table.header or ()):
         for meaning, spelling in _SPELLINGS.items():
-            if not re.fullmatch(spelling, _UNIT.sub("", name)):
+            if not (re.fullmatch(spelling, name) or re.fullmatch(spelling, _UNIT.sub("", name))):
                 continue
             if columns.setdefault(meaning, column) != column and meaning in (*_POSE, "time"):
                 raise InputError(
@@ -200,7 +200,7 @@ def _standard_columns(table: Table, format: str, named: dict[str, int]) -> dict[
         raise table.error(0, f"format {format!r} has the columns {' '.join(names)}, but there are {width}")
     columns = {name: column for column, name in enumerate(names)}
     for name, column in named.items():
-        if columns.get(name) != column:
+        if name in _COLUMNS["tum"] and columns.get(name) != column:
             raise InputError(
                 f"{table.path}: the header has {name} in column {column + 1}, unlike format {format!r}; "
                 f"name all of the columns {' '.join(_POSE)}, or name the format"
@@ -210,10 +210,12 @@ def _standard_columns(table: Table, format: str, named: dict[str, int]) -> dict[
 
 def _timestamps(table: Table, columns: dict[str, int], format: str | None) -> NDArray[np.int64] | None:
     """Exact nanoseconds, if the table has times."""
-    if (column := columns.get("time", columns.get("stamp"))) is not None:
-        parts = {column: _time_unit(table, column, format)}
-    elif columns.keys() >= {"seconds", "nanoseconds"}:
+    column = columns.get("time", columns.get("stamp"))
+    # "stamp_sec" is a time of its own only if no "stamp_nanosec" goes with it.
+    if columns.keys() >= {"seconds", "nanoseconds"} and column in (None, columns["seconds"]):
         parts = {columns["seconds"]: _NANOSECONDS["s"], columns["nanoseconds"]: 1}
+    elif column is not None:
+        parts = {column: _time_unit(table, column, format)}
     else:
         return None
     roughly = abs(table.numbers(list(parts))).clip(0, 2 * _LATEST) @ list(parts.values())
