@@ -2,6 +2,7 @@ from collections import deque
 
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose
 from PIL import Image
 
@@ -61,6 +62,26 @@ def test_a_bad_frame_raises_after_the_results_before_it(tmp_path, bad, message):
     assert next(results).ok.all()
     with pytest.raises(tp.InputError, match=message):
         next(results)
+
+
+def test_every_frame_of_a_stack_or_folder_is_tracked(tmp_path):
+    (folder := tmp_path / "later").mkdir()
+    tifffile.imwrite(stack := tmp_path / "stack.tif", FRAMES[:5])
+    for number in (5, 6):
+        Image.fromarray(FRAMES[number]).save(folder / f"{number + 4}.png")
+    for frames, count in ((stack, 5), ([stack, str(folder), FRAMES[7]], 8)):
+        found = [tracks.displacement for tracks in tp.track_series(frames, POINTS, device="cpu")]
+        assert_allclose(found, [displacement(matrix, POINTS) for matrix in MOTIONS[1:count]], atol=0.01)
+
+
+def test_a_stack_of_several_channels_needs_a_choice(tmp_path):
+    pages = np.array([(FRAMES[0], frame) for frame in FRAMES[:2]])
+    tifffile.imwrite(stack := tmp_path / "stack.tif", pages, imagej=True, metadata={"axes": "TCYX"})
+    (tracks,) = tp.track_series(stack, POINTS, channel=1, device="cpu")
+    assert_allclose(tracks.displacement, displacement(MOTIONS[1], POINTS), atol=0.01)
+    for frames, channel in ((stack, None), (FRAMES, 1)):
+        with pytest.raises(tp.InputError, match="channel"):
+            tp.track_series(frames, POINTS, channel=channel, device="cpu")
 
 
 def test_memory_does_not_grow_with_the_series():

@@ -22,7 +22,7 @@ from tiepoint.devices.call import Call, as_array
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.files import FilePath
-from tiepoint.images.read import read_image
+from tiepoint.images.series import Frames, StoredFrame
 from tiepoint.read_ahead import ahead
 
 # Frames that are being read and uploaded while one is tracked. Decoding one takes longer than a GPU's work.
@@ -32,7 +32,7 @@ _DEGRADED_SHARE = 0.1
 
 
 def track_series(
-    frames: Iterable[Array | FilePath],
+    frames: FilePath | Iterable[Array | FilePath],
     points: Array,
     *,
     subset: int = 31,
@@ -43,6 +43,7 @@ def track_series(
     mask: Array | None = None,
     min_score: float = 0.8,
     update: float | None = None,
+    channel: int | None = None,
     device: DeviceLike = "auto",
 ) -> Iterator[Tracks]:
     """Follow points through frames, in memory that does not grow with their number.
@@ -50,11 +51,13 @@ def track_series(
     Each frame starts from where the points were last found. The options are those of `track`, and:
 
     Args:
-        frames: Arrays or image files of one size, the reference first. A few are taken ahead of the results.
+        frames: A video, stack or folder; or a list or iterator of those, of image files and of arrays. All
+            have one size, and the first is the reference. A few are taken ahead of the results.
         points: (N, 2) as (x, y) in the first frame.
         guess: The motion to the second frame.
         update: A frame becomes the reference for those after it when a tenth of its solved points score
             below this: 0.9, say, or 1 for every frame. Points that are lost in it stay lost.
+        channel: The channel to read from files, as in `read_frames`.
 
     Yields:
         `Tracks` for each frame after the first, always relative to the first. A frame that cannot be read
@@ -68,9 +71,10 @@ def track_series(
     """
     settings = Settings(subset, search, refine, smooth, min_score)
     update = None if update is None else checks.number("update", update, 0, 1)
-    if isinstance(frames, str | os.PathLike) or not checks.is_iterable(frames):
-        raise InputError(f"frames must be a list or iterator of images or files, not {frames!r}")
-    xy, sources = take_points("points", points), iter(frames)
+    frames = [frames] if isinstance(frames, str | os.PathLike) else frames
+    if not checks.is_iterable(frames):
+        raise InputError(f"frames must be a path, or a list or iterator of images or paths, not {frames!r}")
+    xy, sources = take_points("points", points), _sources(frames, channel)
     if (source := next(sources, None)) is None:
         raise InputError("frames is empty; it must start with the reference")
     call = Call(device, source, points)
@@ -100,8 +104,19 @@ def track_series(
     return results()
 
 
+def _sources(frames: Iterable[Any], channel: int | None) -> Iterator[Any]:
+    """Each array as it is, and each frame of each path as a `StoredFrame`, which any thread may read."""
+    for source in frames:
+        if isinstance(source, str | os.PathLike):
+            yield from Frames(source, channel=channel).stored()
+        elif channel is None:
+            yield source
+        else:
+            raise InputError("channel chooses within files; of an array, pass that channel alone")
+
+
 def _grey(call: Call, source: Any, name: str) -> Array:
-    return take_grey(call, name, read_image(source) if isinstance(source, str | os.PathLike) else source)
+    return take_grey(call, name, source.read() if isinstance(source, StoredFrame) else source)
 
 
 class _Loader:
@@ -116,8 +131,8 @@ class _Loader:
 
     def _started(self, sources: Iterator[Any]) -> Iterator[Future[tuple[Picture, LoadedImage]]]:
         for number, (source, planes) in enumerate(zip(sources, cycle(self._ring)), 1):
-            if isinstance(source, str | os.PathLike):
-                yield self._pool.submit(self._load, source, os.fspath(source), planes)
+            if isinstance(source, StoredFrame):
+                yield self._pool.submit(self._load, source, str(source.name), planes)
                 continue
             # A camera may reuse its buffer.
             name = f"frame {number}"
