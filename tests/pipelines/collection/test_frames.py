@@ -131,6 +131,15 @@ def test_a_video_that_breaks_off_is_used_that_far_and_listed(tmp_path, collect):
         assert 3 < len(found.names) < 8 and f"frame {len(found.names)}" in found.skipped["walk.avi"]
 
 
+def test_frames_are_not_pruned_because_their_video_will_not_open(tmp_path, collect, monkeypatch):
+    video = save_video(tmp_path / "walk.avi", pan(2))
+    before = contents(collect(images=video).database)
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(tp.InputError, match="video extra"):
+        collect(images=video, prune=True)
+    assert contents(tmp_path / "scene.db") == before
+
+
 def test_a_frame_that_cannot_be_written_ends_the_run(tmp_path, collect):
     resource, video = pytest.importorskip("resource"), save_video(tmp_path / "walk.avi", pan(2))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -8,7 +8,7 @@ import pytest
 import tiepoint as tp
 from album import save, save_strip, tried_pairs
 from support import texture
-from tiepoint.pipelines.collection import retrieval
+from tiepoint.pipelines.collection import retrieval, threads
 
 
 def numbered(collection):
@@ -30,6 +30,14 @@ def test_choices_add_up_and_only_overlapping_photos_are_verified(tmp_path, colle
     rest = collect()
     assert numbered(rest) == everything and rest.matched == len(everything) - near.matched - 1
     assert np.diff(rest.pairs).max() <= 3 and not rest.groups.any()
+
+
+def test_sparse_pairs_still_come_in_full_blocks(tmp_path, collect, monkeypatch):
+    save_strip(tmp_path / "photos", 20)
+    sizes, match_block = [], threads.match_block
+    monkeypatch.setattr(threads, "match_block", lambda *job: sizes.append(len(job[0])) or match_block(*job))
+    collect(pairs="sequential", overlap=4, device="cpu")
+    assert sorted(sizes) == [6, 16, 16, 16, 16]
 
 
 def test_priors_choose_the_nearest_poses(tmp_path, collect):

@@ -63,6 +63,11 @@ def with_frames(
             if not (path.parent in ours and _FRAME_NAME.fullmatch(path.name))
         }
     series, skipped = _find_series(files, among_photos=frames is not None)
+    for name, reason in skipped.items():
+        if (
+            _subfolder(target, name) / SOURCE_RECORD
+        ).exists():  # its frames would pass for gone, and be pruned
+            raise InputError(reason)
     if series and not (frames or overwrite) and stored_names(database, series):
         series = {}  # see `warn_of_first_pages`
     if not series:
