@@ -10,6 +10,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from tiepoint import __version__
 from tiepoint.cli import collect, devices, features, match, poses, track
+from tiepoint.cli.compile import compile_kernels
 from tiepoint.cli.terminal import compile_notice, note
 from tiepoint.errors import InputError, TiepointError
 
@@ -42,6 +43,7 @@ _add(collect.collect)
 _add(track.track)
 _add(poses.poses)
 _add(devices.devices)
+app.command("compile", cls=_Command)(compile_kernels)
 
 
 @app.callback(invoke_without_command=True)

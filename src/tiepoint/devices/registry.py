@@ -76,6 +76,11 @@ def available_devices() -> list[Device]:
     return [CPU, *_usable("cuda"), *_usable("opencl")]
 
 
+def discrete_gpus() -> list[Device]:
+    """The usable devices that are cards with memory of their own."""
+    return [one.device for kind in _INSTALL for one in _listed(kind) if one.discrete and not one.problem]
+
+
 def missing_devices() -> dict[str, str]:
     """For each kind of which there is no device, the reason and what to install."""
     return {kind: found for kind in _INSTALL if isinstance(found := _probe(kind), str)}

@@ -24,8 +24,12 @@ _loading = threading.Lock()
 
 def find(variant: Variant) -> bytes | None:
     """Its object code, unless it must be compiled."""
-    name = variant.name
-    return _fresh.get(name) or disk.read(INSTALLED, name) or disk.read(disk.user_folder(), name)
+    return _fresh.get(variant.name) or find_on_disk(variant)
+
+
+def find_on_disk(variant: Variant) -> bytes | None:
+    """Its object code, if another process would find it too."""
+    return disk.read(INSTALLED, variant.name) or disk.read(disk.user_folder(), variant.name)
 
 
 def keep(variant: Variant, code: bytes) -> None:

@@ -1,0 +1,65 @@
+"""Compiling kernels before any job needs them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.correlation.normxcorr import normxcorr
+from tiepoint.correlation.settings import SOLVED_TERMS
+from tiepoint.correlation.strain import strain
+from tiepoint.correlation.subsets import grid
+from tiepoint.correlation.tracking import track
+from tiepoint.devices import cache
+from tiepoint.devices.cpu import precompile, store
+from tiepoint.devices.cpu.compilers import compile_missing
+from tiepoint.devices.cpu.levels import LEVEL
+from tiepoint.devices.device import Device
+from tiepoint.errors import DeviceError
+from tiepoint.features.akaze.options import AKAZE
+from tiepoint.features.fast.options import FAST
+from tiepoint.features.orb.options import ORB
+from tiepoint.features.sift.options import SIFT
+from tiepoint.geometry.find import MODELS
+from tiepoint.images.warp import warp
+from tiepoint.matching.search import knn, match
+from tiepoint.pipelines.registration import register
+from tiepoint.poses.index import PoseIndex
+
+
+def compile_for(device: Device) -> str:
+    """Fill the cache for a device, and say what was done."""
+    if device.kind != "cpu":
+        _run_every_job(device)
+        return f"{device.name}: ready for every job with its default options"
+    variants = precompile.all_variants()
+    missing = compile_missing(variants)
+    if not all(map(store.find_on_disk, variants)):
+        raise DeviceError(
+            f"cannot keep kernels in {cache.user_folder()}; set TIEPOINT_CACHE to another folder"
+        )
+    return f"level {LEVEL.name}: compiled {missing} of {len(variants)} kernels"
+
+
+def _blocks(dtype: type) -> NDArray[np.generic]:
+    """An image with corners and blobs, and large enough for every stage of a pyramid."""
+    return np.random.default_rng(0).integers(0, 256, (60, 80)).repeat(8, 0).repeat(8, 1).astype(dtype)
+
+
+def _run_every_job(device: Device) -> None:
+    """A GPU's programs are made for their options, so the sure way to build the right ones is to use them."""
+    for dtype in (np.uint8, np.uint16, np.float32):
+        image = _blocks(dtype)
+        FAST().extract(image, device=device)
+        for extractor in (SIFT(), SIFT(upsample=True, ranking="contrast"), ORB(), AKAZE()):
+            found = register(image, image[8:], features=extractor, device=device)
+            match(found.features_a, found.features_b, guide=found.fit, device=device)
+        warp(image, found.fit.matrix, image.shape, device=device)
+        for refine in SOLVED_TERMS:
+            strain(track(image, image, grid(image.shape, 64), refine=refine, device=device))
+    for model in MODELS:
+        register(image, image[8:], model=model, device=device)
+    normxcorr(image[:9, :9], image[:99, :99], device=device)
+    rows = np.random.default_rng(0).random((99, 128))
+    knn(rows, rows, metric="l2", device=device)
+    index = PoseIndex(rows[:, :7], device=device)
+    index.knn(rows[:9, :7])
+    index.radius_search(rows[:9, :7], 1)
