@@ -68,7 +68,8 @@ def _installed(device: str) -> Iterator[str]:
     assert all(distances(ours, theirs, corners((1080, 1920))).max() < 3 for (_, ours), (_, theirs) in turns)
     ours, theirs = (statistics.median(seconds for seconds, _ in side) for side in zip(*turns, strict=True))
     yield _line("S1, the first time:", first, theirs / 2)
-    yield f"S2, later: {ours:.2f} s, OpenCV {theirs:.2f} s: {theirs / ours:.2f}x, target 2x {verdict(theirs >= 2 * ours)}"
+    ratio = theirs / ours
+    yield f"S2, later: {ours:.2f} s, OpenCV {theirs:.2f} s: {ratio:.2f}x, target 2x {verdict(ratio >= 2)}"
 
 
 def _from_nothing(device: str) -> Iterator[str]:
