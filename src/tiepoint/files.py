@@ -29,7 +29,7 @@ def written_atomically(path: FilePath) -> Iterator[BinaryIO]:
     target = as_path("path", path)
     # Not tempfile, whose files are private to their owner whatever the umask says.
     partial = target.parent / f".tiepoint-{secrets.token_hex(8)}.partial"
-    try:
+    with blamed_on_writing(target):
         file = partial.open("xb")
         try:
             with file:
@@ -39,5 +39,12 @@ def written_atomically(path: FilePath) -> Iterator[BinaryIO]:
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def blamed_on_writing(path: Path) -> Iterator[None]:
+    """Turn the system's error into an InputError that names the file."""
+    try:
+        yield
     except OSError as error:
-        raise InputError(f"cannot write {target}: {error.strerror or error}") from error
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error

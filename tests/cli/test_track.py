@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose
 from PIL import Image
 
@@ -61,6 +62,41 @@ def test_it_writes_tables_an_archive_and_pictures(run, film, device):
 @pytest.mark.parametrize("inputs", [["film"], ["film.tif"], ["film/f1.png", "film"]])
 def test_a_folder_or_a_tiff_is_a_series(run, film, inputs):
     assert run("track", *inputs, *QUICK).status == 0
+    check_motion(3)
+
+
+def test_a_video_is_a_series(run):
+    av = pytest.importorskip("av")
+    with av.open("film.mkv", "w") as video:
+        stream = video.add_stream("ffv1", width=SHAPE[1], height=SHAPE[0], pix_fmt="gray")
+        for frame in [*(av.VideoFrame.from_ndarray(frame, "gray") for frame in FRAMES), None]:
+            video.mux(stream.encode(frame))
+    assert run("track", "film.mkv", *QUICK).status == 0
+    check_motion(3)
+    assert stored()["frames"].tolist() == [f"film.mkv, frame {number}" for number in (1, 2, 3)]
+
+
+def test_every_page_of_a_stack_counts_but_no_thumbnail(run):
+    tifffile.imwrite("start.tif", np.array(FRAMES[:2]), imagej=True, truncate=True, metadata={"axes": "TYX"})
+    with tifffile.TiffWriter("rest.tif") as stack:
+        for frame in FRAMES[2:]:
+            stack.write(frame, metadata=None)
+            stack.write(frame[::4, ::4], subfiletype=1, metadata=None)
+    assert run("track", "start.tif", "rest.tif", *QUICK).status == 0
+    check_motion(3)
+
+
+def test_a_stack_of_several_channels_needs_a_choice(run):
+    pages = np.array([(FRAMES[0], frame) for frame in FRAMES])
+    tifffile.imwrite("cells.tif", pages, imagej=True, metadata={"axes": "TCYX"})
+    assert "--channel" in run("track", "cells.tif", *QUICK).errors[0]
+    assert run("track", "cells.tif", "--channel", 1, *QUICK).status == 0
+    check_motion(3)
+
+
+def test_sixteen_bit_colour_keeps_its_low_byte(run):
+    tifffile.imwrite("deep.tif", np.stack([FRAMES] * 3, -1).astype(np.uint16), photometric="rgb")
+    assert run("track", "deep.tif", *QUICK).status == 0
     check_motion(3)
 
 

@@ -1,5 +1,6 @@
 """What commands show. Results go to standard output, and everything else to standard error."""
 
+import itertools
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -42,7 +43,7 @@ def compile_notice() -> Iterator[None]:
 
 
 @contextmanager
-def progress(steps: int) -> Iterator[Callable[[str], None]]:
+def progress(steps: int | None) -> Iterator[Callable[[str], None]]:
     """Show a bar if there is a terminal. Yields a function to call with each step's name as it starts."""
     if not sys.stderr.isatty():
         yield lambda name: None
@@ -59,5 +60,5 @@ def progress(steps: int) -> Iterator[Callable[[str], None]]:
     )
     console = Console(stderr=True, soft_wrap=True)
     with bars.Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-        task, done = bar.add_task("", total=steps), iter(range(steps))
+        task, done = bar.add_task("", total=steps), itertools.count()
         yield lambda name: bar.update(task, description=name, completed=next(done))

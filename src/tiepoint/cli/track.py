@@ -1,9 +1,10 @@
 """``tiepoint track``."""
 
+import sys
 import time
-from contextlib import ExitStack
+from collections import deque
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +12,11 @@ import tiepoint as tp
 from tiepoint.cli.options import DeviceOption, OutputOption, usable_device
 from tiepoint.cli.terminal import note, progress, say
 from tiepoint.errors import InputError, NoFitError
+
+if TYPE_CHECKING:
+    from tiepoint.cli.signals import Signals
+    from tiepoint.cli.track_inputs import Series
+    from tiepoint.cli.track_results import Results
 
 # Without --radius, scattered points take their strain from this many subsets around.
 _RADIUS_IN_SUBSETS = 2
@@ -30,13 +36,14 @@ def _result(text: str) -> Any:
 
 def track(
     reference: Annotated[
-        Path, typer.Argument(help="The first image; or a folder or TIFF of the whole series.")
+        Path, typer.Argument(help="The first image; or a folder, stack or video of the whole series.")
     ],
     output: OutputOption,
     frames: Annotated[
         list[Path] | None,
-        typer.Argument(help="Files, folders or multi-page TIFFs; taken in the order of their names."),
+        typer.Argument(help="Files, folders, stacks or videos; taken in the order of their names."),
     ] = None,
+    channel: Annotated[int | None, typer.Option(help="Read only this channel, counted from 0.")] = None,
     step: Annotated[int, _where("The grid's spacing, in pixels.")] = 10,
     mask: Annotated[
         Path | None, _where("An image that is white on the specimen and black elsewhere.")
@@ -63,17 +70,21 @@ def track(
 ) -> None:
     """Measure displacement and strain through frames: writes a table for each, tracks.npz and maps."""
     from tiepoint import checks
+    from tiepoint.cli.signals import Signals
+    from tiepoint.cli.track_folder import ARCHIVE, Folder
     from tiepoint.cli.track_inputs import Series, grid_points, on_pattern, read_mask, read_points
-    from tiepoint.cli.track_results import ARCHIVE, Results, earlier_results, summary
+    from tiepoint.cli.track_results import Results
+    from tiepoint.correlation.settings import Settings
     from tiepoint.correlation.strain import Gauge, grid_steps
 
     checks.choice("--maps", maps, ("last", "all", "none"))
     if scale is not None:
         checks.number("--scale", scale, 1e-12, 1e12)
+    Settings(subset, search, refine, smooth, min_score)  # checks them before any folder is made
     if points and region:
         raise InputError("--region places the grid, and --points replaces it; give only one of them")
-    chosen, series = usable_device(device), Series(reference, frames or [], mask)
-    image = tp.read_image(series.files[0])
+    chosen, series = usable_device(device), Series(reference, frames or [], mask, channel)
+    image = series.reference
     specimen = read_mask(mask, image.shape) if mask else None
     if specimen is not None and specimen.all():
         note(f"The mask {mask} leaves nothing out. Paint the background black: transparency is not read")
@@ -83,42 +94,47 @@ def track(
         xy = xy[kept]
     options: dict[str, Any] = {"subset": subset, "search": search, "refine": refine, "smooth": smooth}
     options |= {"min_score": min_score, "guess": guess, "update": update}
-    found = tp.track_series(series, xy, mask=specimen, device=chosen, **options)
     if radius is None and grid_steps(xy) is None:
         radius = _RADIUS_IN_SUBSETS * subset
     gauge = Gauge(xy, window, radius, measure)
     settings = options | {"scale": scale, "window": window, "radius": radius, "measure": measure}
-    settings |= {"reference": series.names[0], "device": str(chosen), "tiepoint": tp.__version__}
-    stale = earlier_results(output, [*series.files, *filter(None, (mask, points))])
-
-    say(f"The reference is {series.names[0]}")
-    started, solved = time.perf_counter(), 0
-    with ExitStack() as stack:
-        results = Results(output, image, settings, stack)
-        advance = stack.enter_context(progress(len(series.names) - 1))
-        try:
-            for name, tracks in zip(series.names[1:], found, strict=True):
-                advance(name)
-                while stale:  # only once there is something to replace them with
-                    stale.pop().unlink()
-                results.add(name, tracks, gauge.strain(tracks))
-                say(f"{name}: {summary(tracks)}")
-                solved += tracks.ok.sum()
-                if maps == "all":
-                    results.save_maps()
-        finally:
-            rate = len(results.names) / (time.perf_counter() - started)
-            if results.names:
-                results.save_archive()
-                if maps == "last":
-                    results.save_maps()
-                if maps != "none":
-                    results.save_history()
-            if 0 < len(results.names) < len(series.names) - 1:
-                note(f"The results up to {results.names[-1]} are in {output}")
-    say(f"Tracked {rate:.2f} frames a second on {chosen}")
+    settings |= {"channel": channel, "reference": series.reference_name}
+    settings |= {"device": str(chosen), "tiepoint": tp.__version__}
+    fingerprint, folder = series.fingerprint(settings | {"maps": maps}, xy, specimen), Folder(output)
+    with Signals() as signals, Results(folder, fingerprint, image, xy, gauge, settings, maps) as results:
+        folder.check([*series.files, *filter(None, (mask, points))])
+        say(f"The reference is {series.reference_name}")
+        rate = _track_rest(series, results, signals, options | {"mask": specimen, "device": chosen})
+    if rate:
+        say(f"Tracked {rate:.2f} frames a second on {chosen}")
     say(f"Wrote {ARCHIVE} and a table for each frame to {output}")
-    if not solved:
+    if not results.solved:
         raise NoFitError(
             "no point was solved; check the points, or try a larger --search or --guess features"
         )
+
+
+def _track_rest(series: "Series", results: "Results", signals: "Signals", options: dict[str, Any]) -> float:
+    """Track the frames that the results lack. Returns how many it did a second."""
+    last = results.recover(signals.interruptible(series.names()))
+    kept = skipped = len(results.names)
+    if kept:
+        say(f"Resuming after {results.names[-1]}")
+        # The next frame must start from the very state of an unbroken run. Tracks hold no second derivatives,
+        # no updated reference, and no guess for a point that was never found.
+        if options["refine"] == "quadratic" or options["update"] or (options["guess"] and not last.ok.all()):
+            say(f"With these options, the {kept:,} frames up to there are solved again, but not written")
+            skipped = 0
+        else:
+            options = options | {"guess": last}
+    names: deque[str] = deque()
+    found = tp.track_series(series.read(skipped, names), last.xy, **options)
+    total = series.count() if sys.stderr.isatty() else None  # only the bar needs it
+    started = time.perf_counter()
+    with progress(total and total - skipped) as advance:
+        for number, tracks in enumerate(signals.interruptible(found), skipped):
+            advance(name := names.popleft())
+            if number >= kept:
+                results.add(name, tracks)
+        results.wait()
+    return (len(results.names) - skipped) / (time.perf_counter() - started)

@@ -1,8 +1,11 @@
 """What ``tiepoint track`` reads: the frames, and the points to follow."""
 
+import hashlib
+import json
 import re
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +15,10 @@ from numpy.typing import NDArray
 from tiepoint.correlation.picture import count_in_boxes
 from tiepoint.correlation.subsets import grid
 from tiepoint.errors import InputError
-from tiepoint.images.folders import image_files
+from tiepoint.images.folders import absolute, image_files
 from tiepoint.images.frame import MAX_PIXELS
-from tiepoint.images.read import count_pages, read_image, read_pages
+from tiepoint.images.read import read_image
+from tiepoint.images.series import FrameName, Frames, StoredFrame
 from tiepoint.tables import read_table
 
 Region = tuple[int, int, int, int]
@@ -27,9 +31,16 @@ _BLANK_CONTRAST, _BLANK_SHARE = 0.1, 0.25
 
 
 class Series:
-    """The reference and then the frames, each a file or a page of one."""
+    """The reference and then the frames, each a file, a page of a stack or a frame of a video.
 
-    def __init__(self, reference: Path, frames: list[Path], mask: Path | None = None) -> None:
+    Attributes:
+        reference: The first image.
+        reference_name: Its name.
+    """
+
+    def __init__(
+        self, reference: Path, frames: list[Path], mask: Path | None = None, channel: int | None = None
+    ) -> None:
         # A folder, or a pattern such as *.tif, often takes in the mask and the reference too.
         first, later = (
             [path for path in image_files(paths) if not mask or path.resolve() != mask.resolve()]
@@ -41,30 +52,40 @@ class Series:
             )
         taken = {path.resolve() for path in first}
         self.files = first + ([path for path in later if path.resolve() not in taken] or later)
-        self._pages = [count_pages(path) for path in self.files]
-        labels = [path.name for path in self.files]
-        if len(set(labels)) < len(labels):
-            labels = [path.as_posix() for path in self.files]
-        self.names = [
-            f"{label}, page {page + 1}" if pages > 1 else label
-            for label, pages in zip(labels, self._pages, strict=True)
-            for page in range(pages)
-        ]
-        if len(self.names) < 2:
+        self._frames = Frames(self.files, channel=channel)
+        self._names_differ = len({path.name for path in self.files}) == len(self.files)
+        stored = self._frames.stored(stop=2)
+        self._first = next(stored)
+        self.reference, self.reference_name = self._first.read(), self._label(self._first.name)
+        if next(stored, None) is None:
             raise InputError(f"{reference} is only one image; name the frames after it")
 
-    def __iter__(self) -> Iterator[Path | NDArray[Any]]:
-        """Files, which `track_series` reads side by side, and pages, decoded one ahead."""
-        with ThreadPoolExecutor(1) as reader:
-            for path, count in zip(self.files, self._pages, strict=True):
-                if count == 1:
-                    yield path
-                    continue
-                pages = read_pages(path, count)
-                coming = reader.submit(next, pages, None)
-                while (page := coming.result()) is not None:
-                    coming = reader.submit(next, pages, None)
-                    yield page
+    def count(self) -> int | None:
+        """The frames after the reference, if the files say. This opens each of them."""
+        total = self._frames.count()
+        return total and total - 1
+
+    def names(self) -> Iterator[str]:
+        """Those of the frames after the reference."""
+        return (self._label(frame.name) for frame in self._frames.stored(1))
+
+    def read(self, skipped: int, names: deque[str]) -> Iterator[StoredFrame]:
+        """The reference, and the frames after the skipped ones, decoded ahead. Their names join `names`."""
+        yield self._first._replace(decode=partial(np.asarray, self.reference))
+        for name, image in self._frames.read(1 + skipped):
+            names.append(self._label(name))
+            yield StoredFrame(name, partial(np.asarray, image))
+
+    def fingerprint(self, settings: dict[str, Any], *arrays: NDArray[Any] | None) -> bytes:
+        """What two runs share only if they have the same files, unchanged, and these settings and arrays."""
+        stamps = [(str(absolute(path)), (now := path.stat()).st_size, now.st_mtime_ns) for path in self.files]
+        digest = hashlib.sha256(json.dumps([settings, stamps]).encode())
+        for array in (self.reference, *arrays):
+            digest.update(b"" if array is None else array.tobytes())
+        return digest.digest()
+
+    def _label(self, name: FrameName) -> str:
+        return name.within(name.path.name if self._names_differ else name.path.as_posix())
 
 
 def read_mask(path: Path, shape: tuple[int, ...]) -> NDArray[np.bool_]:

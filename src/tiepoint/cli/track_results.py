@@ -1,161 +1,199 @@
-"""The files that ``tiepoint track`` writes."""
+"""The results of ``tiepoint track``: what other threads write for each frame, and what follows at the end."""
 
 import json
-import math
-import re
-import shutil
-import tempfile
 import zipfile
-from collections.abc import Iterable
-from contextlib import ExitStack
-from pathlib import Path
-from typing import IO, Any
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from types import TracebackType
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.cli.options import prepare_folder
+from tiepoint.cli.terminal import note, say
+from tiepoint.cli.track_folder import ARCHIVE, HISTORY, Folder, map_names, table_name
+from tiepoint.cli.track_journal import ARRAYS, MEANS, Journal, Record
+from tiepoint.cli.track_table import write_table
 from tiepoint.correlation.record import Status, Tracks
-from tiepoint.correlation.strain import Strain
+from tiepoint.correlation.strain import Gauge
+from tiepoint.devices.threads import limited, thread_count
 from tiepoint.errors import InputError
 from tiepoint.files import written_atomically
 
 FORMAT, VERSION = "tiepoint.tracks", 1
-ARCHIVE, HISTORY = "tracks.npz", "mean_strain.png"
 
-_OWN_FILES = re.compile(r"tracks\.npz|mean_strain\.png|frame_\d{4,}(\.csv|_displacement\.png|_strain\.png)")
-_FIRST_COLUMN = "point"
-_COMPONENTS = ("exx", "eyy", "exy")
-_STATUS_NAMES = np.array([f"{status!s}\n".encode() for status in Status])
+_MOST_WRITERS = 8
+_TRACKED = ("displacement", "gradient", "score", "status")
 
 
 class Results:
-    """A folder that gets a table for each frame at once, and the archive and pictures at the end.
+    """A run's frames so far, for a ``with`` block. They are kept in the journal, so memory does not grow.
 
-    Until then the archive's arrays grow in temporary files, so that memory does not.
+    Several threads find the strain and write the tables. One more commits the frames in order: it moves their
+    files into place, and only then adds them to the journal.
+
+    Attributes:
+        names: Those of the frames that have been committed.
+        solved: Whether any point of any frame was.
     """
 
     def __init__(
-        self, folder: Path, reference: NDArray[Any], settings: dict[str, Any], stack: ExitStack
+        self,
+        folder: Folder,
+        fingerprint: bytes,
+        reference: NDArray[Any],
+        xy: NDArray[np.float64],
+        gauge: Gauge,
+        settings: dict[str, Any],
+        maps: str,
     ) -> None:
         self.names: list[str] = []
-        self._folder, self._reference, self._settings, self._stack = folder, reference, settings, stack
-        self._scale: float = settings["scale"] or 1.0
-        self._unit = "mm" if settings["scale"] else "px"
-        self._spools: dict[str, IO[bytes]] = {}
-        self._means = [[0.0] * len(_COMPONENTS)]
+        self.solved = False
+        self._folder, self._reference, self._xy, self._gauge = folder, reference, xy, gauge
+        self._settings, self._maps = settings, maps
+        # Drawing is slow, and Ctrl-C waits for the frames that are under way.
+        self._depth = 1 if maps == "all" else min(thread_count(), _MOST_WRITERS)
+        self._journal = Journal(folder.journal, fingerprint, len(xy))
+        self._writers, self._committer = ThreadPoolExecutor(self._depth), ThreadPoolExecutor(1)
+        self._pending: deque[Future[None]] = deque()
+        self._added, self._failed = 0, False
 
-    def add(self, name: str, tracks: Tracks, strain: Strain) -> None:
-        """Record the next frame."""
-        self._write_table(self._folder / f"frame_{len(self.names) + 1:04}.csv", tracks, strain)
-        self._tracks, self._strain = tracks, strain
-        for key, array in self._arrays().items():
-            if key not in self._spools:
-                self._spools[key] = self._stack.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
-            self._spools[key].write(array.tobytes())
-        known = np.isfinite(strain.exx)
-        self._means.append(
-            [vars(strain)[key][known].mean() if known.any() else np.nan for key in _COMPONENTS]
-        )
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, _: TracebackType | None) -> None:
+        """Finish with the frames so far, unless a write has failed, and unlock the folder."""
+        ended = False
+        try:
+            for pool in (self._committer, self._writers):
+                pool.shutdown()
+            if self.names and not self._failed:
+                self._finish()
+                # A frame that cannot be read would stop every later attempt too.
+                ended = error is None or isinstance(error, InputError)
+                if error:
+                    note(f"The results up to {self.names[-1]} are in {self._folder.path}")
+            self.wait()
+        finally:
+            if delete := ended or self._journal.is_empty():
+                self._folder.clear_stage()
+            self._journal.close(delete=delete)
+            if self.names and not ended:
+                note("The same command will resume this run")
+
+    def recover(self, names: Iterator[str]) -> Tracks:
+        """Take over the frames of an attempt that was cut short. Returns where each point was last found."""
+        count = len(self._xy)
+        motion = np.zeros((count, 2)), np.zeros((count, 2, 2), np.float32)
+        last = Tracks(self._xy, *motion, np.zeros(count), np.full(count, Status.LOW_SCORE))
+        self._folder.resume()
+        self._failed = True  # until all are known, so that an interrupt publishes no part of them
+        for record, name in zip(self._journal.recover(), names, strict=False):
+            self.names.append(name)
+            tracks = Tracks(self._xy, *(record[key] for key in _TRACKED))
+            if not self._folder.has(self._files(number := len(self.names))):
+                self._deliver(number, name, self._write(number, tracks))
+            for key in _TRACKED:
+                vars(last)[key][tracks.ok] = record[key][tracks.ok]
+        self._added, self._failed, self.solved = len(self.names), False, bool(last.ok.any())
+        return last
+
+    def add(self, name: str, tracks: Tracks) -> None:
+        """Start to record the next frame. This raises the error of an earlier one."""
+        if not self._added:  # only once there is something to replace them with
+            if not self._journal.is_empty():
+                note("The unfinished run in this folder had other files or options; this one starts afresh")
+            self._journal.restart()
+            self._folder.begin()
+        self._added += 1
+        written = self._writers.submit(limited, 1, self._write, self._added, tracks)
+        self._pending.append(self._committer.submit(self._commit, name, written))
+        self.wait(self._depth)
+
+    def wait(self, left: int = 0) -> None:
+        """Wait until at most so many frames are under way."""
+        while len(self._pending) > left:
+            self._pending.popleft().result()
+
+    def _finish(self) -> None:
+        """Write the archive and the pictures, in place of any earlier results."""
+        self._save_archive()
+        count = len(self.names)
+        files = [name for number in range(count) for name in self._files(number + 1)]
+        self._folder.publish([*files, ARCHIVE])
+        if self._maps == "last":
+            self._save_maps(count, self.names[-1], self._journal.read(count - 1))
+            self._folder.deliver(map_names(count))
+        if self._maps != "none":
+            self._save_history()
+            self._folder.deliver([HISTORY])
+
+    def _files(self, number: int) -> list[str]:
+        return [table_name(number), *(map_names(number) if self._maps == "all" else ())]
+
+    def _write(self, number: int, tracks: Tracks) -> Record:
+        strain = self._gauge.strain(tracks)
+        with written_atomically(self._folder.stage / table_name(number)) as file:
+            write_table(file, tracks, strain, self._settings["scale"])
+        return self._journal.record_of(tracks, strain)
+
+    def _deliver(self, number: int, name: str, record: Record) -> None:
+        if self._maps == "all":
+            self._save_maps(number, name, record)
+        self._folder.deliver(self._files(number))
+
+    def _commit(self, name: str, written: Future[Record]) -> None:
+        if self._failed:
+            return
+        try:
+            self._deliver(len(self.names) + 1, name, record := written.result())
+            self._journal.append(record)
+        except Exception:
+            self._failed = True
+            raise
         self.names.append(name)
+        counts = np.bincount(record["status"], minlength=len(Status))
+        self.solved |= bool(counts[Status.OK])
+        say(f"{name}: {_summary(counts)}")
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
-        arrays = {key: array for key, array in vars(self._tracks).items() if key != "xy"}
-        return arrays | {key: array.astype(np.float32) for key, array in vars(self._strain).items()}
-
-    def _write_table(self, path: Path, tracks: Tracks, strain: Strain) -> None:
-        lengths = (f"{name}_{self._unit}" for name in "xyuv")
-        header = ",".join([_FIRST_COLUMN, *lengths, *vars(strain), "score", "status"])
-        # Lengths go to a hundred-thousandth of a pixel.
-        decimals = max(5 - math.floor(math.log10(self._scale)), 0)
-        if not self.names:
-            places = [_numerals(column * self._scale, decimals) for column in tracks.xy.T]
-            self._row_starts = np.hstack([_numerals(np.arange(len(tracks)), 0), *places])
-        columns = [
-            self._row_starts,
-            *(_numerals(column * self._scale, decimals) for column in tracks.displacement.T),
-            *(_numerals(column, 7) for column in vars(strain).values()),
-            _numerals(tracks.score, 5),
-            _STATUS_NAMES[tracks.status].view(np.uint8).reshape(len(tracks), -1),
-        ]
-        with written_atomically(path) as file:
-            file.write(f"{header}\n".encode() + np.hstack(columns).tobytes().translate(None, b"\0"))
-
-    def save_maps(self) -> None:
-        """Draw the last frame."""
+    def _save_maps(self, number: int, name: str, record: Record) -> None:
         from tiepoint.plot.figures import save_maps
 
-        stem, title = f"frame_{len(self.names):04}", f"frame {len(self.names)}: {self.names[-1]}"
-        u, v = self._tracks.displacement.T * self._scale
-        motion = {f"u, to the right ({self._unit})": u, f"v, downwards ({self._unit})": v}
-        strains = {self._strain_label(key): 100 * vars(self._strain)[key] for key in _COMPONENTS}
-        for kind, fields in (("displacement", motion), ("strain", strains)):
-            save_maps(self._folder / f"{stem}_{kind}.png", self._reference, self._tracks.xy, fields, title)
+        unit, scale = ("mm", self._settings["scale"]) if self._settings["scale"] else ("px", 1)
+        u, v = scale * record["displacement"].T
+        motion = {f"u, to the right ({unit})": u, f"v, downwards ({unit})": v}
+        strains = {self._strain_label(key): 100 * record[key] for key in MEANS}
+        for file, fields in zip(map_names(number), (motion, strains), strict=True):
+            save_maps(self._folder.stage / file, self._reference, self._xy, fields, f"frame {number}: {name}")
 
-    def save_history(self) -> None:
-        """Plot the mean strain against frame."""
+    def _save_history(self) -> None:
         from tiepoint.plot.figures import save_history
 
-        curves = dict(zip(_COMPONENTS, 100 * np.array(self._means).T, strict=True))
-        save_history(self._folder / HISTORY, curves, self._strain_label("mean of all points"))
+        means = [np.zeros(len(MEANS)), *map(np.frombuffer, self._journal.rows("means"))]
+        curves = dict(zip(MEANS, 100 * np.transpose(means), strict=True))
+        save_history(self._folder.stage / HISTORY, curves, self._strain_label("mean of all points"))
 
     def _strain_label(self, what: str) -> str:
         return f"{what}, {self._settings['measure'].capitalize()} strain (%)"
 
-    def save_archive(self) -> None:
-        """Write every frame so far as one ``.npz``."""
-        whole = {"xy": self._tracks.xy, "frames": self.names, "scale": self._settings["scale"] or np.nan}
+    def _save_archive(self) -> None:
+        whole = {"xy": self._xy, "frames": self.names, "scale": self._settings["scale"] or np.nan}
         whole |= {"settings": json.dumps(self._settings), "version": VERSION, "format": FORMAT}
-        with written_atomically(self._folder / ARCHIVE) as file, zipfile.ZipFile(file, "w") as archive:
-            for key, last in self._arrays().items():
-                header = np.lib.format.header_data_from_array_1_0(last[None])
-                header["shape"], spool = (len(self.names), *last.shape), self._spools[key]
-                # An interrupt may have left part of one more frame.
-                spool.truncate(len(self.names) * last.nbytes)
-                spool.seek(0)
+        with written_atomically(self._folder.stage / ARCHIVE) as file, zipfile.ZipFile(file, "w") as archive:
+            for key, (kind, shape) in ARRAYS.items():
+                header = {"descr": np.dtype(kind).str, "fortran_order": False}
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array_header_1_0(member, header)
-                    shutil.copyfileobj(spool, member)
+                    np.lib.format.write_array_header_1_0(
+                        member, header | {"shape": (len(self.names), len(self._xy), *shape)}
+                    )
+                    member.writelines(self._journal.rows(key))
             for key, value in whole.items():
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                     np.save(member, value)
 
 
-def _numerals(values: NDArray[Any], decimals: int) -> NDArray[np.uint8]:
-    """(N, characters): each value in fixed point and a comma, padded with zero bytes. NaN is left empty.
-
-    Python's own formatting would take many times as long as a GPU takes to measure the values.
-    """
-    known = np.isfinite(values)
-    rest = np.rint(np.abs(np.where(known, values, 0), dtype=np.float64) * 10.0**decimals)
-    characters = [np.full(len(values), ord(","), np.uint8)]
-    for place in range(max(len(f"{rest.max():.0f}"), decimals + 1)):
-        if decimals and place == decimals:
-            characters.append(known * np.uint8(ord(".")))
-        tens = np.floor(rest / 10)
-        characters.append(
-            (rest - 10 * tens + ord("0")).astype(np.uint8) * (known if place <= decimals else rest > 0)
-        )
-        rest = tens
-    return np.column_stack([(known & (values < 0)) * np.uint8(ord("-")), *reversed(characters)])
-
-
-def earlier_results(folder: Path, inputs: Iterable[Path]) -> list[Path]:
-    """Make the folder, and list what an earlier run left in it, which must not mix with this run's files."""
-    found = [path for path in folder.glob("*") if _OWN_FILES.fullmatch(path.name)]
-    prepare_folder(folder, [path.name for path in found], inputs)
-    for path in found:
-        if path.suffix == ".csv":
-            with path.open("rb") as file:
-                if file.read(len(_FIRST_COLUMN)) != _FIRST_COLUMN.encode():
-                    raise InputError(
-                        f"{path} is not tiepoint's, and would be lost; give another folder with -o"
-                    )
-    return found
-
-
-def summary(tracks: Tracks) -> str:
+def _summary(counts: NDArray[np.intp]) -> str:
     """How many points were solved, and why the others were lost."""
-    counts = np.bincount(tracks.status, minlength=len(Status))
     lost = ", ".join(f"{counts[status]:,} {status}" for status in Status if status and counts[status])
-    return f"{counts[Status.OK]:,} of {len(tracks):,} points solved" + (f" (lost: {lost})" if lost else "")
+    return f"{counts[Status.OK]:,} of {counts.sum():,} points solved" + (f" (lost: {lost})" if lost else "")

@@ -1,6 +1,5 @@
 """Reading an image file, and its EXIF tags."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,6 @@ from tiepoint import checks
 from tiepoint.files import FilePath, as_path
 from tiepoint.images.formats import heic, opened, pillow, read_first
 from tiepoint.images.formats.pixels import Options, blamed_on
-from tiepoint.images.series import Frames
 
 _CAMERA_TAGS = 34665
 
@@ -59,13 +57,3 @@ def read_exif(path: FilePath) -> dict[int, Any]:
             return {**tags, **tags.get_ifd(_CAMERA_TAGS)}
     except Exception:
         return {}
-
-
-def count_pages(path: FilePath) -> int:
-    """How many frames a file holds, up to and including the first that is damaged."""
-    return Frames(path).count() or 1
-
-
-def read_pages(path: FilePath, count: int) -> Iterator[NDArray[Any]]:
-    """The first `count` frames of a file, one at a time."""
-    return (frame.read() for frame in Frames(path).stored(stop=count))

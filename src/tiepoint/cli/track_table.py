@@ -1,0 +1,96 @@
+"""A frame's CSV table. A kernel formats it: Python would take many times as long as a GPU to measure it."""
+
+import math
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.correlation.record import Status, Tracks
+from tiepoint.correlation.strain import Strain
+from tiepoint.devices.cpu.jit import f64, helper, i64, kernel, u8, u64
+from tiepoint.devices.cpu.signatures import In1, In2, Out1
+
+FIRST_COLUMN = "point"
+
+# Lengths go to a hundred-thousandth of a pixel.
+_PIXEL_DECIMALS, _STRAIN_DECIMALS, _SCORE_DECIMALS = 5, 7, 5
+_ENDINGS = np.array([f"{status!s}\n".encode() for status in Status]).view(np.uint8).reshape(len(Status), -1)
+_BUFFER_BYTES = 1 << 21
+# Room for the largest float64, its sign, point and comma.
+_WIDEST_CELL = 320
+_MOST_DIGITS = 18
+_TOO_LARGE = 10.0**_MOST_DIGITS
+_ZERO, _MINUS, _POINT, _COMMA = b"0-.,"
+
+
+def write_table(file: BinaryIO, tracks: Tracks, strain: Strain, scale: float | None) -> None:
+    """Write a header and a row for each point, with lengths in mm if there is a scale."""
+    unit, scale = ("mm", scale) if scale else ("px", 1.0)
+    lengths = dict(zip("xyuv", (*tracks.xy.T, *tracks.displacement.T), strict=True))
+    length_decimals = max(_PIXEL_DECIMALS - math.floor(math.log10(scale)), 0)
+    columns: dict[str, tuple[NDArray[np.generic], int]] = {
+        FIRST_COLUMN: (np.arange(len(tracks)), 0),
+        **{f"{name}_{unit}": (values * scale, length_decimals) for name, values in lengths.items()},
+        **{name: (values, _STRAIN_DECIMALS) for name, values in vars(strain).items()},
+        "score": (tracks.score, _SCORE_DECIMALS),
+    }
+    file.write(f"{','.join(columns)},status\n".encode())
+    numbers = np.array([values for values, _ in columns.values()], np.float64)
+    decimals = np.array([count for _, count in columns.values()], np.int64)
+    powers = np.array([10.0**count for _, count in columns.values()])
+    text, done = np.empty(_BUFFER_BYTES, np.uint8), np.zeros(2, np.int64)
+    while done[0] < len(tracks):
+        _format_rows(numbers, decimals, powers, np.ascontiguousarray(tracks.status), _ENDINGS, text, done)
+        file.write(text[: done[1]].data)
+
+
+@kernel
+def _format_rows(
+    numbers: In2[f64],
+    decimals: In1[i64],
+    powers: In1[f64],
+    status: In1[u8],
+    endings: In2[u8],
+    text: Out1[u8],
+    done: Out1[i64],
+) -> None:
+    """Fill the text with rows from ``done[0]`` on. `done` becomes the next row, and the text's length."""
+    row, at = done[0], 0
+    while row < len(status) and at + len(numbers) * _WIDEST_CELL + endings.shape[1] <= len(text):
+        for column in range(len(numbers)):
+            value = numbers[column, row]
+            units = np.rint(abs(value) * powers[column])
+            if units < np.inf:  # an unknown value is left empty
+                text[at] = _MINUS
+                at = _fixed_point(text, at + i64(value < 0), units, decimals[column])
+            text[at] = _COMMA
+            at += 1
+        for letter in range(endings.shape[1]):
+            text[at] = endings[status[row], letter]
+            at += i64(text[at] != 0)
+        row += 1
+    done[0], done[1] = row, at
+
+
+@helper
+def _fixed_point(text: Out1[u8], start: int, units: float, decimals: int) -> int:
+    """Write so many units of the last decimal place, and return where they end."""
+    zeros = 0
+    while units >= _TOO_LARGE:  # float64 has no more digits than these anyway
+        units, zeros = units / 10, zeros + 1
+    rest, digits, bound = u64(units), 1, u64(10)
+    while rest >= bound:
+        digits, bound = digits + 1, bound * u64(10)
+    digits = max(digits + zeros, decimals + 1)
+    at = end = start + digits + i64(decimals > 0)
+    for place in range(digits):
+        if place == decimals and place > 0:
+            at -= 1
+            text[u64(at)] = _POINT
+        digit = u64(0)
+        if place >= zeros:
+            digit, rest = rest % u64(10), rest // u64(10)
+        at -= 1
+        text[u64(at)] = digit + u64(_ZERO)
+    return int(end)
