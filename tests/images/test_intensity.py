@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -50,3 +52,40 @@ def test_an_almost_blank_image_spans_its_minimum_to_its_maximum(device):
     image = np.zeros((200, 200), bool)
     image[5, 5] = True
     np.testing.assert_array_equal(intensity(device, image), 255 * image)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("dtype", "low", "high", "no_data"),
+    [
+        ("f4", 0, 1, -9999),
+        ("f8", -40, 3000, -9999),
+        ("f4", 100, 900, -3.4028235e38),
+        ("f4", -1, 1, 9.96921e36),
+        ("f4", 290, 300, 0),
+        ("i2", 0, 2000, -32768),
+        ("u2", 0, 4095, 65535),
+    ],
+)
+@pytest.mark.parametrize("columns", [1, 150])
+def test_a_no_data_value_gets_a_warning_unless_it_is_dealt_with(device, dtype, low, high, no_data, columns):
+    image = np.random.default_rng(2).uniform(low, high, (120, 200)).astype(dtype)
+    intensity(device, image)
+    image[:, :columns] = no_data
+    with pytest.warns(UserWarning, match=re.escape(f"holds {no_data:g}, ") + ".*mask="):
+        intensity(device, image)
+    intensity(device, image, image != image[0, 0])
+    intensity(device, image, value_range=(low, high))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_backdrop_saturation_or_two_levels_are_no_missing_data(device):
+    noise = np.random.default_rng(3).random((120, 200))
+    left = np.indices(noise.shape)[1] < 60
+    for image in (
+        left * (100 + 155 * noise),
+        (noise * 1e5).clip(max=65535),
+        left * 65535.0,
+        noise - 9999 * left,
+    ):
+        intensity(device, image)

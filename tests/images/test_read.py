@@ -1,4 +1,8 @@
+import io
+import os
 import struct
+import subprocess
+import sys
 import zlib
 
 import cv2
@@ -148,3 +152,48 @@ def test_pillows_limit_neither_applies_nor_changes(tmp_path, monkeypatch, suffix
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
     assert tp.read_image(path).shape == (1500, 2000)
     assert Image.MAX_IMAGE_PIXELS == 1000
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_that_ends_in_zeros_is_damaged_unless_they_follow_its_end(tmp_path, progressive):
+    # The comment has an end marker, as a camera's thumbnail does.
+    Image.fromarray(COLOUR).save(path := tmp_path / "a.jpg", progressive=progressive, comment=b"\xff\xd9")
+    whole, expected = path.read_bytes(), tp.read_image(path)
+    for padding in (bytes(99), b"a motion photo's video" + bytes(99)):
+        path.write_bytes(whole + padding)
+        np.testing.assert_array_equal(tp.read_image(path), expected)
+    for lost in (20, len(whole) // 2):
+        path.write_bytes(whole[:-lost] + bytes(lost))
+        with pytest.raises(tp.InputError, match=r"a\.jpg.*ends in zeros"):
+            tp.read_image(path)
+
+
+def test_a_raw_file_is_named_with_its_remedy(tmp_path):
+    Image.fromarray(GREY).save(tmp_path / "preview.NEF", "TIFF")
+    (tmp_path / "canon").write_bytes(b"\0\0\0\x18ftypcrx \0\0\0\1")
+    (tmp_path / "sigma.x3f").write_bytes(b"FOVb")
+    for path in tmp_path.iterdir():
+        with pytest.raises(tp.InputError, match=f"{path.name}: .*raw file; export it"):
+            tp.read_image(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names a pipe by its descriptor")
+@pytest.mark.parametrize("format", ["PNG", "TIFF"])
+def test_a_pipe(format):
+    Image.fromarray(GREY).save(data := io.BytesIO(), format)
+    outlet, inlet = os.pipe()
+    with open(outlet, "rb"):  # noqa: PTH123
+        os.write(inlet, data.getvalue())
+        os.close(inlet)
+        np.testing.assert_array_equal(list(tp.read_frames(f"/dev/fd/{outlet}")), [GREY])
+
+
+def test_jpeg_and_png_load_no_other_formats_library(tmp_path):
+    for name in ("a.jpg", "b.png"):
+        Image.fromarray(COLOUR).save(tmp_path / name)
+    code = (
+        "import sys, tiepoint as tp; tp.read_image('a.jpg'); list(tp.read_frames('.')); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
+    assert "PIL.PngImagePlugin" in loaded
+    assert not {"tifffile", "imagecodecs", "av", "pillow_heif"} & set(loaded)

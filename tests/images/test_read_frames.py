@@ -216,6 +216,14 @@ def test_options_are_checked_at_once(options):
         tp.read_frames("a.tif", **options)
 
 
+def test_extract_many_takes_every_page_of_a_stack(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", FRAMES[:5])
+    found = tp.FAST().extract_many([path, FRAMES[5]], device="cpu")
+    for features, frame in zip(found, FRAMES, strict=True):
+        assert len(features)
+        assert_array_equal(features.xy, tp.FAST().extract(frame, device="cpu").xy)
+
+
 def test_arrays_are_no_source():
     with pytest.raises(tp.InputError, match="name of a file"):
         tp.read_frames(FRAMES)

@@ -61,8 +61,9 @@ class Extractor(Algorithm):
         """What `extract` gives for each image in turn, but sooner: decoding, copies and kernels overlap.
 
         Args:
-            images: Arrays, or files for `read_image`, of any shapes and from any iterable. At most 40 are
-                taken ahead of the results. An array may be overwritten once the next is asked for.
+            images: Arrays or files, of any shapes and from any iterable. A stack or video stands for all its
+                frames, as in `read_frames`. At most 40 images are taken ahead of the results. An array may be
+                overwritten once the next is asked for.
             mask: As in `extract`; one for all images.
             value_range: The same.
             device: The same.

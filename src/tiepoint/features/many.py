@@ -25,6 +25,7 @@ from tiepoint.features.job import Done, Job, attempt
 from tiepoint.features.record import Features
 from tiepoint.images.frame import CHANNELS, ValueRange, checked_range, take_frame
 from tiepoint.images.read import read_image
+from tiepoint.images.series import Frames, StoredFrame
 from tiepoint.read_ahead import ahead
 
 # Each holds a whole image.
@@ -42,19 +43,28 @@ def extract_many(
     shape = getattr(images, "shape", None)
     one_image = shape is not None and (len(shape) == 2 or shape[2:] in CHANNELS)
     if one_image or isinstance(images, str | bytes | os.PathLike) or not checks.is_iterable(images):
-        raise InputError("images must be a list or iterator of arrays or files; for one image, use extract")
+        raise InputError(
+            "images must be a list or iterator of arrays or files; for one image, use extract, "
+            "and for a folder, stack or video, pass read_frames(path)"
+        )
     choose_device(device)
     mask = None if mask is None else contiguous(as_array("mask", mask), bool).copy()
     value_range = None if value_range is None else checked_range(value_range)
 
     def results() -> Iterator[Features]:
-        with closing(outcomes(extractor, images, mask, value_range, device)) as stream:
+        with closing(outcomes(extractor, _frames(images), mask, value_range, device)) as stream:
             for outcome in stream:
                 if isinstance(outcome, Exception):
                     raise outcome
                 yield outcome
 
     return results()
+
+
+def _frames(images: Iterable[Any]) -> Iterator[Any]:
+    """The images, with all the frames of a stack or video in the place of its path."""
+    for image in images:
+        yield from Frames(image).stored() if isinstance(image, str | os.PathLike) else [image]
 
 
 def outcomes(
@@ -94,12 +104,15 @@ def outcomes(
 
 def _decoded(images: Iterable[Any], pool: Executor, count: int) -> Iterator[tuple[str, Any]]:
     """Each image's name, and its pixels or an error. Nothing is taken ahead of an array, which may change."""
-    started = (
-        (str(image), pool.submit(read_image, image))
-        if isinstance(image, str | os.PathLike)
-        else (f"image {number}", image)
-        for number, image in enumerate(images)
-    )
+
+    def start(number: int, image: Any) -> tuple[str, Any]:
+        if isinstance(image, StoredFrame):
+            return str(image.name), pool.submit(image.read)
+        if isinstance(image, str | os.PathLike):
+            return str(image), pool.submit(read_image, image)
+        return f"image {number}", image
+
+    started = starmap(start, enumerate(images))
     try:
         for name, image in ahead(started, count, lambda named: isinstance(named[1], Future)):
             yield name, image.exception() or image.result() if isinstance(image, Future) else image
