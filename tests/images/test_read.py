@@ -4,10 +4,12 @@ import struct
 import subprocess
 import sys
 import zlib
+from importlib.util import find_spec
 
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageOps
 
 import tiepoint as tp
@@ -31,6 +33,8 @@ def test_every_public_sample_has_opencvs_grey_values():
     paths = [path for path in data_path("images").rglob("*.*") if path.suffix in (".jpg", ".png", ".tif")]
     assert len(paths) >= 16
     for path in paths:
+        if path.stem in ("basn2c16", "basn4a16", "basn6a16") and not find_spec("imagecodecs"):
+            continue
         expected = cv2.imread(str(path), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
         grey = tp.read_image(path)
         assert grey.dtype == expected.dtype, path
@@ -66,11 +70,12 @@ def test_a_palette_is_looked_up_and_its_transparency_ignored(tmp_path):
     ],
 )
 def test_deep_grey_is_kept(tmp_path, name, pixels):
-    assert cv2.imwrite(str(tmp_path / name), pixels)
+    assert cv2.imwrite(str(tmp_path / name), pixels, [cv2.IMWRITE_TIFF_COMPRESSION, 1] * (".tif" in name))
     np.testing.assert_array_equal(tp.read_image(tmp_path / name), pixels, strict=True)
 
 
 def test_16_bit_grey_is_kept_beside_alpha_and_when_big_endian(tmp_path):
+    pytest.importorskip("imagecodecs")
     pixels = GREY.astype(np.uint16) * 251
     rows = np.dstack([pixels, ~pixels]).astype(">u2")
     (tmp_path / "alpha.png").write_bytes(png(56, 40, 16, 4, [row.tobytes() for row in rows]))
@@ -154,10 +159,12 @@ def test_pillows_limit_neither_applies_nor_changes(tmp_path, monkeypatch, suffix
     assert Image.MAX_IMAGE_PIXELS == 1000
 
 
-@pytest.mark.parametrize("progressive", [False, True])
-def test_a_jpeg_that_ends_in_zeros_is_damaged_unless_they_follow_its_end(tmp_path, progressive):
+@pytest.mark.parametrize(("format", "progressive"), [("JPEG", False), ("JPEG", True), ("PNG", False)])
+def test_a_file_that_ends_in_zeros_is_damaged_unless_they_follow_its_end(tmp_path, format, progressive):
     # The comment has an end marker, as a camera's thumbnail does.
-    Image.fromarray(COLOUR).save(path := tmp_path / "a.jpg", progressive=progressive, comment=b"\xff\xd9")
+    Image.fromarray(COLOUR).save(
+        path := tmp_path / "a.jpg", format, progressive=progressive, comment=b"\xff\xd9"
+    )
     whole, expected = path.read_bytes(), tp.read_image(path)
     for padding in (bytes(99), b"a motion photo's video" + bytes(99)):
         path.write_bytes(whole + padding)
@@ -166,6 +173,30 @@ def test_a_jpeg_that_ends_in_zeros_is_damaged_unless_they_follow_its_end(tmp_pat
         path.write_bytes(whole[:-lost] + bytes(lost))
         with pytest.raises(tp.InputError, match=r"a\.jpg.*ends in zeros"):
             tp.read_image(path)
+
+
+@pytest.mark.parametrize("suffix", [".avif", ".heic", ".tif"])
+def test_other_files_that_end_in_zeros(tmp_path, suffix):
+    path, pixels = tmp_path / f"a{suffix}", np.random.default_rng(0).integers(0, 256, (96, 96), np.uint8)
+    if suffix == ".heic":
+        pytest.importorskip("pillow_heif").from_pillow(Image.fromarray(pixels)).save(path, quality=90)
+    elif suffix == ".tif":
+        pytest.importorskip("imagecodecs")
+        tifffile.imwrite(path, pixels, compression="jpeg")
+    else:
+        Image.fromarray(pixels).save(path, quality=95, speed=10)
+    whole = path.read_bytes()
+    path.write_bytes(whole + struct.pack(">I4s5000x", 5008, b"free"))
+    assert tp.read_image(path).shape == pixels.shape
+    path.write_bytes(whole[:-5000] + bytes(5000))
+    with pytest.raises(tp.InputError, match="ends in zeros"):
+        tp.read_image(path)
+
+
+def test_a_tiff_whose_mark_has_the_wrong_byte_order(tmp_path):
+    Image.fromarray(GREY).save(path := tmp_path / "a.tif")
+    path.write_bytes(b"II\0*" + path.read_bytes()[4:])
+    np.testing.assert_array_equal(tp.read_image(path), GREY)
 
 
 def test_a_raw_file_is_named_with_its_remedy(tmp_path):

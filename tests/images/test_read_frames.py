@@ -161,8 +161,17 @@ def test_the_positions_of_an_ome_file_are_not_joined(tmp_path):
         frames(path)
 
 
-def test_a_page_that_kept_its_stacks_description_is_one_frame(tmp_path):
-    description = "ImageJ=1.54\nimages=6\nchannels=2\nframes=3\n"
+@pytest.mark.parametrize(
+    "description",
+    [
+        "ImageJ=1.54\nimages=6\nchannels=2\nframes=3\n",
+        '<OME><Image><Pixels SizeC="2" SizeT="3"><TiffData/></Pixels></Image></OME>',
+        "<OME>R&D</OME>",
+        '{"shape": [6, 24, 40]}',
+        '{"shape": "dog bone"}',
+    ],
+)
+def test_a_lone_page_is_one_frame_whatever_its_description_says(tmp_path, description):
     tifffile.imwrite(path := tmp_path / "a.tif", FRAMES[0], description=description, metadata=None)
     assert_array_equal(frames(path), FRAMES[:1])
 

@@ -3,6 +3,8 @@
 The library always turns the image upright: in HEIC that is a step of decoding, which EXIF only repeats.
 """
 
+import os
+import struct
 from collections.abc import Generator, Iterable
 from functools import partial
 from itertools import takewhile
@@ -11,13 +13,32 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from tiepoint.images.formats.pixels import Options, Page, Pixels, check_size, finished
+from tiepoint.images.formats.pixels import ZERO_FILLED, Options, Page, Pixels, check_size, finished
+
+# Coded pixels never end in so many zeros, and EXIF tags are not padded with as many.
+_FILLER = bytes(4096)
+
+
+def check_last_box(file: BinaryIO) -> None:
+    """Refuse a HEIC or AVIF file whose pixels end in zeros, which would decode without an error."""
+    end = file.seek(0, os.SEEK_END)
+    file.seek(max(0, end - len(_FILLER)))
+    if file.read() != _FILLER:
+        return
+    start = 0
+    while start + 16 <= end:
+        file.seek(start)
+        size, kind, long_size = struct.unpack(">I4sQ", file.read(16))
+        start += (long_size if size == 1 else size) or end
+        if kind == b"mdat" and start >= end:
+            raise ValueError(ZERO_FILLED)
 
 
 def open_heic(file: BinaryIO) -> Any:
     """The file's images, still to be decoded."""
     import pillow_heif
 
+    check_last_box(file)
     try:
         return pillow_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)
     except (ValueError, EOFError, SyntaxError, RuntimeError) as error:

@@ -15,7 +15,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from tiepoint.images.formats.heic import check_last_box
 from tiepoint.images.formats.pixels import (
+    ZERO_FILLED,
     Options,
     Page,
     Pixels,
@@ -32,6 +34,7 @@ _PLUGINS = {
     "BMP": "Bmp",
     "PBM": "Ppm",
     "TIFF": "Tiff",
+    "TIFF with a swapped mark": "Tiff",
     "WebP": "WebP",
     "JPEG 2000": "Jpeg2K",
     "AVIF": "Avif",
@@ -41,7 +44,7 @@ _PLUGINS = {
 _MOST_PIXELS_PER_BYTE = {"JPEG": 8 * 64, "PNG": 8 * 1032}
 # JPEG 2000 has no such bound, and takes seconds to invent them. A file as sparse as this must be blank.
 _SPARSEST_JPEG_2000, _QUICK_PIXELS = 8 * 1032, 1 << 24
-_JPEG_END = b"\xff\xd9"
+_END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"\0\0\0\0IEND"}
 # A JPEG 2000 codestream starts so, and has the first component's depth, less one, so many bytes on.
 _CODESTREAM, _DEPTH_OFFSET = b"\xff\x4f\xff\x51", 42
 ORIENTATION_TAG = 274
@@ -68,22 +71,37 @@ def open_image(file: BinaryIO, kind: str) -> Any:
 def read(file: BinaryIO, kind: str, options: Options) -> Pixels:
     """The file's first image."""
     image = open_image(file, kind)
-    if kind == "JPEG":
-        _check_jpeg_end(file)
+    if kind in _END_MARKERS:
+        _check_end(file, kind)
+    elif kind == "AVIF":
+        check_last_box(file)
     return finished(*_decoded(image, file, options))
 
 
 def samples_of(image: Any, options: Options) -> Pixels:
     """What Pillow decodes, as grey or RGB."""
-    if image.mode.startswith("I;16"):
-        return np.asarray(image).astype(np.uint16)
     mode = "L" if options.grey or image.mode in ("1", "L", "LA") else "RGB"
     image.draft(mode, None)  # for grey, a JPEG then skips its colour planes
-    if not getattr(image, "is_animated", False):
+    animated = getattr(image, "is_animated", False)
+    if image.format in ("JPEG", "PNG") and image.mode in ("L", "I;16") and not animated:
+        return _decoded_in_place(image)
+    if image.mode.startswith("I;16") or image.mode in ("I", "F"):
+        return np.array(image)
+    if not animated:
         image.info.pop("transparency", None)
     elif image.mode == "P":  # the frames to come need their transparency
         image = image.convert("RGBA")
     return np.array(image if image.mode == mode else image.convert(mode))
+
+
+def _decoded_in_place(image: Any) -> Pixels:
+    """Let Pillow decode into an array's memory. Its own way there takes three copies."""
+    from PIL import Image
+
+    samples = np.zeros((image.height, image.width), "u1" if image.mode == "L" else "<u2")
+    image.im = memory = Image.frombuffer(image.mode, image.size, samples, "raw", image.mode, 0, 1).im
+    image.load()
+    return samples if image.im is memory else np.array(image)
 
 
 class Animation:
@@ -120,7 +138,7 @@ def _deep_samples(image: Any, file: BinaryIO) -> Pixels | None:
             return None
         if image.tell():
             raise ValueError("an animated PNG of 16-bit colour is not supported; save it as a TIFF stack")
-    elif image.format not in ("JPEG2000", "AVIF"):
+    elif image.format not in ("JPEG2000", "AVIF") or image.mode == "CMYK":
         return None
     file.seek(0)
     data = file.read()
@@ -156,11 +174,11 @@ def _orientation(image: Any, file: BinaryIO, loaded: bool) -> Any:
         return None
 
 
-def _check_jpeg_end(file: BinaryIO) -> None:
+def _check_end(file: BinaryIO, kind: str) -> None:
     """An interrupted copy leaves zeros, which decode as pixels. Zeros after the end marker are padding."""
-    scan = file.tell()  # past the header, whose thumbnail has an end marker of its own
+    pixels = file.tell()  # past the header, whose thumbnail has an end marker of its own
     file.seek(-2, os.SEEK_END)
     if file.read() == b"\0\0":
-        file.seek(scan)
-        if _JPEG_END not in file.read():
-            raise ValueError("it is damaged: it ends in zeros, as after an interrupted copy; copy it again")
+        file.seek(pixels)
+        if _END_MARKERS[kind] not in file.read():
+            raise ValueError(ZERO_FILLED)

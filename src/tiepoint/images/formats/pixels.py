@@ -18,6 +18,7 @@ Page = tuple[str, Callable[[], Pixels]]
 """A frame's place in its file, such as "page 3" or "" for the only one, and what decodes it on any thread."""
 
 RAW = "it is a camera's raw file; export it as TIFF or JPEG with a raw converter such as darktable"
+ZERO_FILLED = "it is damaged: it ends in zeros, as after an interrupted copy; copy it again"
 _EXTRAS = {"av": "video", "pillow_heif": "heic"}
 # For each EXIF orientation: whether to transpose, and then the steps along rows and columns.
 _TURNS = {
@@ -134,9 +135,13 @@ def turned(samples: Pixels, orientation: Any) -> Pixels:
 
 
 def _luma(rgb: Pixels) -> Pixels:
-    """Grey in the samples' own dtype. uint8 is rounded as Pillow rounds it."""
+    """Grey in the samples' own dtype."""
+    if rgb.dtype == np.uint8:
+        from PIL import Image
+
+        return np.array(Image.fromarray(rgb).convert("L"))
     grey = np.empty(rgb.shape[:2], rgb.dtype.newbyteorder("="))
-    exact = rgb.dtype.kind == "u" and rgb.itemsize <= 2
+    exact = rgb.dtype.kind == "u" and rgb.itemsize == 2
     weights = np.array([RED, GREEN, BLUE], np.uint32) if exact else np.array([RED, GREEN, BLUE]) / 65536
     rows = 1 + _PIXELS_IN_CACHE // rgb.shape[1]
     with np.errstate(invalid="ignore"):

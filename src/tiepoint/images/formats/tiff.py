@@ -8,6 +8,7 @@ import numpy as np
 from tiepoint.images.formats import pillow
 from tiepoint.images.formats.pixels import (
     RAW,
+    ZERO_FILLED,
     Options,
     Pixels,
     check_size,
@@ -54,10 +55,9 @@ def read_page(page: Any, file: BinaryIO, options: Options) -> Pixels:
     if (bands := count_bands(page)) > 1:
         samples = samples[..., chosen_channel(options.channel or 0, bands), None]
         options = options._replace(channel=None)
-    image = finished(_interpreted(page, samples, options), options, orientation)
-    # Few programs compute with the narrow types, and a difference of two would overflow.
-    wider = {"i": np.int32, "f": np.float32}.get(image.dtype.kind)
-    return image.astype(wider) if wider and image.itemsize < 4 else image
+    if samples.dtype.kind in "if" and samples.itemsize < 4:  # few programs compute with the narrow types
+        samples = samples.astype(f"{samples.dtype.kind}4")
+    return finished(_interpreted(page, samples, options), options, orientation)
 
 
 def _name(code: Any) -> str:
@@ -107,6 +107,13 @@ def _check_segments(page: Any) -> None:
         offset + size <= end if offset and size else sparse for offset, size in segments
     ):
         raise too_short(page.imagewidth, page.imagelength)
+    if page.compression in _JPEGS:  # the other decoders notice zeros
+        offset, size = max(segments)
+        with (handle := page.parent.filehandle).lock:
+            handle.seek(offset)
+            last = handle.read(size)
+        if last.endswith(b"\0\0") and not last.rstrip(b"\0").endswith(b"\xff\xd9"):
+            raise ValueError(ZERO_FILLED)
 
 
 def _through_libtiff(page: Any, file: BinaryIO, options: Options) -> Pixels:
@@ -144,7 +151,8 @@ def _interpreted(page: Any, samples: Pixels, options: Options) -> Pixels:
         # tifffile has stretched samples of unequal depths to their type's range.
         bits = 8 * samples.itemsize if isinstance(page.bitspersample, tuple) else page.bitspersample
         white = (1 << bits - (samples.dtype.kind == "i")) - 1
-        samples, white = stretched(samples, white) if bits < 8 else samples, 255 if bits < 8 else white
+        if bits < 8:
+            samples, white = stretched(samples, white), 255
     colours = samples[..., : 3 if meaning == _RGB else 1]
     if meaning == _CMYK:
         light = (white - samples[..., :3].astype(float)) * (1 - samples[..., 3:4] / white)
@@ -159,7 +167,7 @@ def _interpreted(page: Any, samples: Pixels, options: Options) -> Pixels:
         colours = _rounded(colours * (white / np.where(alpha > 0, alpha, white)), samples.dtype, white)
     # Without the tag, only a fax is negative. Signed numbers have no end of their range to start from.
     if meaning == _WHITE_IS_ZERO and (262 in page.tags or page.bitspersample == 1):
-        return white - colours if samples.dtype.kind == "u" else -1 - colours if white > 1 else -colours
+        return {"u": white, "i": -1, "f": 0}[samples.dtype.kind] - colours
     return colours
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from tiepoint.images.formats.pixels import chosen_channel
 Axes = list[tuple[str, int]]
 """The letter and length of each axis across pages, the slowest first. C is channels, T time and Z depth."""
 
+# How tifffile itself describes an array.
+_SHAPED = re.compile(r'\{.*"shape": \[[\d, ]*\].*\}$')
 _NOUNS = {"T": "times", "Z": "depths"}
 
 
@@ -31,7 +34,7 @@ def declared_axes(tiff: Any, first: Any) -> Axes:
             return [("T", images)]
         order = str(described.get("order", "")).upper()
         return [(axis, sizes[axis]) for axis in (order[::-1] if sorted(order) == list("CTZ") else "TZC")]
-    if (first.shaped_description or "").startswith("{"):
+    if _SHAPED.match(first.shaped_description or ""):
         described = json.loads(first.shaped_description)
         shape = described["shape"]
         letters = described.get("axes") or "?" * len(shape)
@@ -62,7 +65,11 @@ def ome_layout(description: str, count: int, channel: int | None) -> Layout | No
     try:
         root = ElementTree.fromstring(description)
     except ElementTree.ParseError as error:
+        if count == 1:
+            return None
         raise ValueError(f"it is damaged: its OME description cannot be parsed ({error})") from error
+    if count == 1 and root.find(".//{*}TiffData/{*}UUID") is None:  # no part of a set of files
+        return None
     images = [_ome_planes(pixels, root.get("UUID"), count) for pixels in root.iterfind("{*}Image/{*}Pixels")]
     images = [(sizes, planes) for sizes, planes in images if planes]
     if not images:
