@@ -143,7 +143,7 @@ def test_a_palette(path, dtype, scale):
 def test_cmyk_ycbcr_and_premultiplied_colour_are_pillows_at_any_depth(path, planar, scale):
     four = np.dstack([COLOUR, GREY[::-1] | 128])
     forms = [
-        (Image.fromarray(four, "CMYK"), {"photometric": "separated"}),
+        (Image.frombytes("CMYK", (56, 40), four.tobytes()), {"photometric": "separated"}),
         (Image.fromarray(COLOUR).convert("YCbCr"), {"photometric": "ycbcr", "subsampling": (1, 1)}),
         (Image.fromarray(four).convert("RGBa"), {"photometric": "rgb", "extrasamples": ["assocalpha"]}),
     ]

@@ -21,7 +21,8 @@ def av():
 def write(av, path, images, codec, stored, given="gray", turn=None, options=None, **container_options):
     with av.open(str(path), "w", options=container_options) as container:
         stream = container.add_stream(codec, rate=25, options=options or {})
-        stream.height, stream.width, stream.pix_fmt = *images[0].shape[:2], stored
+        coder = stream.codec_context
+        coder.height, coder.width, coder.pix_fmt = *images[0].shape[:2], stored
         if turn:
             stream.set_display_rotation(*turn[:1], hflip=turn[1])
         for image in images:
@@ -118,6 +119,27 @@ def test_a_truncated_video_gives_its_whole_frames_and_then_an_error(
         assert_array_equal([next(series) for _ in range(6)], whole[:6])
         with pytest.raises(tp.InputError, match=f"{name}, frame 6: .*truncated"):
             next(series)
+
+
+def test_a_cut_among_reordered_frames_skips_none(av, tmp_path):
+    path = write(
+        av, tmp_path / "a.mp4", FRAMES, "mpeg4", "yuv420p", options={"bf": "3"}, movflags="faststart"
+    )
+    whole, data = frames(path), path.read_bytes()
+    with av.open(str(path)) as container:
+        cuts = [packet.pos for packet in container.demux() if packet.size]
+    for cut in cuts[2:]:
+        path.write_bytes(data[:cut])
+        found = []
+        with pytest.raises(tp.InputError, match="truncated"):
+            found.extend(tp.read_frames(path))
+        assert_array_equal(found, whole[: len(found)])
+
+
+def test_a_tag_that_is_not_utf_8_does_no_harm(av, tmp_path):
+    path = write(av, tmp_path / "é: 1.avi", FRAMES, "ffv1", "gray")
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"Caf\xe9"))
+    assert_array_equal(frames(path), FRAMES)
 
 
 def test_an_unfinished_recording_is_named(av, tmp_path):

@@ -54,11 +54,11 @@ class Video:
     def _stream(self) -> Iterator[Any]:
         import av
 
+        # Before version 19, a title that is not UTF-8 would cost the video.
+        lenient = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
         # An absolute path is no URL, and a playlist that poses as a video may lead to nothing but files.
         try:
-            container = av.open(
-                str(self._path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace"
-            )
+            container = av.open(str(self._path.absolute()), options={"protocol_whitelist": "file"}, **lenient)
         except av.FFmpegError as error:
             raise ValueError(f"it is damaged, unfinished or not a video ({error.strerror})") from error
         with container:
@@ -66,7 +66,7 @@ class Video:
             streams = [stream for stream in container.streams.video if not stream.disposition & covers]
             if not streams or streams[0].codec_context is None:
                 raise ValueError("it holds no video in a form that FFmpeg decodes")
-            check_size(streams[0].width, streams[0].height)
+            check_size(streams[0].codec_context.width, streams[0].codec_context.height)
             yield streams[0]
 
     def _decoded(self, numbers: Iterator[int]) -> Generator[Page, None, None]:
@@ -90,39 +90,44 @@ def _frames(stream: Any) -> Generator[Any, None, None]:
     """Every frame in the order shown. FFmpeg would hide damage, and take a cut for the end."""
     import av
 
-    stream.thread_type = "AUTO"
-    packets, end, cut = 0, 0, False
+    stream.codec_context.thread_type = "AUTO"
+    packets, end, cut, last = 0, 0, False, None
     try:
         for packet in stream.container.demux(stream):
             if packet.size:
                 packets += 1
                 end = max(end, (packet.pts or packet.dts or 0) + (packet.duration or 0))
-            cut = packet.is_corrupt
+            elif packet.dts is not None:  # an empty packet would tell the decoder that the video is over
+                continue
+            cut = packet.is_corrupt or (not packet.size and _ends_early(stream, packets, end))
             for frame in stream.decode(None if cut else packet):
                 if frame.is_corrupt:
                     raise ValueError("it is damaged: a part of this frame is missing")
-                yield frame
+                # Frames are stored out of order, so a cut can take one and leave the next.
+                if cut and last and (frame.pts or 0) - (last.pts or 0) > 1.5 * last.duration:
+                    break
+                yield (last := frame)
             if cut:
                 break
     except av.FFmpegError as error:
         raise ValueError(f"it is damaged or truncated ({error.strerror})") from error
-    if cut or not packets or _ends_early(stream, packets, float(end * stream.time_base)):
+    if cut or last is None:
         raise ValueError("it is damaged or truncated: the video breaks off here")
 
 
-def _ends_early(stream: Any, packets: int, end: float) -> bool:
-    """Whether the header promised more. Fewer frames alone prove nothing: a trimmed video keeps its count."""
+def _ends_early(stream: Any, packets: int, end: int) -> bool:
+    """Whether the header promised more. Its count of frames is no guide: a trimmed video keeps that."""
     container = stream.container
     if container.format.name == "avi":
         stated = stream.frames * stream.time_base
-    elif packets < stream.frames and stream.duration:
-        stated = ((stream.start_time or 0) + stream.duration) * stream.time_base
+    elif packets < len(stream.index_entries) and "mp4" in container.format.name:
+        return True
     elif "matroska" in container.format.name and "DURATION" in stream.metadata:
         hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
         stated = min(3600 * hours + 60 * minutes + seconds, (container.duration or 0) / 1e6)
     else:
         return False
-    return bool(stream.guessed_rate and (stated - end) * stream.guessed_rate > 1.5)
+    return bool(stream.guessed_rate and (stated - end * stream.time_base) * stream.guessed_rate > 1.5)
 
 
 def _depth(form: Any) -> int | None:
