@@ -1,5 +1,6 @@
 """Deep and colour images in the formats other than TIFF."""
 
+import struct
 import sys
 
 import cv2
@@ -126,6 +127,17 @@ def test_a_deep_heic_of_several_images(tmp_path):
         file.add_frombytes("RGB;16", (56, 40), (image << 6).tobytes())
     file.save(path := tmp_path / "a.heic", quality=-1, chroma=444, matrix_coefficients=0)
     assert_allclose(list(tp.read_frames(path, color=True)), images, atol=1)
+
+
+@pytest.mark.parametrize("suffix", [".pgm", ".heic", ".avif"])
+def test_a_header_past_the_limit_on_pixels(tmp_path, suffix):
+    path, image = tmp_path / f"a{suffix}", Image.new("RGB", (128, 64))
+    (pytest.importorskip("pillow_heif").from_pillow(image) if suffix == ".heic" else image).save(path)
+    true, claimed = (struct.pack(">4s4xII", b"ispe", *size) for size in (image.size, (17_000, 17_000)))
+    path.write_bytes(path.read_bytes().replace(true, claimed).replace(b"128 64", b"17000 17000"))
+    # libavif has the same limit, and meets it first.
+    with pytest.raises(tp.InputError, match="AVIF" if suffix == ".avif" else "limit is 268,435,456"):
+        tp.read_image(path)
 
 
 def test_heic_names_its_extra(tmp_path, monkeypatch):

@@ -1,4 +1,5 @@
 import gc
+import struct
 import tracemalloc
 from itertools import product
 
@@ -151,6 +152,20 @@ def test_an_ome_data_set_with_a_file_for_each_plane(tmp_path):
         description = f'<?xml version="1.0"?><OME UUID="urn:{t}{c}"><Image>{pixels}</Image></OME>'
         tifffile.imwrite(tmp_path / f"t{t}c{c}.tif", HYPER[t, c], description=description, metadata=None)
     assert_array_equal(frames(tmp_path, channel=1), HYPER[:, 1])
+
+
+def test_a_metamorph_stack(tmp_path):
+    planes = np.tile(np.uint32([1, 1, 2460000, 0, 2460000, 0]), 6).tobytes()
+    tags = [(33628, "I", 2, (0, 0)), (33629, "2I", 18, planes)]
+    tifffile.imwrite(path := tmp_path / "a.stk", FRAMES.reshape(-1, 40), metadata=None, extratags=tags)
+    # MetaMorph counts the planes where it should count numbers, and gives one plane's size.
+    data = path.read_bytes()
+    for tag, kind, written, wanted in ((33629, 5, 18, 6), (33628, 4, 2, 0)):
+        data = data.replace(struct.pack("<HHI", tag, kind, written), struct.pack("<HHI", tag, kind, wanted))
+    path.write_bytes(data)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages[0].tags["ImageLength"].overwrite(24)
+    assert_array_equal(frames(tmp_path), FRAMES)
 
 
 def test_the_positions_of_an_ome_file_are_not_joined(tmp_path):

@@ -1,3 +1,4 @@
+import struct
 import sys
 import threading
 
@@ -140,6 +141,15 @@ def test_a_tag_that_is_not_utf_8_does_no_harm(av, tmp_path):
     path = write(av, tmp_path / "é: 1.avi", FRAMES, "ffv1", "gray")
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"Caf\xe9"))
     assert_array_equal(frames(path), FRAMES)
+
+
+def test_a_header_past_the_limit_on_pixels(av, tmp_path):
+    path = write(av, tmp_path / "a.avi", FRAMES[:2], "rawvideo", "gray")
+    path.write_bytes(
+        path.read_bytes().replace(struct.pack("<II", 80, 48), struct.pack("<II", 17_000, 17_000))
+    )
+    with pytest.raises(tp.InputError, match=r"a\.avi.*limit"):
+        frames(path)
 
 
 def test_an_unfinished_recording_is_named(av, tmp_path):

@@ -1,6 +1,7 @@
 """What all decoders share: the options, the limit on pixels, and the steps from samples to an image."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,6 +32,13 @@ _TURNS = {
     8: (True, -1, 1),
 }
 _PIXELS_IN_CACHE = 1 << 15
+_filters_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit it from a thread that is decoding ahead
+    os.register_at_fork(
+        before=_filters_lock.acquire,
+        after_in_parent=_filters_lock.release,
+        after_in_child=_filters_lock.release,
+    )
 
 
 class Options(NamedTuple):
@@ -61,18 +69,24 @@ def blamed_on(name: object, place: str = "") -> Iterator[None]:
 
 
 @contextmanager
-def quietly(library: str) -> Iterator[None]:
-    """Keep a library's remarks on this thread out of the log, meanwhile. What matters becomes an error."""
+def quietly(library: str) -> Iterator[list[logging.LogRecord]]:
+    """Collect what a library logs on this thread, in place of showing it. What matters becomes an error."""
     logger, thread = logging.getLogger(library), threading.get_ident()
+    remarks: list[logging.LogRecord] = []
 
-    def from_elsewhere(_: logging.LogRecord) -> bool:
-        return threading.get_ident() != thread
+    def from_elsewhere(record: logging.LogRecord) -> bool:
+        if here := threading.get_ident() == thread:
+            remarks.append(record)
+        return not here
 
-    logger.addFilter(from_elsewhere)
+    # A new list each time, since another thread may be going through the old one.
+    with _filters_lock:
+        logger.filters = [from_elsewhere, *logger.filters]
     try:
-        yield
+        yield remarks
     finally:
-        logger.removeFilter(from_elsewhere)
+        with _filters_lock:
+            logger.filters = [other for other in logger.filters if other is not from_elsewhere]
 
 
 def check_size(width: int, height: int) -> None:

@@ -1,5 +1,6 @@
 """One page of a TIFF: tifffile gives its samples, and the photometric interpretation says what they mean."""
 
+import logging
 import math
 from typing import Any, BinaryIO
 
@@ -14,6 +15,7 @@ from tiepoint.images.formats.pixels import (
     check_size,
     chosen_channel,
     finished,
+    quietly,
     stretched,
     too_short,
     turned,
@@ -48,9 +50,12 @@ def read_page(page: Any, file: BinaryIO, options: Options) -> Pixels:
     if page.compression == _OLD_JPEG or subsampled or page.compression not in TIFF.DECOMPRESSORS:
         return finished(_through_libtiff(page, file, options), options, orientation)
     try:
-        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+        with quietly("tifffile") as remarks:
+            planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
     except (RuntimeError, ValueError) as error:
         raise ValueError(f"its pixels cannot be decoded ({error})") from error
+    if any(remark.levelno >= logging.ERROR for remark in remarks):  # newer versions fill a short strip up
+        raise ValueError("its pixels cannot be decoded (a strip or tile is too short)")
     samples = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, 2)
     if (bands := count_bands(page)) > 1:
         samples = samples[..., chosen_channel(options.channel or 0, bands), None]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.images.formats.pixels import Options, Page, Pixels, blamed_on, check_size, finished
+from tiepoint.images.frame import MAX_PIXELS
 from tiepoint.read_ahead import map_ahead
 
 # The EXIF orientation for the signs of a, b, c and d in a display matrix, which takes (x, y) to
@@ -110,6 +111,8 @@ def _frames(stream: Any) -> Generator[Any, None, None]:
             if cut:
                 break
     except av.FFmpegError as error:
+        if not stream.codec_context.width:  # FFmpeg forgets a size past its own limit, which is near ours
+            raise ValueError(f"it is damaged, or past the limit of about {MAX_PIXELS:,} pixels") from error
         raise ValueError(f"it is damaged or truncated ({error.strerror})") from error
     if cut or last is None:
         raise ValueError("it is damaged or truncated: the video breaks off here")
