@@ -221,6 +221,23 @@ def test_a_truncated_stack_gives_its_whole_pages_and_then_an_error(tmp_path, wri
     assert not caplog.records
 
 
+@pytest.mark.parametrize("kind", ["imagej", "ome"])
+@pytest.mark.parametrize("channel", [0, 1])
+def test_a_cut_shows_in_every_channel(tmp_path, kind, channel):
+    tifffile.imwrite(path := tmp_path / "a.tif", HYPER, metadata={"axes": "TCYX"}, **{kind: True})
+    whole = path.read_bytes()
+    path.write_bytes(whole[: whole.index(FRAMES[3].tobytes()) + 9])
+    with pytest.raises(tp.InputError, match="truncated"):
+        frames(path, channel=channel)
+
+
+def test_an_ome_file_that_lost_only_its_description_does_not_mix_its_channels(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.ome.tif", HYPER, metadata={"axes": "TCYX"})
+    path.write_bytes(path.read_bytes()[:-50])
+    with pytest.raises(tp.InputError, match="description of its pages is missing"):
+        frames(path)
+
+
 def test_an_unreadable_file_raises_in_its_turn(tmp_path):
     Image.fromarray(FRAMES[0]).save(good := tmp_path / "a.png")
     (tmp_path / "cut.tif").write_bytes(b"II*\0\x08\0\0\0")

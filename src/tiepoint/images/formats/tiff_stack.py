@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from tiepoint.images.formats.pixels import RAW, Options, Page, Pixels, chosen_channel, quietly
 from tiepoint.images.formats.tiff import count_bands, read_page
-from tiepoint.images.formats.tiff_axes import Axes, declared_axes, layout_of, ome_layout
+from tiepoint.images.formats.tiff_axes import declared_axes, layout_of, ome_layout
 
 # The tags that say what a page is for, and their values for a thumbnail, an overview or a mask.
 _NEW_TYPE_TAG, _REDUCED_OR_MASK = 254, 0b101
@@ -35,17 +35,22 @@ class Stack:
     def __init__(self, path: Path, options: Options) -> None:
         self._file = path.open("rb")
         weakref.finalize(self, self._file.close)
-        with quietly("tifffile"):
+        with quietly("tifffile") as remarks:
             self._tiff = tiff = _open(self._file)
             tiff.filehandle.set_lock(True)
             self._offsets = offsets = list(_directories(tiff))
             first = _page_at(tiff, offsets[0])
+            # OME's description, which tells channels from frames, is last in the file, and so lost first.
+            if len(offsets) > 1 and any("TiffTag 270 " in remark.getMessage() for remark in remarks):
+                raise ValueError("it is damaged or truncated: the description of its pages is missing")
             axes = declared_axes(tiff, first)
-            self._end_to_end = _count_end_to_end(first, axes) if offsets[1:] in ([], [_LOST]) else 0
+            declared = math.prod(size for _, size in axes)
+            self._end_to_end = _count_end_to_end(first, declared) if offsets[1:] in ([], [_LOST]) else 0
             self._stored = stored = self._end_to_end or len(offsets)
             layout = ome_layout(first.description, stored, options.channel) if first.is_ome else None
         self._pages, channels = layout or layout_of(axes, stored, options.channel)
-        if offsets[-1] == _LOST and not self._end_to_end and stored - 1 not in self._pages:
+        broken = stored < declared if self._end_to_end else offsets[-1] == _LOST
+        if broken and stored - 1 not in self._pages:
             self._pages = [*self._pages, stored - 1]  # so that the damage shows, whatever the channel
         if channels == 1 and (bands := count_bands(first)) > 1:
             chosen_channel(options.channel, bands)
@@ -66,9 +71,8 @@ class Stack:
             return read_page(page, self._file, self._options)
 
 
-def _count_end_to_end(first: Any, axes: Axes) -> int:
+def _count_end_to_end(first: Any, declared: int) -> int:
     """How many pages share the only directory, as MetaMorph writes them, and ImageJ past 4 GB; or 0."""
-    declared = math.prod(size for _, size in axes)
     if declared < 2 or not first.is_final or not first.nbytes:
         return 0
     room = int(first.parent.filehandle.size - first.dataoffsets[0]) // int(first.nbytes)
