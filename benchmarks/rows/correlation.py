@@ -1,23 +1,14 @@
-"""Digital image correlation: tracking a grid, and the command over a series."""
+"""Digital image correlation: tracking a grid."""
 
-import re
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy._core._multiarray_umath import __cpu_features__ as CPU
-from PIL import Image
 
 import tiepoint as tp
-from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report
-from benchmarks.memory import resident_peak
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place
 from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
 from tiepoint.devices.call import to_host
 
@@ -25,13 +16,6 @@ _SHAPE, _SUBSET, _SEARCH = (1400, 1400), 31, 15
 _POINTS = tp.grid((1301, 1301), 10) + 50
 _MOTION = motion(_SHAPE, (1.3, -0.8), (1.004, 0.998), 0.05)
 _TOLERANCES = {"peak": 0.25, "affine": 0.03}
-# Not getrusage, whose peak starts from that of the parent process.
-_MEASURED_COMMAND = """
-import sys, tiepoint.cli
-status = tiepoint.cli.main(sys.argv[1:])
-print(open("/proc/self/status").read())
-sys.exit(status)
-"""
 
 
 @cache
@@ -75,29 +59,6 @@ def _against_opencv(refine: str, search: int) -> Case:
     return Case(ours.run, ours.check, peer)
 
 
-def _series(device: str) -> Iterator[str]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for stem, image in zip("ab", _images(), strict=True):
-            Image.fromarray(image).save(folder / f"{stem}.tif")
-        frames = [folder / f"frame{number}.tif" for number in range(200)]
-        for number, frame in enumerate(frames):
-            frame.hardlink_to(folder / ("b.tif" if number % 2 else "a.tif"))
-        options = ["-o", folder / "out", "--region", "50", "50", "1301", "1301", "--device", device]
-        for count in (2, 20, 200):  # the first run compiles
-            command = [sys.executable, "-c", _MEASURED_COMMAND, "track", folder / "a.tif", *frames[:count]]
-            start = time.perf_counter()
-            printed = subprocess.check_output([*command, *options], text=True)
-            seconds = time.perf_counter() - start
-            with np.load(folder / "out" / "tracks.npz") as stored:
-                last = stored["displacement"][-1]
-            np.testing.assert_allclose(last, displacement(_MOTION, _POINTS), atol=_TOLERANCES["affine"])
-            if count > 2:
-                rate = re.findall(r"([\d.]+) frames a second", printed)[0]
-                peak = resident_peak(printed)
-                yield f"{count} frames: {rate} a second, {seconds:.1f} s in all, peak {peak / 1e6:.0f} MB"
-
-
 _WORK = "128 × 128 points on a 1400² speckle, subset 31"
 _PEER = "a matchTemplate loop at search 15"
 ROWS = [
@@ -123,5 +84,4 @@ ROWS = [
         partial(_against_opencv, "peak", 15),
     ),
     CpuRow("C9", f"{_WORK}, search 5, affine", 1.5, _PEER, partial(_against_opencv, "affine", 5)),
-    Report("series", f"tiepoint track on TIFF files, {_WORK}, with a table for each frame", _series),
 ]

@@ -7,8 +7,10 @@ import pytest
 import tifffile
 from numpy.testing import assert_allclose
 from PIL import Image
+from scipy import ndimage
 
 from benchmarks.speckle import as_bytes, displacement, motion, moved
+from tiepoint.cli.track_inputs import on_pattern
 
 SHAPE = (110, 140)
 MOTIONS = [motion(SHAPE, (0.4 * step, 0), (1 + 0.005 * step, 1)) for step in range(4)]
@@ -130,6 +132,16 @@ def test_without_a_mask_the_grid_keeps_off_a_faint_backdrop(run):
         Image.fromarray(np.where(backdrop, FRAMES[0] // 32, frame)).save(name)
     assert "blank background" in run("track", "a.png", "b.png", *QUICK).out
     assert np.unique(stored()["xy"][:, 0]).tolist() == [15, 25, 35, 45, 55, 65]
+
+
+@pytest.mark.parametrize(("subset", "dtype"), [(3, np.uint8), (13, np.int16), (31, np.float32)])
+def test_blank_subsets_are_those_that_scipys_filters_find(subset, dtype):
+    image, side = np.where(np.hypot(*np.indices(SHAPE)) < 90, 7, FRAMES[0]).astype(dtype), 2 * subset // 3 | 1
+    contrast = ndimage.morphological_gradient(image, side)
+    blank = ndimage.maximum_filter(contrast < 0.1 * np.percentile(contrast, 99), side)
+    counts = ndimage.convolve(blank.astype(int), np.ones((subset, subset)), mode="constant")
+    points = np.indices(SHAPE, float)[::-1].reshape(2, -1).T
+    assert np.array_equal(on_pattern(image, points, subset), counts.ravel() <= subset**2 / 4)
 
 
 @pytest.mark.parametrize(

@@ -116,14 +116,22 @@ def grid_points(
 
 def on_pattern(image: NDArray[Any], points: NDArray[np.float64], subset: int) -> NDArray[np.bool_]:
     """Which subsets are mostly speckled. A plain backdrop correlates too, but has a motion of its own."""
-    from scipy import ndimage
-
     side, half = 2 * subset // 3 | 1, subset // 2
-    contrast = ndimage.morphological_gradient(
-        np.nan_to_num(image.astype(np.float32), posinf=0, neginf=0), side
-    )
-    blank = ndimage.maximum_filter(contrast < _BLANK_CONTRAST * np.percentile(contrast, 99), side)
+    if image.dtype.kind != "u":
+        image = np.nan_to_num(image.astype(np.float32), posinf=0, neginf=0)
+    contrast = _extremes(image, side, np.maximum) - _extremes(image, side, np.minimum)
+    blank = _extremes(contrast < _BLANK_CONTRAST * np.percentile(contrast, 99), side, np.maximum)
     return count_in_boxes(blank, points.T - half, points.T + half) <= _BLANK_SHARE * subset**2
+
+
+def _extremes(image: NDArray[Any], side: int, pick: np.ufunc) -> NDArray[Any]:
+    """The greatest or least value in the odd square around each pixel, by doubling the square's side."""
+    values, covered = np.pad(image, side // 2, "edge"), 1
+    while step := min(covered, side - covered):
+        values = pick(values[step:], values[:-step])
+        values = pick(values[:, step:], values[:, :-step])
+        covered += step
+    return values
 
 
 def read_points(path: Path) -> NDArray[np.float64]:

@@ -4,8 +4,10 @@ import warnings
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
+from PIL import Image
 
 from tiepoint.devices.device import Array
 from tiepoint.files import FilePath, written_atomically
@@ -13,6 +15,7 @@ from tiepoint.pipelines.collection.summary import Collection
 from tiepoint.plot.collection import CONNECTIONS_INCHES, connections
 from tiepoint.plot.fields import field
 from tiepoint.plot.poses import TRAJECTORY_INCHES, trajectory
+from tiepoint.plot.scene import shown_grey
 from tiepoint.poses.trajectory import Trajectory
 
 _PANEL_INCHES = 6.0
@@ -27,10 +30,14 @@ def save_maps(path: FilePath, image: Array, xy: Array, fields: dict[str, Array],
     height, width = image.shape
     panel = np.maximum(np.divide((width, height), max(width, height)) * _PANEL_INCHES, _SHORTEST_PANEL_INCHES)
     rows, columns = (len(fields), 1) if width > 1.5 * height else (1, len(fields))
-    figure = Figure(tuple((panel + _BORDER_INCHES) * (columns, rows)), layout="constrained")
+    figure = Figure(tuple((panel + _BORDER_INCHES) * (columns, rows)), _DPI)
+    # Shrunk once, since Matplotlib would resample all of the image for each panel.
+    backdrop = Image.fromarray(grey := shown_grey(image))
+    backdrop.thumbnail(tuple(np.ceil(panel * _DPI)), Image.Resampling.HAMMING)
     figure.suptitle(title.encode(errors="backslashreplace").decode(), parse_math=False)  # any file's name
     for ax, (label, values) in zip(figure.subplots(rows, columns), fields.items(), strict=True):
-        field(image, xy, values, label=label, ax=ax)
+        field(grey, xy, values, label=label, ax=ax).images[0].set_data(np.asarray(backdrop))
+    ConstrainedLayoutEngine().execute(figure)  # as the figure's own engine, it would have it drawn twice
     _save(path, figure)
 
 
