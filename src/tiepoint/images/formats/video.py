@@ -41,7 +41,8 @@ class Video:
         self._path, self._options = path, options
         with self._stream() as stream:
             self.count: int | None = stream.frames or None
-            self.depth = (stream.format and _depth(stream.format)) or 32
+            form = stream.codec_context.format
+            self.depth = (form and _depth(form)) or 32
 
     def pages(self, numbers: Iterable[int]) -> Generator[Page, None, None]:
         """The frames with these rising numbers, which a thread decodes ahead."""
