@@ -91,17 +91,30 @@ def samples_of(image: Any, options: Options) -> Pixels:
         image.info.pop("transparency", None)
     elif image.mode == "P":  # the frames to come need their transparency
         image = image.convert("RGBA")
-    return np.array(image if image.mode == mode else image.convert(mode))
+    converted = image if image.mode == mode else image.convert(mode)
+    if mode == "RGB":
+        return np.array(converted)
+    converted.load()  # which may turn a TIFF, and so change its size
+    samples, view = _shared_memory(converted)
+    view.paste(converted)
+    return samples
+
+
+def _shared_memory(like: Any) -> tuple[Pixels, Any]:
+    """An array, and a Pillow image that writes into it. Pillow's own way to an array takes three copies."""
+    from PIL import Image
+
+    samples = np.zeros((like.height, like.width), "u1" if like.mode == "L" else "<u2")
+    view = Image.frombuffer(like.mode, like.size, samples, "raw", like.mode, 0, 1)
+    view.readonly = 0
+    return samples, view
 
 
 def _decoded_in_place(image: Any) -> Pixels:
-    """Let Pillow decode into an array's memory. Its own way there takes three copies."""
-    from PIL import Image
-
-    samples = np.zeros((image.height, image.width), "u1" if image.mode == "L" else "<u2")
-    image.im = memory = Image.frombuffer(image.mode, image.size, samples, "raw", image.mode, 0, 1).im
+    samples, view = _shared_memory(image)
+    image.im = view.im
     image.load()
-    return samples if image.im is memory else np.array(image)
+    return samples if image.im is view.im else np.array(image)
 
 
 class Animation:
