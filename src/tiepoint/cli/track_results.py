@@ -96,7 +96,8 @@ class Results:
                 self._deliver(number, name, self._write(number, tracks))
             for key in _TRACKED:
                 vars(last)[key][tracks.ok] = record[key][tracks.ok]
-        self._added, self._failed, self.solved = len(self.names), False, bool(last.ok.any())
+        self._failed = False
+        self._added, self.solved = len(self.names), bool(last.ok.any())
         return last
 
     def add(self, name: str, tracks: Tracks) -> None:
