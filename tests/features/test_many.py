@@ -87,7 +87,8 @@ def test_a_flood_of_candidates_in_some_frames(device, monkeypatch, downloaded):
 def test_frames_and_tables_that_are_copied_on_other_threads(gpu_device, monkeypatch):
     monkeypatch.setenv("TIEPOINT_THREADS", "3")
     monkeypatch.setattr(pinned, "_SMALLEST_PART", 1000)
-    monkeypatch.setattr(batches, "_SMALLEST_COPIED_BESIDE", 0)
+    monkeypatch.setattr(pinned, "_SMALLEST_KEPT", 0)
+    monkeypatch.setattr(pinned, "MOST_IN_RESULTS", 0)
     fast, images = tp.FAST(max_features=50), FRAMES * 3
     results = list(fast.extract_many(through_one_buffer(images, FRAMES[0].copy()), device=gpu_device))
     assert {len(features) for features in results} == {50}

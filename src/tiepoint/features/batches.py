@@ -6,8 +6,7 @@ batches run, the host empties the oldest and fills it again.
 """
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain, groupby, islice
@@ -29,8 +28,6 @@ _LONG_PIXELS = 1 << 23
 _MEMORY_SHARE = 8  # no batch is started beside others that hold one part in this many of the device's memory
 # A table is downloaded before its count is known. A larger one is mostly empty, and would stay pinned.
 _LARGEST_DOWNLOADED = 8 << 20
-# Handing a smaller table's copy to another thread takes longer than making it.
-_SMALLEST_COPIED_BESIDE = 256 << 10
 
 
 class Batch(Plan):
@@ -85,33 +82,20 @@ class Batch(Plan):
         for branch in branches:
             queue.join(branch)
 
-    def finish(self, pool: Executor) -> Iterator[Done]:
-        """Wait for the results. The batch is then free, though `pool` may still be copying them out."""
+    def finish(self) -> list[Done]:
+        """Wait for the results. The batch is then free."""
         self._queue.wait()
-        copies: list[Future[None]] = []
+        return [
+            (job, plan if isinstance(plan, Exception) else attempt(self._columns, job, plan))
+            for job, plan in self._jobs
+        ]
 
-        def columns(job: Job, plan: ExtractionPlan) -> Sequence[Array]:
-            pinned = self._downloads.get(plan)
-            if pinned is None or (count := plan.count_in(pinned)) is None:
-                with job.call.queue() as queue:
-                    return plan.columns(queue)
-            if 2 * count < plan.table.rows or len(pinned) < _SMALLEST_COPIED_BESIDE:
-                return [field.view(pinned).copy() for field in plan.table.fields(count)]
-            table = np.empty_like(pinned)
-            copies.append(pool.submit(np.copyto, table, pinned))
-            return [field.view(table) for field in plan.table.fields(count)]
-
-        def once_copied(done: list[Done]) -> Iterator[Done]:
-            for copy in copies:
-                copy.result()
-            yield from done
-
-        return once_copied(
-            [
-                (job, plan if isinstance(plan, Exception) else attempt(columns, job, plan))
-                for job, plan in self._jobs
-            ]
-        )
+    def _columns(self, job: Job, plan: ExtractionPlan) -> Sequence[Array]:
+        pinned = self._downloads.get(plan)
+        if pinned is not None and (count := plan.count_in(pinned)) is not None:
+            return plan.rows.in_download(self._queue, pinned, count)
+        with job.call.queue() as queue:
+            return plan.columns(queue)
 
     def clear(self) -> None:
         """Wait for whatever is running, and forget the frames."""
@@ -123,14 +107,14 @@ class Batch(Plan):
         self.nbytes = sum([plan.nbytes for plan in self._plans])
 
 
-def in_batches(extractor: Algorithm, jobs: Iterable[Job], pool: Executor) -> Generator[Done, None, None]:
+def in_batches(extractor: Algorithm, jobs: Iterable[Job]) -> Generator[Done, None, None]:
     """The results of jobs that are all for one GPU, in order."""
     running: deque[tuple[Batch, ExitStack]] = deque()
 
-    def finish_oldest() -> Iterator[Done]:
+    def finish_oldest() -> list[Done]:
         batch, loan = running.popleft()
         with loan:
-            return batch.finish(pool)
+            return batch.finish()
 
     def plan_of(job: Job) -> tuple[Gpu, Recipe, tuple[int, int], bool]:
         assert job.call.gpu is not None

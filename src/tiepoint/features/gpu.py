@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
 from tiepoint.devices.gpu.interface import Buffer, Field, Queue, Recording
+from tiepoint.devices.gpu.rows import LARGEST_FETCHED_WHOLE, DeviceRows
 from tiepoint.devices.plans import Plan, checkout
 from tiepoint.devices.sizes import round_up
 from tiepoint.features.columns import Points, column_types
@@ -17,8 +18,8 @@ from tiepoint.images.frame import Frame
 from tiepoint.images.intensity.gpu import intensity
 
 _HEADER_BYTES = 256
-_SMALL_TABLE_BYTES = 1 << 19
-_COUNTERS = Field(0, np.int32, (2,))
+_COUNTERS, _COUNT = Field(0, np.int32, (2,)), Field(4, np.int32, (1,))
+_NAMES = "xy", "size", "angle", "response", "level", "descriptors"
 
 TABLE_HEADER = "features/table.h"
 TABLE_CONSTANTS = {"TABLE_HEADER_BYTES": _HEADER_BYTES}
@@ -30,14 +31,16 @@ class FeatureTable:
     def __init__(self, rows: int, descriptor_size: int) -> None:
         self.rows = round_up(rows, 64)
         self.nbytes = _HEADER_BYTES
-        self._columns = []
-        for dtype, row in column_types(descriptor_size)[: None if descriptor_size else -1]:
-            self._columns.append((self.nbytes, dtype, row))
-            self.nbytes = Field(self.nbytes, dtype, (self.rows, *row)).end
+        self.columns: dict[str, Field] = {}
+        for name, (dtype, row) in zip(
+            _NAMES[: None if descriptor_size else -1], column_types(descriptor_size), strict=False
+        ):
+            self.columns[name] = Field(self.nbytes, dtype, (self.rows, *row))
+            self.nbytes = self.columns[name].end
 
-    def fields(self, count: int) -> list[Field]:
-        """The first `count` rows of each column."""
-        return [Field(offset, dtype, (count, *row)) for offset, dtype, row in self._columns]
+    def over(self, buffer: Buffer) -> DeviceRows:
+        """The features in a buffer of this layout."""
+        return DeviceRows(buffer, _COUNT, self.columns, self.rows)
 
 
 class ExtractionPlan(Plan, ABC):
@@ -70,6 +73,7 @@ class ExtractionPlan(Plan, ABC):
         self.intensity = self.reserve(queue.gpu, (1 if eight_bit else 4) * max(shape[0] * shape[1], pixels))
         self.mask = self.reserve(queue.gpu, shape[0] * shape[1]) if masked else self.intensity
         self.capacity = self._fixed_bytes = 0
+        self._counters = queue.gpu.pinned(_COUNTERS.end)
 
     @abstractmethod
     def usual_candidates(self) -> int:
@@ -102,43 +106,59 @@ class ExtractionPlan(Plan, ABC):
         self.capacity, self.recording, self._was_full = 0, Recording(), False
         self.table = FeatureTable(min(self.limit, capacity), self.descriptor_size)
         self.features = self.reserve(queue.gpu, self.table.nbytes)
+        self.rows, self._counted = self.table.over(self.features), Recording()
         self.reserve_candidates(queue, capacity)
         self.capacity = capacity
 
-    def enqueue_all(self, queue: Queue) -> None:
-        """Queue the work for the loaded frame."""
+    def enqueue_all(self, queue: Queue) -> DeviceRows:
+        """Queue the work for the loaded frame. Its features are whole unless `count_in` says otherwise."""
         queue.zero(self.features, _COUNTERS.end)
         self.enqueue(queue)
+        return self.rows
+
+    def _enqueue_and_count(self, queue: Queue) -> None:
+        self.enqueue_all(queue)
+        queue.download(self._counters, self.features)
 
     def run(self, queue: Queue) -> Sequence[Array]:
         """The columns of the loaded frame's features."""
         if not self.capacity:
             self.make_room(queue, self.usual_candidates())
-        queue.replay(self.recording, self.enqueue_all)
-        return self.columns(queue)
-
-    def columns(self, queue: Queue) -> Sequence[Array]:
-        """The results of `enqueue_all`, which is run again if it lacked room."""
-        result = queue.allocate(self.table.nbytes)
-        queue.copy(result, self.features, self.table.nbytes)
-        # The last frame's count is likely again if it was the limit, so make the views while kernels run.
-        early = self._was_full and queue.resident
-        columns = queue.export(result, *self.table.fields(self.limit)) if early else []
-        candidates, count = queue.read(result, _COUNTERS)[0].tolist()
-        if (needed := max(candidates, count)) > self.capacity:
-            self.make_room(queue, needed + needed // 2)
+        rows, columns, whole = self.rows, None, None
+        if not queue.resident and self.table.nbytes <= LARGEST_FETCHED_WHOLE:
+            queue.replay(self.recording, self.enqueue_all)
+            queue.download(whole := queue.gpu.pinned(self.table.nbytes), self.features)
+        else:
+            queue.replay(self._counted, self._enqueue_and_count)
+            rows = rows.copy(queue) if queue.resident else rows
+            # The last frame's count is likely again if it was the limit, so make the views while kernels run.
+            columns = rows.export(queue, self.limit) if self._was_full and queue.resident else None
+        queue.wait()
+        if (count := self.count_in(self._counters if whole is None else whole)) is None:
+            self.grow(queue, self._counters if whole is None else whole)
             return self.run(queue)
         self._was_full = count == self.limit
-        if not (early and self._was_full):
-            columns = queue.export(result, *self.table.fields(count))
-        # Views of a large table that is mostly empty would keep all of it alive.
-        wasteful = 4 * count < self.table.rows and self.table.nbytes > _SMALL_TABLE_BYTES
-        return [column.copy() for column in columns] if wasteful else columns
+        if whole is not None:
+            return rows.in_download(queue, whole, count)
+        return columns if columns and self._was_full else rows.export(queue, count)
+
+    def columns(self, queue: Queue) -> Sequence[Array]:
+        """The results of `enqueue_all` on another queue, which has been waited for."""
+        queue.download(self._counters, self.features)
+        queue.wait()
+        if (count := self.count_in(self._counters)) is None:
+            self.grow(queue, self._counters)
+            return self.run(queue)
+        return (self.rows.copy(queue) if queue.resident else self.rows).export(queue, count)
 
     def count_in(self, downloaded: NDArray[np.uint8]) -> int | None:
         """How many features a host copy of `features` holds, or None if there was too little room."""
         candidates, count = _COUNTERS.view(downloaded).tolist()
         return count if max(candidates, count) <= self.capacity else None
+
+    def grow(self, queue: Queue, downloaded: NDArray[np.uint8]) -> None:
+        """Make the room that such a copy shows to be lacking, and some more."""
+        self.make_room(queue, int(_COUNTERS.view(downloaded).max()) * 3 // 2)
 
 
 PlanMaker = Callable[[Queue, Any, tuple[int, int], bool], ExtractionPlan]
@@ -163,7 +183,8 @@ def describe(call: Call, kind: PlanMaker, settings: Hashable, frame: Frame, poin
     with call.queue() as queue, _plan(queue, kind, settings, frame) as plan:
         plan.load(queue, frame)
         table = FeatureTable(count, plan.descriptor_size)
-        features, fields = queue.allocate(table.nbytes), table.fields(count)
+        features = queue.allocate(table.nbytes)
+        fields = table.over(features).fields(count)
         queue.write(features, np.array([count, count], np.int32))
         for column, field in zip(points, fields, strict=False):
             queue.write(features, column, field.offset)

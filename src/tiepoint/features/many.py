@@ -126,7 +126,7 @@ def _route(job: Job | Exception) -> tuple[_Runner, Device | None]:
         return _without_work, None
     if job.call.gpu is None:
         return _on_threads, job.call.device
-    return in_batches if gains_by_batches(job.call.gpu, job.frame) else _in_turn, job.call.device
+    return _in_batches if gains_by_batches(job.call.gpu, job.frame) else _in_turn, job.call.device
 
 
 def _without_work(extractor: Algorithm, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:
@@ -135,6 +135,10 @@ def _without_work(extractor: Algorithm, jobs: Iterable[Job], _: Executor) -> Gen
 
 def _extracted(extractor: Algorithm, job: Job) -> Done:
     return job, attempt(extractor._extract, job.call, job.frame)
+
+
+def _in_batches(extractor: Algorithm, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:
+    return in_batches(extractor, jobs)
 
 
 def _in_turn(extractor: Algorithm, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:

@@ -27,7 +27,7 @@ def match_many(
     """``match(features[i], features[j])`` for each (i, j) of `pairs` in turn, in bounded memory.
 
     On a GPU the sets stay packed on the device, and pairs share launches. A set or a pair is checked when
-    it is first needed, which can be up to 1,024 pairs before its result is due.
+    it is first needed, which can be up to 2,048 pairs before its result is due.
 
     Args:
         features: Features or (N, D) descriptors, all of one kind. Only ``len`` and ``[number]`` are used, so
@@ -59,7 +59,10 @@ def match_many(
         return sets.take(f"features[{number}]", features[number])
 
     if sets.call.gpu is not None:
-        return gpu_many.match_many(sets, load, len(features), numbers, filters)
+        batches: Iterator[gpu_many.Fetched[None]] = gpu_many.match_batches(
+            sets, load, len(features), numbers, filters
+        )
+        return (matches for batch in batches for matches in batch.matches)
     loaded = ((load(i), load(j)) for i, j in numbers)
     return (match_pair(sets.call, sets.measure, a, b, filters, UNCONSTRAINED) for a, b in loaded)
 
@@ -68,9 +71,10 @@ def _checked_pairs(pairs: Iterable[Any], count: int) -> Iterator[tuple[int, int]
     for pair in pairs:
         try:
             i, j = pair
-            numbers = checks.integer("i", i, 0, count - 1), checks.integer("j", j, 0, count - 1)
+            if not (type(i) is type(j) is int and 0 <= i < count and 0 <= j < count):
+                i, j = checks.integer("i", i, 0, count - 1), checks.integer("j", j, 0, count - 1)
         except (TypeError, ValueError):
             raise InputError(
                 f"a pair must be two whole numbers below {count:,}, the number of sets, not {pair!r}"
             ) from None
-        yield numbers
+        yield i, j

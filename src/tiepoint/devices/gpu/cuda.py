@@ -81,7 +81,6 @@ class CudaQueue(Queue):
     gpu: CudaGpu
     # The driver itself stages a small upload, in less time than we can.
     _smallest_staged = 64 << 10
-    _waits_on_leaving = True
 
     def __init__(self, gpu: CudaGpu, resident: bool) -> None:
         self.gpu = gpu
@@ -100,7 +99,7 @@ class CudaQueue(Queue):
 
     def _leave(self) -> None:
         try:
-            if self._waits_on_leaving:
+            if self.waits_on_leaving:
                 self.wait()
         finally:
             if self._callers_device != self.gpu.device.index:
@@ -122,7 +121,7 @@ class CudaQueue(Queue):
             self._transfer(target, array.data.ptr, nbytes)
         elif nbytes < self._smallest_staged:
             self._transfer(target, array.ctypes.data, nbytes)
-        elif self._waits_on_leaving and is_pinned(array):
+        elif self.waits_on_leaving and is_pinned(array):
             self.upload(buffer, array, offset)
         else:
             source = array.reshape(-1).view(np.uint8)
@@ -198,7 +197,7 @@ class _SideQueue(CudaQueue):
 
     # If the caller's array is pinned already, the driver would read it later.
     _smallest_staged = 0
-    _waits_on_leaving = False
+    waits_on_leaving = False
 
     def __init__(self, gpu: CudaGpu) -> None:
         super().__init__(gpu, resident=False)

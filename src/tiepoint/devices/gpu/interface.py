@@ -88,10 +88,12 @@ class Queue(ABC):
 
     Attributes:
         resident: Whether the caller's arrays are on this device, so that results stay there.
+        waits_on_leaving: If set to False, work goes on after the block, and its owner must call `wait`.
     """
 
     gpu: "Gpu"
     resident = False
+    waits_on_leaving = True
     _recordings_memory: Callable[[int], Buffer] | None = None
 
     def __enter__(self) -> Self:

@@ -149,7 +149,16 @@ class OpenClQueue(Queue):
         with self.gpu.lock:
             self._in_flight += [command() for command in compiled]
 
+    def _leave(self) -> None:
+        if self.waits_on_leaving:
+            self.wait()
+        else:
+            with self.gpu.lock:
+                self._commands.flush()
+
     def wait(self) -> None:
+        if not self._in_flight:
+            return
         with self.gpu.lock:
             try:
                 self._commands.finish()
@@ -161,14 +170,12 @@ class OpenClQueue(Queue):
 class _SideQueue(OpenClQueue):
     """Work with its own command queue, and its own pool, whose blocks are reused in that queue's order."""
 
+    waits_on_leaving = False
+
     def __init__(self, gpu: OpenClGpu) -> None:
         super().__init__(gpu)
         self._commands = cl.CommandQueue(gpu.context)
         self._pool = tools.MemoryPool(tools.ImmediateAllocator(self._commands))
-
-    def _leave(self) -> None:
-        with self.gpu.lock:
-            self._commands.flush()
 
     def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
         if array.nbytes > _LARGEST_POOLED:

@@ -81,7 +81,8 @@ class PinnedPool:
                     self._in_results[lease.block.address] = lease.block.size
                     self.result_bytes += lease.block.size
                     return pinned
-        return pinned.copy()
+        stage(copy := np.empty_like(pinned), pinned)
+        return copy
 
     def empty(self) -> None:
         """Give the idle blocks back to the system."""
@@ -107,14 +108,14 @@ def is_pinned(array: NDArray[Any]) -> bool:
     return type(base) is _Lease
 
 
-def stage(pinned: Bytes, source: Bytes) -> None:
-    """Copy bytes into pinned memory, which takes one thread longer than the transfer after it."""
+def stage(target: Bytes, source: Bytes) -> None:
+    """Copy bytes into or out of pinned memory, which takes one thread longer than their transfer."""
     if len(source) <= 2 * _SMALLEST_PART:
-        pinned[: len(source)] = source
+        target[: len(source)] = source
     else:
         from tiepoint.devices.cpu.copying import copy_on_threads
 
-        copy_on_threads(pinned, source, max(ceil_div(len(source), _MOST_PARTS), _SMALLEST_PART))
+        copy_on_threads(target, source, max(ceil_div(len(source), _MOST_PARTS), _SMALLEST_PART))
 
 
 # A forked child either lacks a driver's pinned pages or shares them with its parent, who will reuse them.

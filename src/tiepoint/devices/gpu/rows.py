@@ -50,6 +50,11 @@ class DeviceRows(NamedTuple):
         """Whether so many rows are less than half of the capacity."""
         return 2 * count < next(iter(self.columns.values())).shape[0]
 
+    def copy(self, queue: Queue) -> "DeviceRows":
+        """The rows in a buffer of their own, for a caller to keep."""
+        queue.copy(buffer := queue.allocate(nbytes := self.nbytes), self.buffer, nbytes)
+        return DeviceRows(buffer, *self[1:])
+
     def in_download(self, queue: Queue, pinned: NDArray[np.uint8], count: int) -> list[NDArray[Any]]:
         """The first rows of each column for a caller to keep, from a download of the buffer."""
         if self.is_mostly_empty(count):
@@ -66,7 +71,7 @@ class DeviceRows(NamedTuple):
         return [column.copy() for column in columns] if wasteful else columns
 
     def fetch(self, queue: Queue) -> tuple[list[int], Sequence[Array]]:
-        """Wait, and give the sets' ends and the columns of all their rows. The buffer is not used again."""
+        """Wait, and give the sets' ends and the columns of all their rows. If resident, they are views."""
         if queue.resident or (nbytes := self.nbytes) > LARGEST_FETCHED_WHOLE:
             ends = queue.read(self.buffer, self.ends)[0].tolist()
             return ends, self.export(queue, ends[-1])

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tiepoint.devices.gpu.interface import Buffer, Field, Queue
 from tiepoint.devices.gpu.program import Program
+from tiepoint.devices.gpu.rows import DeviceRows
 from tiepoint.devices.sizes import ceil_div
 from tiepoint.matching.descriptors import MAX_VALUE, MAX_WIDTH, Descriptors, refuse_rows
 from tiepoint.matching.measures import Measure
@@ -25,6 +26,7 @@ _MOST_SLABS = 32  # of which a bundle fits the shared memory of a portable kerne
 _ONE_PASS_SCORE_BITS = 25  # they leave a key six for a query's place in its warp
 _POOLED_BYTES = 64 << 20
 _BUSY_QUERIES = 1024
+_UNUSABLE = Field(16, np.int32, (1,))  # after the table of one pair: whether a float could not be used
 
 
 class Layout(NamedTuple):
@@ -150,19 +152,38 @@ class Bank:
             self.halves = queue.allocate(nbytes // 2 if layout.finds_two else 1)
             self._packed.append(self.halves)
 
+    @classmethod
+    def of_rows(cls, queue: Queue, measure: Measure, a: DeviceRows, b: DeviceRows) -> tuple[Self, Batch]:
+        """A bank of two sets' uint8 "descriptors". Its batch has their capacities for lengths on the host."""
+        width, first_b = a.columns["descriptors"].shape[1], padded(a.longest)
+        bank = cls(queue, layout_for(measure, width, queue.gpu.tensor_cores), first_b + padded(b.longest))
+        bank.used, table = bank.capacity, queue.allocate(16)
+        sets = [
+            value
+            for buffer, ends, columns, room in (a, b)
+            for value in (buffer, ends.offset, np.int64(columns["descriptors"].offset), room)
+        ]
+        groups = bank.used // (ITEMS // SLAB_CHUNKS)
+        queue.launch(
+            bank.layout.program, "pack_counted", groups, ITEMS, *sets, first_b, width, table, *bank._packed
+        )
+        return bank, Batch([(Rows(0, a.longest), Rows(first_b, b.longest))], table, (a.longest, b.longest))
+
     def add(self, queue: Queue, a: Descriptors, b: Descriptors) -> Batch:
         """Pack two sets, of which one may be empty, in one launch."""
         (count_a, width), count_b = a.rows.shape, len(b.rows)
         rows_a, rows_b = Rows(self.used, count_a), Rows(self.used + padded(count_a), count_b)
         self.used = rows_b.first + padded(count_b)
-        groups, table = (self.used - rows_a.first) // (ITEMS // SLAB_CHUNKS), queue.allocate(16)
+        groups, table = (self.used - rows_a.first) // (ITEMS // SLAB_CHUNKS), queue.allocate(_UNUSABLE.end)
+        if self.layout.measure.on_floats:
+            queue.zero(table, _UNUSABLE.end)
         sets = queue.borrow(a.rows), queue.borrow(b.rows), *rows_a, *rows_b, width
         queue.launch(self.layout.program, "pack", groups, ITEMS, *sets, table, *self._packed)
         return Batch([(rows_a, rows_b)], table, (count_a, count_b))
 
     def check_values(self, queue: Queue, added: Batch, a: Descriptors, b: Descriptors) -> None:
         """Refuse the sets of `add` if they have floats that cannot be used. It waits, so call it late."""
-        if self.layout.measure.on_floats:
+        if self.layout.measure.on_floats and queue.read(added.table, _UNUSABLE)[0].item():
             fields = [Field(4 * first, np.float32, (length,)) for first, length in added.pairs[0]]
             for given, norms in zip((a, b), queue.read(self.norms, *fields), strict=True):
                 refuse_rows(given.name, np.isnan(norms))

@@ -28,28 +28,27 @@ KERNEL(ITEMS) judge(GLOBAL const Rows *batch, GLOBAL const i64 *forward, int row
   if (ITEM == 0) counts[PAIR * GROUPS(0) + GROUP(0)] = count;
 }
 
-// Writes the columns of the batch's `total` matches end to end: pairs, positions in a, positions in b,
-// distances and ratios. `xy_a` starts at the bank's row 0 and `xy_b` at its row `first_xy_b`.
+// Writes the batch's matches end to end, in the columns of `result` that start at the given bytes, and at its
+// start the end of each pair's matches. The position of the bank's row r is xy[shift + r], on a side that has any.
 KERNEL(ITEMS) compact(GLOBAL const Rows *batch, GLOBAL const i64 *forward, int rows, float lone_ratio,
-                      GLOBAL const int *places, GLOBAL const int *counts, GLOBAL const float2 *xy_a,
-                      GLOBAL const float2 *xy_b, int has_xy_a, int has_xy_b, int first_xy_b, int total,
-                      GLOBAL i64 *pairs) {
+                      GLOBAL const int *places, GLOBAL const int *counts, GLOBAL const float2 *xy_a, int shift_a,
+                      int has_xy_a, GLOBAL const float2 *xy_b, int shift_b, int has_xy_b, GLOBAL u8 *result,
+                      i64 pairs_at, i64 distances_at, i64 ratios_at, i64 xy_a_at, i64 xy_b_at) {
   SHARED int scratch[ITEMS];
-  int before = 0;
-  for (int group = ITEM; group < PAIR * GROUPS(0) + GROUP(0); group += ITEMS) before += counts[group];
+  int own = PAIR * GROUPS(0) + GROUP(0), before = 0;
+  for (int group = ITEM; group < own; group += ITEMS) before += counts[group];
   before = group_sum_int(before, scratch, ITEMS);
+  if (ITEM == 0 && GROUP(0) == GROUPS(0) - 1) ((GLOBAL int *)result)[PAIR] = before + counts[own];
 
   int row = GROUP(0) * ITEMS + ITEM, at = PAIR * rows + row;
   if (row >= rows || places[at] < 0) return;
   int match = before + places[at];
   i64 partner = forward[2 * at];
-  GLOBAL float2 *positions = (GLOBAL float2 *)(pairs + 2 * total);
-  GLOBAL float *measures = (GLOBAL float *)(positions + 2 * total);
   float2 distances = distances_of(forward, rows, at);
-  pairs[2 * match] = row;
-  pairs[2 * match + 1] = partner;
-  if (has_xy_a) positions[match] = xy_a[rows_of(batch, 0).first + row];
-  if (has_xy_b) positions[total + match] = xy_b[rows_of(batch, 1).first - first_xy_b + partner];
-  measures[match] = distances.x;
-  measures[total + match] = ratio_of(distances, lone_ratio);
+  GLOBAL i64 *pair = (GLOBAL i64 *)(result + pairs_at) + 2 * match;
+  pair[0] = row, pair[1] = partner;
+  ((GLOBAL float *)(result + distances_at))[match] = distances.x;
+  ((GLOBAL float *)(result + ratios_at))[match] = ratio_of(distances, lone_ratio);
+  if (has_xy_a) ((GLOBAL float2 *)(result + xy_a_at))[match] = xy_a[shift_a + rows_of(batch, 0).first + row];
+  if (has_xy_b) ((GLOBAL float2 *)(result + xy_b_at))[match] = xy_b[shift_b + rows_of(batch, 1).first + partner];
 }

@@ -3,17 +3,24 @@
 When the bank is full, it is emptied and sets are loaded again as pairs ask for them.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise, starmap
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from tiepoint.devices.call import Call
+from tiepoint.devices.device import Array
 from tiepoint.devices.gpu.interface import Queue
-from tiepoint.matching.constraint import UNCONSTRAINED
+from tiepoint.devices.gpu.rows import DeviceRows
+from tiepoint.errors import InputError
 from tiepoint.matching.descriptors import Descriptors, DescriptorSets
-from tiepoint.matching.gpu import search as gpu
 from tiepoint.matching.gpu.bank import Bank, Batch, Rows, layout_for, padded
+from tiepoint.matching.gpu.matches import Positions, match_batch
 from tiepoint.matching.record import Filters, Matches, as_matches, no_columns
+
+T = TypeVar("T")
 
 BANK_SHARE = 8  # the bank may take one part in this many of the device's memory
 BATCH_ROWS = 1 << 19  # pairs times their longest set
@@ -24,6 +31,9 @@ _MOST_BANK_ROWS = 1 << 30
 class _Stored(NamedTuple):
     rows: Rows
     has_xy: bool
+
+
+_Pair = tuple[_Stored, _Stored]
 
 
 class _Store:
@@ -46,68 +56,136 @@ class _Store:
         self.sets[number] = _Stored(rows, given.xy is not None)
 
 
-def match_many(
+class Fetched(NamedTuple, Generic[T]):
+    """A batch's matches; the numbers of those that were searched for; and what the next stage returned."""
+
+    matches: list[Matches]
+    searched: list[int]
+    following: T | None
+
+
+def match_batches(
     sets: DescriptorSets,
     load: Callable[[int], Descriptors],
     count: int,
     pairs: Iterable[tuple[int, int]],
     filters: Filters,
-) -> Iterator[Matches]:
-    """The matches of each pair among `count` sets, which `load` gives by number."""
+    follow: Callable[[Queue, DeviceRows], T] | None = None,
+) -> Iterator[Fetched[T]]:
+    """The matches of each pair among `count` sets, which `load` gives by number, in batches.
+
+    `follow` queues another stage on the matches of a batch's pairs in which neither set is empty. The device
+    works on one batch while the caller has the one before it.
+    """
+    running: _Running[T] | None = None
+    try:
+        for store, waiting in _batches(sets, load, count, pairs):
+            finish = running.fetch() if running else None
+            running = None  # its memory is freed first
+            running = _Running(sets.call, store, waiting, filters, follow)
+            del store  # or it would outlive its replacement's allocation
+            if finish:
+                yield finish()
+    except InputError:
+        if running:  # the pairs before a bad one's batch still get their matches
+            yield running.fetch()()
+        raise
+    else:
+        if running:
+            yield running.fetch()()
+    finally:
+        if running:
+            running.queue.wait()
+
+
+def _batches(
+    sets: DescriptorSets, load: Callable[[int], Descriptors], count: int, pairs: Iterable[tuple[int, int]]
+) -> Iterator[tuple[_Store, list[_Pair]]]:
+    """Runs of pairs whose sets are all in one store."""
     store: _Store | None = None
-    waiting: list[tuple[_Stored, _Stored]] = []
+    waiting: list[_Pair] = []
     longest = 0
-
-    def run_batch() -> list[Matches]:
-        nonlocal waiting, longest
-        batch, waiting, longest = waiting, [], 0
-        return _match(sets, store, batch, filters) if store else []
-
     for pair in pairs:
-        missing = {
-            number: load(number) for number in sorted({*pair}) if not store or number not in store.sets
-        }
-        if not store or (missing and store.bank.used + _room(missing) > store.bank.capacity):
-            yield from run_batch()
-            missing = {number: missing.get(number) or load(number) for number in sorted({*pair})}
-            # Room for all if they are like these two, and otherwise twice as much as before.
-            wanted = max(count * _room(missing) // len(missing), 2 * store.bank.capacity if store else 0)
-            store = None  # freed first
-            with sets.call.queue() as queue:
-                store = _Store(queue, sets, _room(missing), wanted)
-        for number, given in missing.items():
-            with sets.call.queue() as queue:
-                store.add(queue, number, given)
+        if not (store and pair[0] in store.sets and pair[1] in store.sets):
+            missing = {
+                number: load(number) for number in sorted({*pair}) if not store or number not in store.sets
+            }
+            if not store or store.bank.used + _room(missing) > store.bank.capacity:
+                if store and waiting:
+                    yield store, waiting
+                waiting, longest = [], 0
+                missing = {number: missing.get(number) or load(number) for number in sorted({*pair})}
+                # Room for all if they are like these two, and otherwise twice as much as before.
+                wanted = max(count * _room(missing) // len(missing), 2 * store.bank.capacity if store else 0)
+                store = None  # freed first
+                with sets.call.queue() as queue:
+                    store = _Store(queue, sets, _room(missing), wanted)
+            for number, given in missing.items():
+                with sets.call.queue() as queue:
+                    store.add(queue, number, given)
 
         a, b = store.sets[pair[0]], store.sets[pair[1]]
         length = max(a.rows.length, b.rows.length)
-        if (len(waiting) + 1) * max(longest, length) > BATCH_ROWS or len(waiting) == BATCH_PAIRS:
-            yield from run_batch()
+        if waiting and (
+            (len(waiting) + 1) * max(longest, length) > BATCH_ROWS or len(waiting) == BATCH_PAIRS
+        ):
+            yield store, waiting
+            waiting, longest = [], 0
         waiting.append((a, b))
         longest = max(longest, length)
-    yield from run_batch()
+    if store and waiting:
+        yield store, waiting
 
 
 def _room(sets: dict[int, Descriptors]) -> int:
     return sum([padded(len(given.rows)) for given in sets.values()])
 
 
-def _match(
-    sets: DescriptorSets, store: _Store, waiting: list[tuple[_Stored, _Stored]], filters: Filters
-) -> list[Matches]:
-    pairs, call = [(a.rows, b.rows) for a, b in waiting if a.rows.length and b.rows.length], sets.call
-    found = []
-    if pairs:
-        table = np.array([(*a, *b) for a, b in pairs], np.int32)
-        with call.queue() as queue:
-            batch = Batch(pairs, queue.borrow(table), (int(table[:, 1].max()), int(table[:, 3].max())))
-            found = gpu.match_batch(
-                queue, store.bank, batch, gpu.Positions(store.xy, store.xy, 0), filters, UNCONSTRAINED
-            )
-    columns = iter(found)
-    return [
+class _Running(Generic[T]):
+    """A batch whose launches are queued."""
+
+    def __init__(
+        self,
+        call: Call,
+        store: _Store,
+        pairs: list[_Pair],
+        filters: Filters,
+        follow: Callable[[Queue, DeviceRows], T] | None,
+    ) -> None:
+        self._call, self._pairs, self.queue = call, pairs, call.queue()
+        self._searched = [at for at, (a, b) in enumerate(pairs) if a.rows.length and b.rows.length]
+        self._following: T | None = None
+        self.queue.waits_on_leaving = False
+        if rows := [(pairs[at][0].rows, pairs[at][1].rows) for at in self._searched]:
+            table, xy = np.array([(*a, *b) for a, b in rows], np.int32), Positions(store.xy)
+            with self.queue as queue:
+                batch = Batch(rows, queue.borrow(table), (int(table[:, 1].max()), int(table[:, 3].max())))
+                self._matches = match_batch(queue, store.bank, batch, xy, xy, filters)
+                self._following = follow(queue, self._matches) if follow else None
+
+    def fetch(self) -> Callable[[], Fetched[T]]:
+        """Wait for the results. Dividing them among the pairs is left to the function that this returns."""
+        with self.queue as queue:
+            ends, columns = self._matches.fetch(queue) if self._searched else ([], [])
+        return partial(_divide, self._call, self._pairs, self._searched, ends, columns, self._following)
+
+
+def _divide(
+    call: Call,
+    pairs: list[_Pair],
+    searched: list[int],
+    ends: list[int],
+    columns: Sequence[Array],
+    following: T,
+) -> Fetched[T]:
+    parts = dict(zip(searched, starmap(slice, pairwise([0, *ends])), strict=True))
+    matches = [
         as_matches(
-            call, next(columns) if a.rows.length and b.rows.length else no_columns(), a.has_xy, b.has_xy
+            call,
+            [column[parts[at]] for column in columns] if at in parts else no_columns(),
+            a.has_xy,
+            b.has_xy,
         )
-        for a, b in waiting
+        for at, (a, b) in enumerate(pairs)
     ]
+    return Fetched(matches, searched, following)

@@ -1,7 +1,7 @@
 // The `pack` of pack.cl for float32 rows. Eight work-items share a row, each taking every eighth column.
 //
-// Under cosine rows get the length 1. A row with a value that cannot be used gets the norm NaN, which the
-// host looks for. With HALVES, rows are also rounded to float16 and their norms lowered, for bounds.cu.
+// Under cosine rows get the length 1. A row with a value that cannot be used gets the norm NaN, and sets the word
+// after the batch. With HALVES, rows are also rounded to float16 and their norms lowered, for bounds.cu.
 
 #define COLUMNS (ROW_CHUNKS * 8)
 #define LARGEST_HALF 65504.0f
@@ -50,5 +50,6 @@ KERNEL(ITEMS) pack(GLOBAL const float *RESTRICT a, GLOBAL const float *RESTRICT 
 #endif
   }
   float lowered = fits_half ? (MEASURE == COSINE ? 1.0f : norm) * (1.0f - RELATIVE_SLACK) - SLACK : -INFINITE;
+  if (peak == INFINITE) batch[2].first = 1;
   if (lane == 0) norms[row] = !filled ? INFINITE : peak == INFINITE ? as_float(0x7fc00000) : lowered;
 }

@@ -31,6 +31,9 @@ DEVICE void shortlist_span(const uint4 *rows, const int *norms, Rows queries, Ro
   if (GROUP(0) * QUERY_TILE >= queries.length) return;
   TwoKeys *kept = shortlists + (i64)(PAIR * GROUPS(1) + GROUP(1)) * GROUPS(0) * QUERY_TILE + LANE_QUERY;
   int start = span_start(GROUP(1), trains.length), stop = span_start(GROUP(1) + 1, trains.length);
+  // A grid that is sized for the capacity can have more spans than a short set has tiles.
+  UNROLL for (int q = 0; q < LANE_QUERIES; q++)
+    if (start == stop && LANE == 0) kept[8 * q] = no_keys();
   int query_keys[LANE_QUERIES];
   UNROLL for (int q = 0; BOTH_WAYS && q < LANE_QUERIES; q++)
     query_keys[q] = norms[queries.first + LANE_QUERY + 8 * q] * WARP_QUERIES + 8 * q + QUAD;

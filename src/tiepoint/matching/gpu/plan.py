@@ -1,0 +1,102 @@
+"""Searching two sets of a usual size with one launch, where launching would take longer than searching."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from tiepoint.devices.device import Array
+from tiepoint.devices.gpu.interface import Buffer, Field, Queue, Recording
+from tiepoint.devices.gpu.rows import DeviceRows, laid_out
+from tiepoint.devices.plans import Plan, checkout
+from tiepoint.matching.constraint import UNCONSTRAINED, Constraint
+from tiepoint.matching.descriptors import Descriptors
+from tiepoint.matching.gpu.bank import Bank, layout_for
+from tiepoint.matching.gpu.matches import match_features
+from tiepoint.matching.gpu.neighbours import NEIGHBOUR_BYTES, nearest
+from tiepoint.matching.measures import Measure
+from tiepoint.matching.record import Filters
+
+T = TypeVar("T")
+
+# Capacities are powers of two, so that sets of any size in this range share a few plans.
+_LEAST_ROWS, MOST_ROWS, _MOST_WIDTH = 1024, 16384, 256
+_MOST_RECORDINGS = 4
+_COUNT = Field(0, np.int32, (1,))
+
+
+class PairPlan(Plan):
+    """Room for two sets of uint8 rows, and a recording of each kind of search that was made on them."""
+
+    def __init__(self, queue: Queue, measure: Measure, width: int, *capacities: int) -> None:
+        self._measure, self._counts = measure, [0, 0]
+        self._recordings: dict[Hashable, Recording] = {}
+        self._sets = []
+        for capacity in capacities:
+            columns = laid_out(
+                _COUNT.end, capacity, {"xy": (np.float32, (2,)), "descriptors": (np.uint8, (width,))}
+            )
+            buffer = self.reserve(queue.gpu, columns["descriptors"].end)
+            self._sets.append(DeviceRows(buffer, _COUNT, columns, capacity))
+
+    def knn(self, queue: Queue, query: Descriptors, train: Descriptors, k: int) -> Sequence[Array]:
+        """(N, k) indices and distances, for k up to 2."""
+        self._load(queue, query.rows, train.rows)
+        found, places = self._replay(queue, k, partial(self._enqueue_knn, k)), self._sets[0].longest * k
+        if queue.resident:
+            found, own = queue.allocate(NEIGHBOUR_BYTES * places), found
+            queue.copy(found, own, NEIGHBOUR_BYTES * places)
+        shape = len(query.rows), k
+        return queue.export(found, Field(0, np.int64, shape), Field(8 * places, np.float32, shape))
+
+    def _enqueue_knn(self, k: int, queue: Queue) -> Buffer:
+        return nearest(queue, *Bank.of_rows(queue, self._measure, *self._sets), 0, k, UNCONSTRAINED)
+
+    def match(self, queue: Queue, a: Descriptors, b: Descriptors, filters: Filters) -> DeviceRows:
+        """The matches, in a buffer that a caller on this device may keep."""
+        self._load(queue, a.rows, b.rows)
+        for given, (buffer, _, columns, _) in zip((a, b), self._sets, strict=True):
+            if given.xy is not None:
+                queue.write(buffer, given.xy, columns["xy"].offset)
+        matches = self._replay(queue, filters, partial(self._enqueue_match, filters))
+        return matches.copy(queue) if queue.resident else matches
+
+    def _enqueue_match(self, filters: Filters, queue: Queue) -> DeviceRows:
+        return match_features(queue, self._sets[0], self._sets[1], self._measure, filters)
+
+    def _load(self, queue: Queue, *descriptors: Array) -> None:
+        for side, rows in enumerate(descriptors):
+            buffer, _, columns, _ = self._sets[side]
+            queue.write(buffer, rows, columns["descriptors"].offset)
+            if self._counts[side] != len(rows):
+                self._counts[side] = len(rows)
+                queue.write(buffer, np.array([len(rows)], np.int32))
+
+    def _replay(self, queue: Queue, key: Hashable, enqueue: Callable[[Queue], T]) -> T:
+        if (recording := self._recordings.get(key)) is None:
+            if len(self._recordings) == _MOST_RECORDINGS:
+                self.nbytes -= self._recordings.pop(next(iter(self._recordings))).nbytes
+            recording = self._recordings[key] = Recording()
+        return self.replay(queue, recording, enqueue)
+
+
+def plan_for(
+    queue: Queue, a: Descriptors, b: Descriptors, measure: Measure, constraint: Constraint
+) -> checkout[PairPlan] | None:
+    """A plan for a ``with`` block, if the search is one that a plan serves."""
+    (count_a, width), count_b = a.rows.shape, len(b.rows)
+    if (
+        measure.on_floats
+        or width > _MOST_WIDTH
+        or max(count_a, count_b) > MOST_ROWS
+        or not constraint.allows_all
+    ):
+        return None
+    sizes = (
+        width,
+        max(1 << (count_a - 1).bit_length(), _LEAST_ROWS),
+        max(1 << (count_b - 1).bit_length(), _LEAST_ROWS),
+    )
+    layout = layout_for(measure, width, queue.gpu.tensor_cores)
+    return checkout((PairPlan, queue.gpu, layout.program, sizes), lambda: PairPlan(queue, measure, *sizes))
