@@ -65,14 +65,14 @@ ROWS = [
     GpuRow(
         "G11",
         f"{_WORK}, search 15, peak",
-        2.0,
+        0.9,
         [Peer("torch, batched FFT,", 16.3)],
         partial(_tracking, "peak", 15),
     ),
     GpuRow(
         "G12",
         f"{_WORK}, search 15, affine",
-        4.0,
+        1.5,
         [Peer("OpenCorr, on another card,", 106)],
         partial(_tracking, "affine", 15),
     ),

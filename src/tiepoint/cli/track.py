@@ -74,8 +74,9 @@ def track(
     from tiepoint.cli.track_folder import ARCHIVE, Folder
     from tiepoint.cli.track_inputs import Series, grid_points, on_pattern, read_mask, read_points
     from tiepoint.cli.track_results import Results
+    from tiepoint.correlation.points import grid_steps
     from tiepoint.correlation.settings import Settings
-    from tiepoint.correlation.strain import Gauge, grid_steps
+    from tiepoint.correlation.strain import Gauge
 
     checks.choice("--maps", maps, ("last", "all", "none"))
     if scale is not None:

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from tiepoint import checks
+from tiepoint.correlation.guesses import take_guess
 from tiepoint.correlation.normxcorr import normxcorr
 from tiepoint.correlation.picture import count_in_boxes, take_grey, take_picture
-from tiepoint.correlation.record import Status
+from tiepoint.correlation.plans import borrow_plan
+from tiepoint.correlation.points import take_points
 from tiepoint.correlation.settings import MAX_SEARCH, Settings
-from tiepoint.correlation.solver import Solver, borrow_planes, load_image
-from tiepoint.correlation.subsets import take_points
-from tiepoint.correlation.tracking import take_guess
+from tiepoint.correlation.solver import Reference
 from tiepoint.devices.call import Call, to_host
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
@@ -89,17 +89,11 @@ def cpcorr(
             usable &= count_in_boxes(picture.missing, xy.T - reach, xy.T + reach) == 0
     if not len(rows := np.flatnonzero(usable)):
         return call.give(points)
-    guess = targets[rows] - centres[rows]
-    with (
-        borrow_planes(call, templates.pixels.shape, settings) as first,
-        borrow_planes(call, windows.pixels.shape, settings) as second,
-    ):
-        reference = load_image(call, first, templates._replace(missing=None), settings)
-        frame = load_image(call, second, windows, settings)
-        solver = Solver(call, settings, reference, centres[rows], None)
-        found = solver.solve(frame, take_guess(guess, solver.xy, settings.terms), retry=False)
-    motion = found.warps[0].T
-    # MATLAB's limit is on an offset that is rounded to a tenth.
-    moved = (found.status == Status.OK) & (np.abs(motion - guess).round(1).max(1) <= size - 1)
+    xy, guess = centres[rows], targets[rows] - centres[rows]
+    reference = Reference(templates, xy, guess=take_guess(guess, xy, settings.terms))
+    with borrow_plan(call, settings, templates.pixels.shape, windows.pixels.shape, len(xy)) as plan:
+        motion = to_host(plan.solver(call, reference).solve(windows, retry=False)[0].displacement)
+    # MATLAB's limit is on an offset that is rounded to a tenth. That of a lost point is NaN.
+    moved = np.abs(motion - guess).round(1).max(1) <= size - 1
     points[rows[moved]] = partners[rows[moved]] - motion[moved]
     return call.give(points)

@@ -2,10 +2,9 @@
 
 A point's *subset* is the square of reference pixels around the whole pixel nearest to it. Its *warp* is the
 displacement of the pixel at (x, y) from that centre, as a polynomial: the warps of N subsets are a float32
-array (terms, 2, N) of the coefficients of 1, x, y and, for a quadratic, x², xy, y², each for u and v.
-Peaks that are found without a guess have only the first term.
+array (N, terms, 2) of the coefficients of 1, x, y and, for a quadratic, x², xy, y², each for u and v.
 
-The devices do three things, and `solver` strings them together:
+A frame passes through these stages on its device, with no wait between them (see `solver`):
 
 - **Planes.** An image becomes float32 with a mirrored margin, its lone spikes replaced. One separable filter
   then gives the cubic B-spline coefficients of its Gaussian blur.
@@ -17,4 +16,7 @@ The devices do three things, and `solver` strings them together:
   which depends on the reference alone, y = L⁻¹·(basis · g) for the warped samples g holds all that a step
   needs: y[0] carries the mean of g, the last row of L times y is its covariance with f, and the rows between
   solve the normal equations.
+- **Judging.** Each point gets its status, and the solved ones their motion, which is also their next guess.
+
+The host then reads a few counts. Only if some points are lost does it start `retries`.
 """

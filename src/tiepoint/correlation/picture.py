@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint.correlation.boxes import Flags, totals_of
 from tiepoint.devices.call import Call, array_module, as_array, contiguous, to_host
 from tiepoint.devices.device import Array
 from tiepoint.devices.gpu.failures import driver_errors
 from tiepoint.errors import InputError
 from tiepoint.images.frame import take_pixels
 from tiepoint.images.intensity import BLUE, GREEN, RED
-
-Flags = NDArray[np.bool_]
 
 _SAMPLES = 1 << 12
 _LARGEST = 1e7
@@ -47,7 +46,7 @@ def take_mask(mask: Any, shape: tuple[int, ...]) -> Flags | None:
     """A caller's mask, on the host."""
     if mask is None:
         return None
-    flags: Flags = to_host(as_array("mask", mask)) != 0
+    flags: Flags = contiguous(to_host(as_array("mask", mask)) != 0, np.bool_)
     if flags.shape != shape:
         raise InputError(f"mask must have the reference's shape {shape}, not {flags.shape}")
     return flags
@@ -80,8 +79,7 @@ def level_and_scale(values: Array) -> tuple[float, float]:
 
 def count_in_boxes(flags: Flags, low: NDArray[Any], high: NDArray[Any]) -> NDArray[Any]:
     """How many flags are set in each box from the pixel `low` to the pixel `high`, both (2, N) as x, y."""
-    table = np.zeros(np.add(flags.shape, 1), np.int32)
-    flags.cumsum(1, np.int32).cumsum(0, np.int32, table[1:, 1:])
+    table = totals_of(flags)
     size = np.array(flags.shape[::-1])[:, None]
     (left, top), (right, bottom) = (corner.clip(0, size).astype(np.intp) for corner in (low, high + 1))
     return np.asarray(table[bottom, right] - table[bottom, left] - table[top, right] + table[top, left])

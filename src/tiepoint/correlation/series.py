@@ -3,29 +3,32 @@
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from itertools import cycle
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint import checks
-from tiepoint.correlation.picture import Flags, Picture, take_grey, take_mask, take_picture
+from tiepoint.correlation.boxes import Flags
+from tiepoint.correlation.guesses import Guess, take_guess
+from tiepoint.correlation.picture import Picture, take_grey, take_mask, take_picture
+from tiepoint.correlation.plans import borrow_plan
+from tiepoint.correlation.points import take_points
 from tiepoint.correlation.record import Status, Tracks
-from tiepoint.correlation.settings import Settings
-from tiepoint.correlation.solver import LoadedImage, Planes, Solution, Solver, borrow_planes, load_image
-from tiepoint.correlation.subsets import take_points
-from tiepoint.correlation.tracking import Guess, give_tracks, matrix_from_features, take_guess
-from tiepoint.correlation.warps import Warps, chained
-from tiepoint.devices.call import Call, as_array
+from tiepoint.correlation.settings import DEGRADED, SOLVED, Settings
+from tiepoint.correlation.solver import Reference, Tally, masked_reference
+from tiepoint.correlation.subsets import Subsets
+from tiepoint.correlation.tracking import matrix_from_features
+from tiepoint.correlation.warps import Shape, Warps
+from tiepoint.devices.call import Call, as_array, to_host
 from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.devices.gpu.interface import LARGEST_PINNED
 from tiepoint.errors import InputError
 from tiepoint.files import FilePath
 from tiepoint.images.series import Frames, StoredFrame
 from tiepoint.read_ahead import ahead
 
-# Frames that are being read and uploaded while one is tracked. Decoding one takes longer than a GPU's work.
+# Frames that are being read while one is tracked. Decoding one takes longer than a GPU's work.
 _AHEAD = 3
 # The reference is updated when this share of the solved points scores too low.
 _DEGRADED_SHARE = 0.1
@@ -69,8 +72,7 @@ def track_series(
         >>> [round(tracks.displacement[0, 0]) for tracks in track_series(frames, [[40, 40]])]
         [8, 16, 24]
     """
-    settings = Settings(subset, search, refine, smooth, min_score)
-    update = None if update is None else checks.number("update", update, 0, 1)
+    settings = Settings(subset, search, refine, smooth, min_score, 0 if update is None else update)
     frames = [frames] if isinstance(frames, str | os.PathLike) else frames
     if not checks.is_iterable(frames):
         raise InputError(f"frames must be a path, or a list or iterator of images or paths, not {frames!r}")
@@ -83,23 +85,21 @@ def track_series(
     first = take_picture(grey.copy(), flags)
 
     def results() -> Iterator[Tracks]:
-        with ExitStack() as stack:
-            planes = [
-                stack.enter_context(borrow_planes(call, grey.shape, settings)) for _ in range(_AHEAD + 2)
-            ]
-            loader = _Loader(call, settings, planes[1:], stack.enter_context(ThreadPoolExecutor(_AHEAD)))
-            follower = _Follower(call, settings, load_image(call, planes[0], first, settings), xy, flags)
-            for number, (picture, frame) in enumerate(loader.frames(sources)):
+        plan_in_use = borrow_plan(call, settings, grey.shape, grey.shape, len(xy))
+        with plan_in_use as plan, ThreadPoolExecutor(_AHEAD) as pool:
+            for number, future in enumerate(ahead(_started(call, sources, grey.shape, pool), _AHEAD)):
+                picture = future.result()
                 if number == 0:
                     start = guess
                     if isinstance(guess, str):
                         start = matrix_from_features(call, guess, first, picture, flags)
-                    follower.guess = take_guess(start, xy, settings.terms)
-                found = follower.solve(frame)
-                yield give_tracks(call, xy.copy(), found)
-                scores = found.score[found.status == Status.OK]
-                if update and len(scores) and np.quantile(scores, _DEGRADED_SHARE) <= update:
-                    follower.rebase(load_image(call, planes[0], picture, settings), found)
+                    warps = take_guess(start, xy, settings.terms)
+                    solver = plan.solver(call, masked_reference(settings, first, xy, flags, warps))
+                tracks, tally = solver.solve(picture)
+                # Before the caller has the tracks, and may change them.
+                if _has_degraded(tracks, tally, settings.update):
+                    solver = plan.solver(call, _updated_reference(settings, picture, xy, flags, tracks))
+                yield tracks
 
     return results()
 
@@ -119,71 +119,58 @@ def _grey(call: Call, source: Any, name: str) -> Array:
     return take_grey(call, name, source.read() if isinstance(source, StoredFrame) else source)
 
 
-class _Loader:
-    """Reads frames and puts them on the device, on other threads, in a ring of planes."""
-
-    def __init__(self, call: Call, settings: Settings, ring: list[Planes], pool: ThreadPoolExecutor) -> None:
-        self._call, self._settings, self._ring, self._pool = call, settings, ring, pool
-
-    def frames(self, sources: Iterator[Any]) -> Iterator[tuple[Picture, LoadedImage]]:
-        """The frames in order. Each is valid until the next is asked for."""
-        return (future.result() for future in ahead(self._started(sources), len(self._ring) - 1))
-
-    def _started(self, sources: Iterator[Any]) -> Iterator[Future[tuple[Picture, LoadedImage]]]:
-        for number, (source, planes) in enumerate(zip(sources, cycle(self._ring)), 1):
-            if isinstance(source, StoredFrame):
-                yield self._pool.submit(self._load, source, str(source.name), planes)
-                continue
-            # A camera may reuse its buffer.
-            name = f"frame {number}"
-            pixels = as_array(name, source).copy()
-            if isinstance(pixels, np.ndarray):
-                yield self._pool.submit(self._load, pixels, name, planes)
-            else:  # it is ordered on this thread's stream
-                ready: Future[tuple[Picture, LoadedImage]] = Future()
-                ready.set_result(self._load(pixels, name, planes))
-                yield ready
-
-    def _load(self, source: Any, name: str, planes: Planes) -> tuple[Picture, LoadedImage]:
-        grey = _grey(self._call, source, name)
-        if grey.shape != planes.shape:
-            sizes = [f"{width} × {height}" for height, width in (grey.shape, planes.shape)]
-            raise InputError(f"{name} has {sizes[0]} pixels, and must have the reference's {sizes[1]}")
-        picture = take_picture(grey)
-        return picture, load_image(self._call, planes, picture, self._settings)
+def _started(
+    call: Call, sources: Iterator[Any], shape: Shape, pool: ThreadPoolExecutor
+) -> Iterator[Future[Picture]]:
+    """The later frames in order, each as it starts to be read on another thread."""
+    for number, source in enumerate(sources, 1):
+        if isinstance(source, StoredFrame):
+            yield pool.submit(_picture, call, source, str(source.name), shape)
+            continue
+        # A camera may reuse its buffer.
+        name = f"frame {number}"
+        pixels = as_array(name, source).copy()
+        if isinstance(pixels, np.ndarray):
+            yield pool.submit(_picture, call, pixels, name, shape)
+        else:  # it is ordered on this thread's stream
+            ready: Future[Picture] = Future()
+            ready.set_result(_picture(call, pixels, name, shape))
+            yield ready
 
 
-class _Follower:
-    """The points' state from frame to frame: their present reference, and the motion up to it and since."""
+def _picture(call: Call, source: Any, name: str, shape: Shape) -> Picture:
+    grey = _grey(call, source, name)
+    if grey.shape != shape:
+        sizes = [f"{width} × {height}" for height, width in (grey.shape, shape)]
+        raise InputError(f"{name} has {sizes[0]} pixels, and must have the reference's {sizes[1]}")
+    pixels, missing = take_picture(grey)
+    if call.gpu and isinstance(pixels, np.ndarray) and pixels.nbytes <= LARGEST_PINNED:
+        # The calling thread then need not stage it.
+        pinned = call.gpu.pinned(pixels.nbytes).view(pixels.dtype).reshape(shape)
+        pinned[:] = pixels
+        return Picture(pinned, missing)
+    return Picture(pixels, missing)
 
-    guess: Warps
 
-    def __init__(
-        self,
-        call: Call,
-        settings: Settings,
-        reference: LoadedImage,
-        xy: NDArray[np.float64],
-        mask: Flags | None,
-    ) -> None:
-        self._call, self._settings, self._xy, self._mask = call, settings, xy, mask
-        self._solver = Solver(call, settings, reference, xy, mask)
-        self._base: Warps | None = None
+def _has_degraded(tracks: Tracks, tally: Tally, update: float) -> bool:
+    """Whether so many solved points score too low. The tally can rule that out without a download."""
+    if not update or tally[DEGRADED] < max(_DEGRADED_SHARE * (tally[SOLVED] - 1) - 1, 1):
+        return False
+    return bool(np.quantile(to_host(tracks.score)[to_host(tracks.ok)], _DEGRADED_SHARE) <= update)
 
-    def solve(self, frame: LoadedImage) -> Solution:
-        """The motion from the first frame to this one."""
-        found = self._solver.solve(frame, self.guess)
-        self.guess = np.where(found.status == int(Status.OK), found.warps, self.guess)
-        return found if self._base is None else found._replace(warps=chained(self._base, found.warps))
 
-    def rebase(self, reference: LoadedImage, found: Solution) -> None:
-        """Make the frame of which `found` is the solution the reference."""
-        solved = found.status == Status.OK
-        self._base, self.guess = np.where(solved, found.warps[:3], 0), np.zeros_like(self.guess)
-        xy = self._xy + self._base[0].T
-        mask = None if self._mask is None else _carried(self._mask, xy[solved], self._base[..., solved])
-        self._solver = Solver(self._call, self._settings, reference, xy, mask)
-        self._solver.subsets.status[~solved] = found.status[~solved]
+def _updated_reference(
+    settings: Settings, picture: Picture, xy: NDArray[np.float64], mask: Flags | None, tracks: Tracks
+) -> Reference:
+    """The frame of some tracks as the reference. `xy` and `mask` are those of the first frame."""
+    status, base = to_host(tracks.status), take_guess(tracks, xy, 3)
+    assert base is not None
+    moved, solved = xy + base[:, 0], status == Status.OK
+    subsets = Subsets(
+        moved, settings, picture, None if mask is None else _carried(mask, moved[solved], base[solved])
+    )
+    np.copyto(subsets.status, status, where=~solved)
+    return Reference(picture, xy, subsets, base=base)
 
 
 def _carried(mask: Flags, xy: NDArray[np.float64], warps: Warps) -> Flags:
@@ -193,8 +180,8 @@ def _carried(mask: Flags, xy: NDArray[np.float64], warps: Warps) -> Flags:
     owners = np.full(mask.shape, -1, np.int32)
     owners[tuple(np.rint(xy).astype(int).T[::-1])] = np.arange(len(xy))
     owners = owners[tuple(ndimage.distance_transform_edt(owners < 0, None, False, True))]
-    inverse = np.linalg.inv(np.eye(2) + warps[1:].T)
-    shift = xy - warps[0].T - np.einsum("nij,nj->ni", inverse, xy)
+    inverse = np.linalg.inv(np.eye(2) + warps[:, 1:].transpose(0, 2, 1))
+    shift = xy - warps[:, 0] - np.einsum("nij,nj->ni", inverse, xy)
     y, x = np.ogrid[: mask.shape[0], : mask.shape[1]]
     before = [inverse[owners, i, 0] * x + inverse[owners, i, 1] * y + shift[owners, i] for i in (1, 0)]
     return np.asarray(ndimage.map_coordinates(mask, before, order=0, mode="nearest"))

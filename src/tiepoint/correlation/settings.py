@@ -27,7 +27,22 @@ TOLERANCE = 1e-3
 MAX_STEPS = 50
 SUMMIT, RIDGE, ON_RIM = range(3)
 """The kinds of peak: its scores have a top within a pixel, they have none, or it is at the search's limit."""
+X, Y, STENCIL, NUMBER = range(4)
+"""A subset's *place*: its centre, the number of its stencil, and its own number."""
+SOLVED, LOST, DEGRADED, NOT_FINITE, TALLIES = range(5)
+"""What is counted among a frame's points: those solved, those tried in vain, those solved with no more than
+the score `update`, and those whose position is no number."""
 
+MEASURES = ("green", "engineering", "hencky")
+GREEN, ENGINEERING, HENCKY = range(len(MEASURES))
+STRAIN_FIELDS = 5
+COLLINEAR = 1e-4
+"""Neighbours lie on a line if their spread across it is less than about a hundredth of that along it."""
+
+# Pixels this near an image's border are smoothed with mirrored ones, which the other image does not show.
+_BORDER = 2
+# Filled pixels reach this far into the samples, through the smoothing and the spline.
+_FILLING_REACH = 2
 _SPLINE_POLE = math.sqrt(3) - 2
 _SMALLEST_TAP = 2e-5
 
@@ -41,13 +56,14 @@ def checked_subset(subset: int) -> int:
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of `track`, checked."""
+    """The options of `track` and `track_series`, checked. An `update` of 0 never updates."""
 
     subset: int
     search: int
     refine: str
     smooth: float
     min_score: float
+    update: float = 0.0
     spike: float = SPIKE
 
     def __post_init__(self) -> None:
@@ -57,6 +73,7 @@ class Settings:
             search=checks.integer("search", self.search, int(self.refine == "peak"), MAX_SEARCH),
             smooth=checks.number("smooth", self.smooth, 0, MAX_SMOOTH),
             min_score=checks.number("min_score", self.min_score, -1, 1),
+            update=checks.number("update", self.update, 0, 1),
         )
 
     @property
@@ -73,6 +90,21 @@ class Settings:
     def basis_size(self) -> int:
         """The images in a subset's basis."""
         return 2 * self.solved_terms + 2
+
+    @property
+    def rim_score(self) -> float:
+        """The least score at which a peak on the rim, which has no neighbours to fit, is sought again."""
+        return math.inf if self.solved_terms else self.min_score
+
+    @property
+    def border(self) -> int:
+        """The outer pixels that a subset's twin lacks, and so how near an image's border it takes over."""
+        return min(_BORDER, self.subset // 7)
+
+    @property
+    def filling_reach(self) -> int:
+        """How near a missing pixel loses a subset."""
+        return _FILLING_REACH if self.solved_terms else 0
 
     @property
     def taps(self) -> Taps:

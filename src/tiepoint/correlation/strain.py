@@ -4,31 +4,27 @@ With F = I + ∇u and the stretch tensor U = √(FᵀF), Green strain is (U² �
 Hencky strain ln U. All three lie in the reference's axes, and are zero under any rigid motion.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiepoint import checks
+from tiepoint.correlation.cpu.strain import Neighbourhoods, fit_strain, list_members
+from tiepoint.correlation.gpu.strain import DeviceNeighbourhoods
+from tiepoint.correlation.points import Doubles, grid_cells, take_points
 from tiepoint.correlation.record import Tracks
-from tiepoint.devices.call import Call, to_host
+from tiepoint.correlation.settings import MEASURES, STRAIN_FIELDS
+from tiepoint.devices.call import Call, as_array, contiguous
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.device import Array
-from tiepoint.errors import InputError
+from tiepoint.devices.plans import Plan, checkout
+from tiepoint.errors import DeviceError, InputError
+from tiepoint.primitives.points import as_points
 
-Doubles = NDArray[np.float64]
-
-# Each measure along a principal axis, from that axis's squared stretch.
-MEASURES: dict[str, Callable[[Doubles], Any]] = {
-    "green": lambda squared: (squared - 1) / 2,
-    "engineering": lambda squared: np.sqrt(squared) - 1,
-    "hencky": lambda squared: np.log(squared) / 2,
-}
-# Neighbours lie on a line if their spread across it is less than about a hundredth of that along it.
-_COLLINEAR = 1e-4
-_OFF_GRID = 1e-3
-_SPARSEST_GRID = 0.05
+_POINTS_PER_GRAIN = 2048
 MAX_LINKS = 1 << 28
 _SAMPLED_POINTS = 100
 
@@ -55,7 +51,8 @@ class Strain:
 def strain(tracks: Tracks, *, window: int = 5, radius: float | None = None, measure: str = "green") -> Strain:
     """The strain at tracked points, from a plane fitted to the displacements of their solved neighbours.
 
-    A point has none if it is lost, or if its solved neighbours lie on one line. The fits run on the host.
+    A point has none if it is lost, or if its solved neighbours lie on one line. The fits run where
+    the tracks are. The neighbourhoods are kept for a later call with the same points.
 
     Args:
         tracks: From `track` or `track_series`.
@@ -73,51 +70,108 @@ def strain(tracks: Tracks, *, window: int = 5, radius: float | None = None, meas
     """
     if not isinstance(tracks, Tracks):
         raise InputError(f"tracks must be Tracks, as track returns them, not {type(tracks).__name__}")
-    found = Gauge(to_host(tracks.xy), window, radius, measure).strain(tracks)
-    return Strain(*map(Call("cpu", tracks.displacement).give, vars(found).values()))
+    extent, kind = _checked_extent(window, radius), _measure_number(measure)
+    call = _call_where(tracks)
+    xy = contiguous(as_points("tracks.xy", call.take("tracks.xy", tracks.xy)), np.float64)
+    motion = _take_motion(call, tracks, len(xy))
+    with checkout(("strain", len(xy), extent, call.device), lambda: _StrainPlan(extent)) as plan:
+        found = plan.on_cpu(xy, *motion, kind) if call.gpu is None else plan.on_gpu(call, xy, *motion, kind)
+    return Strain(*map(call.give, found))
+
+
+def _call_where(tracks: Tracks) -> Call:
+    """A call on the card that holds the tracks, if there is one and tiepoint can use it."""
+    if not isinstance(as_array("tracks.displacement", tracks.displacement), np.ndarray) and len(tracks):
+        with suppress(DeviceError):
+            return Call("cuda", tracks.displacement)
+    return Call("cpu", tracks.displacement)
+
+
+class Extent(NamedTuple):
+    """How far a neighbourhood reaches: in the cells of a grid each way, or else in pixels all round."""
+
+    on_grid: bool
+    reach: float
+
+
+def _checked_extent(window: int, radius: float | None) -> Extent:
+    if radius is not None:
+        return Extent(False, checks.number("radius", radius, 0, above=True))
+    if checks.integer("window", window, 3, MAX_LINKS) % 2 == 0:
+        raise InputError(f"window must be odd, so that it has a centre: {window - 1} or {window + 1}")
+    return Extent(True, int(window) // 2)
+
+
+def _measure_number(measure: str) -> int:
+    return MEASURES.index(checks.choice("measure", measure, MEASURES))
+
+
+def _take_motion(call: Call, tracks: Tracks, count: int) -> tuple[Array, Array]:
+    """The displacements, and which points are solved."""
+    displacement = contiguous(call.take("tracks.displacement", tracks.displacement), np.float64)
+    solved = contiguous(call.take("tracks.status", tracks.ok), np.bool_)
+    if displacement.shape != (count, 2) or solved.shape != (count,):
+        raise InputError(
+            f"tracks of {count} points need displacements of shape {(count, 2)} and statuses of shape "
+            f"{(count,)}, not {displacement.shape} and {solved.shape}"
+        )
+    return displacement, solved
+
+
+class _StrainPlan(Plan):
+    """The neighbourhoods of the points that came last."""
+
+    def __init__(self, extent: Extent) -> None:
+        self._extent = extent
+        self._near: Neighbourhoods | None = None
+        self._near_on_gpu: DeviceNeighbourhoods | None = None
+
+    def on_cpu(self, xy: Doubles, displacement: Doubles, solved: Array, measure: int) -> Sequence[Array]:
+        if self._near is None or not np.array_equal(self._near.xy, xy):
+            self._near = neighbourhoods_of(xy, self._extent)
+            self.nbytes = sum(table.nbytes for table in self._near)
+        return _fit(self._near, displacement, solved, measure)
+
+    def on_gpu(
+        self, call: Call, xy: Array, displacement: Array, solved: Array, measure: int
+    ) -> Sequence[Array]:
+        with call.queue() as queue:
+            near = self._near_on_gpu
+            while near is None or (found := near.fit(queue, xy, displacement, solved, measure)) is None:
+                near = self._near_on_gpu = DeviceNeighbourhoods(queue, neighbourhoods_of(xy, self._extent))
+                self.nbytes = near.nbytes
+        return found
 
 
 class Gauge:
-    """The neighbourhoods of fixed points, which serve every frame of a series."""
+    """The neighbourhoods of fixed points, which serve every frame of a series, on any thread."""
 
     def __init__(self, xy: Doubles, window: int, radius: float | None, measure: str) -> None:
-        from scipy.sparse import coo_array
-
-        self._measure = MEASURES[checks.choice("measure", measure, MEASURES)]
-        if radius is not None:
-            pairs = _pairs_within(xy, checks.number("radius", radius, 0, above=True), 2)
-        elif checks.integer("window", window, 3, MAX_LINKS) % 2:
-            pairs = _pairs_within(grid_cells(xy), window // 2, np.inf)
-        else:
-            raise InputError(f"window must be odd, so that it has a centre: {window - 1} or {window + 1}")
-        own = np.arange(len(xy))
-        rows, columns = np.concatenate([pairs.T, pairs.T[::-1], [own, own]], axis=1)
-        self._neighbours = coo_array((np.ones(len(rows)), (rows, columns)), (len(xy), len(xy))).tocsr()
-        self._xy = xy
+        self._measure = _measure_number(measure)
+        self._near = neighbourhoods_of(xy, _checked_extent(window, radius))
 
     def strain(self, tracks: Tracks) -> Strain:
         """The strain of tracks of these points, as NumPy arrays."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            ux, uy, vx, vy = self._gradient(to_host(tracks.displacement), to_host(tracks.ok))
-            xx, yy, xy = (1 + ux) ** 2 + vx**2, uy**2 + (1 + vy) ** 2, (1 + ux) * uy + vx * (1 + vy)
-            # On Mohr's circle of FᵀF, whose principal axes every measure shares.
-            centre, radius = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
-            major, minor = self._measure(centre + radius), self._measure(centre - radius)
-            mean, gain = (major + minor) / 2, np.where(radius == 0, 0, (major - minor) / (2 * radius))
-        return Strain(mean + gain * (xx - yy) / 2, mean - gain * (xx - yy) / 2, gain * xy, major, minor)
+        motion = _take_motion(Call("cpu"), tracks, len(self._near.xy))
+        return Strain(*_fit(self._near, *motion, self._measure))
 
-    def _gradient(self, displacement: Doubles, solved: NDArray[np.bool_]) -> list[Doubles]:
-        """∂u/∂x, ∂u/∂y, ∂v/∂x and ∂v/∂y by least squares."""
-        solved = solved & np.isfinite(displacement).all(1)
-        x, y, u, v = np.where(solved, [*self._xy.T, *displacement.T], 0)
-        terms = [solved, x, y, u, v, x * x, x * y, y * y, x * u, y * u, x * v, y * v]
-        sums = (self._neighbours @ np.column_stack(terms)).T
-        x, y, u, v, *products = sums[1:] / sums[0]
-        xx, xy, yy, xu, yu, xv, yv = np.subtract(products, [x * x, x * y, y * y, x * u, y * u, x * v, y * v])
-        determinant = xx * yy - xy * xy
-        determinant[~solved | (sums[0] < 3) | (determinant <= _COLLINEAR * (xx + yy) ** 2)] = np.nan
-        slopes = [yy * xu - xy * yu, xx * yu - xy * xu, yy * xv - xy * yv, xx * yv - xy * xv]
-        return [slope / determinant for slope in slopes]
+
+def _fit(near: Neighbourhoods, displacement: Doubles, solved: Array, measure: int) -> list[Doubles]:
+    found = np.empty((STRAIN_FIELDS, len(solved)))
+    in_parallel(fit_strain, len(solved), near, displacement, solved, measure, found, grain=_POINTS_PER_GRAIN)
+    return list(found)
+
+
+def neighbourhoods_of(points: Array, extent: Extent) -> Neighbourhoods:
+    """The neighbourhoods of a copy of the points, on the host."""
+    xy = take_points("tracks.xy", points)
+    if extent.on_grid:
+        pairs = _pairs_within(grid_cells(xy), extent.reach, np.inf)
+    else:
+        pairs = _pairs_within(xy, extent.reach, 2)
+    starts, members = np.zeros(len(xy) + 1, np.int64), np.empty(pairs.size + len(xy), np.int32)
+    list_members(contiguous(pairs, np.int64), starts, members)
+    return Neighbourhoods(xy, starts, members)
 
 
 def _pairs_within(points: Doubles, reach: float, norm: float) -> Any:
@@ -132,22 +186,3 @@ def _pairs_within(points: Doubles, reach: float, norm: float) -> Any:
             "use a smaller window or radius, or fewer points"
         )
     return tree.query_pairs(reach, norm, output_type="ndarray")
-
-
-def grid_steps(xy: Doubles) -> Doubles | None:
-    """The (x, y) steps of the grid that the points lie on, with or without holes; None if there is none."""
-    if not len(xy):
-        return np.ones(2)
-    gaps = [np.diff(np.unique(column)) for column in xy.T]
-    steps = np.array([min(gap[gap > _OFF_GRID], default=1.0) for gap in gaps])
-    cells = (xy - xy.min(0)) / steps
-    regular = np.abs(cells - np.rint(cells)).max() <= 10 * _OFF_GRID
-    # Any whole pixels lie on a grid of step 1, of which they fill almost nothing.
-    return steps if regular and len(xy) >= _SPARSEST_GRID * np.prod(cells.max(0) + 1) else None
-
-
-def grid_cells(xy: Doubles) -> Doubles:
-    """The column and row of each point of a grid."""
-    if (steps := grid_steps(xy)) is None:
-        raise InputError("the points are not on a grid, so window has no meaning; give a radius in pixels")
-    return np.rint((xy - xy[:1]) / steps)

@@ -1,27 +1,26 @@
 """Points, and the pixels of the reference that belong to each."""
 
-from functools import cached_property
-from typing import Any
-
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tiepoint import checks
-from tiepoint.correlation.picture import Flags, count_in_boxes, take_mask
-from tiepoint.correlation.record import Status
-from tiepoint.correlation.settings import checked_subset
-from tiepoint.devices.call import contiguous, to_host
+from tiepoint.correlation.boxes import Flags, totals_of
+from tiepoint.correlation.cpu.subsets import cut_stencils, number_stencils, place_points
+from tiepoint.correlation.picture import Picture, count_in_boxes, take_mask
+from tiepoint.correlation.settings import Settings, checked_subset
+from tiepoint.devices.call import contiguous
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
 from tiepoint.images.frame import MAX_PIXELS
-from tiepoint.primitives.points import as_points, require_finite
+from tiepoint.primitives.points import require_finite
+
+Places = NDArray[np.int32]
+"""(N, 4), with the columns that `settings` names."""
 
 MAX_GRID = 1 << 26
-# A point in a corner of the mask keeps a little under a quarter of its subset.
-_LEAST_SHARE = 0.2
-# Pixels this near an image's border are smoothed with mirrored ones, which the other image does not show.
-_BORDER = 2
+_POINTS_PER_GRAIN = 256
+_NO_MASK = np.zeros((0, 0), np.bool_)
 
 
 def grid(
@@ -55,102 +54,51 @@ def grid(
     return centres.T.astype(np.float64, order="C")
 
 
-def take_points(name: str, points: Any) -> NDArray[np.float64]:
-    """A copy on the host of a caller's points."""
-    given = as_points(name, points)
-    xy: NDArray[np.float64] = contiguous(to_host(given), np.float64)
-    require_finite(name, xy)
-    return xy.copy() if xy is given else xy
+def whole_stencils(settings: Settings, count: int = 2) -> NDArray[np.uint8]:
+    """Stencils of the whole square and of its twin, and blank ones after them."""
+    stencils = np.zeros((count, settings.subset, settings.subset), np.uint8)
+    stencils[0] = 1
+    _fill_twins(stencils[:2], settings.border)
+    return stencils
 
 
-def outside(low: NDArray[Any], high: NDArray[Any], shape: tuple[int, int], border: int = 0) -> Flags:
-    """Which boxes, from the (2, N) pixels `low` to `high`, leave an image or enter its border."""
-    before, after = border - 0.5, border + 0.5
-    return np.asarray(
-        (np.minimum(*low) < before) | (high[0] > shape[1] - after) | (high[1] > shape[0] - after)
-    )
+def _fill_twins(stencils: NDArray[np.uint8], border: int) -> None:
+    inner = slice(border, stencils.shape[1] - border)
+    stencils[1::2, inner, inner] = stencils[::2, inner, inner]
 
 
 class Subsets:
-    """The subsets of points in one reference.
+    """The subsets of points in one reference, on the host.
 
     Each has a twin without its outermost pixels, which is refined in its place at an image's border.
 
     Attributes:
-        places: (4, N) int32: the centre's x and y, the number of its stencil, and its own number.
-        fractions: (2, N) float32: from the centre to the point. It has one column if all are 0.
+        places: A row for each.
+        fractions: (N, 2) float32: from the centre to the point.
         stencils: (M, subset, subset) uint8, 1 for the pixels that count. The first is the whole square,
-            and the second half are the twins'.
+            and each is followed by its twin's.
         status: (N,) uint8: OK, or why the point cannot be tracked from this reference.
     """
 
     def __init__(
-        self,
-        xy: NDArray[np.float64],
-        subset: int,
-        shape: tuple[int, int],
-        mask: Flags | None,
-        missing: Flags | None,
+        self, xy: NDArray[np.float64], settings: Settings, picture: Picture, mask: Flags | None
     ) -> None:
-        if subset > min(shape):
-            raise InputError(
-                f"subset={subset} is larger than the {shape[1]} × {shape[0]} image; make it smaller"
-            )
-        half, points = subset // 2, contiguous(xy.T, np.float32)
-        self._centres = centres = np.rint(points.clip(-1, max(shape), out=points))
-        self.places = np.empty((4, len(xy)), np.int32)
-        self.places[:2], self.places[2], self.places[3] = centres, 0, np.arange(len(xy), dtype=np.int32)
-        points -= centres
-        self.fractions = points if np.count_nonzero(points != 0) else points[:, :1]
-        self.status = outside(centres, centres, shape, half) * np.uint8(Status.EDGE)
-        self._shape, self._half, self._rim = shape, half, min(_BORDER, subset // 7)
-        self.stencils = np.ones((1, subset, subset), np.uint8)
-        if unusable := [flags for flags in (missing, None if mask is None else ~mask) if flags is not None]:
-            self._cut(np.logical_or.reduce(unusable), subset)
-        if missing is not None:
-            rows = np.flatnonzero(self.status == Status.MASKED)
-            absent = missing if mask is None else missing & mask
-            self.status[rows[absent[self.places[1, rows], self.places[0, rows]]]] = Status.MISSING_PIXELS
-        inner = slice(self._rim, subset - self._rim)
-        twins = np.zeros_like(self.stencils)
-        twins[:, inner, inner] = self.stencils[:, inner, inner]
-        self.stencils = np.concatenate([self.stencils, twins])
+        require_finite("points", xy)
+        self.places: Places = np.empty((len(xy), 4), np.int32)
+        self.fractions, self.status = np.empty((len(xy), 2), np.float32), np.empty(len(xy), np.uint8)
+        place_points(xy, picture.pixels.shape, settings.subset // 2, self.places, self.fractions, self.status)
+        if mask is not None:
+            self._cut(settings, ~mask if picture.missing is None else ~mask | picture.missing, mask)
+        elif picture.missing is not None:
+            self._cut(settings, picture.missing, _NO_MASK)
+        else:
+            self.stencils = whole_stencils(settings)
 
-    def __len__(self) -> int:
-        """How many there are, with their twins."""
-        return 2 * len(self.status)
-
-    @cached_property
-    def _at_border(self) -> Flags:
-        return outside(self._centres, self._centres, self._shape, self._half + self._rim)
-
-    def clear_of_borders(
-        self, places: NDArray[np.int32], footprints: tuple[Any, Any], shape: tuple[int, int]
-    ) -> NDArray[np.int32]:
-        """The places, with twins for those at the border of the reference or of a frame of this shape."""
-        rows = np.flatnonzero(self._at_border.take(places[3]) | outside(*footprints, shape, self._rim))
-        if len(rows):
-            places = places.copy()
-            places[2:, rows] += [[len(self.stencils) // 2], [len(self.status)]]
-        return places
-
-    def _cut(self, unusable: Flags, subset: int) -> None:
+    def _cut(self, settings: Settings, unusable: Flags, mask: Flags) -> None:
         """Give stencils to the subsets that hold unusable pixels, or touch them."""
-        from scipy import ndimage
-
-        reach, centres = subset // 2 + 1, self.places[:2]
-        touched = count_in_boxes(unusable, centres - reach, centres + reach) > 0
-        rows = np.flatnonzero(touched & (self.status == Status.OK))
-        x, y = centres[:, rows]
-        squares = sliding_window_view(np.pad(~unusable, reach, "edge"), (subset + 2, subset + 2))[y, x]
-        # What lies beyond a crack moves differently, so only the centre's own piece counts.
-        within_square = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
-        pieces = ndimage.label(squares, within_square)[0]
-        own = squares & (pieces == pieces[:, reach, reach, None, None])
-        # Smoothing mixes the filling into the pixels next to it.
-        own = own[:, :-2] & own[:, 1:-1] & own[:, 2:]
-        own = own[..., :-2] & own[..., 1:-1] & own[..., 2:]
-        enough = own.mean((1, 2)) >= _LEAST_SHARE
-        self.status[rows[~enough]] = Status.MASKED
-        self.places[2, rows[enough]] = 1 + np.arange(enough.sum())
-        self.stencils = np.concatenate([self.stencils, own[enough]])
+        unusable, count, half = contiguous(unusable, np.bool_), np.array([2], np.int64), settings.subset // 2
+        number_stencils(unusable, totals_of(unusable), mask, half, self.places, self.status, count)
+        self.stencils = whole_stencils(settings, count[0])
+        arguments = (unusable, self.places, self.stencils, self.status)
+        in_parallel(cut_stencils, len(self.places), *arguments, grain=_POINTS_PER_GRAIN)
+        _fill_twins(self.stencils, settings.border)

@@ -1,57 +1,59 @@
-"""Arithmetic on warps, the (terms, 2, N) polynomials that the package's docstring describes."""
+"""Arithmetic on warps, the (N, terms, 2) polynomials that the package's docstring describes, for CPU kernels.
+
+`gpu/warps.h` is its twin.
+"""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint.devices.cpu.jit import f32, helper
+
 Warps = NDArray[np.float32]
-
-_AXES = np.eye(2, dtype=np.float32)[..., None]
-
-
-def recentred(warps: Warps, shift: NDArray[Any]) -> Warps:
-    """The same motion, as polynomials about points that lie `shift`, (2, N), from the present ones."""
-    if len(warps) == 1 or not np.count_nonzero(shift != 0):
-        return warps
-    moved, (x, y) = warps.copy(), shift
-    moved[0] += warps[1] * x + warps[2] * y
-    if len(warps) > 3:
-        xx, xy, yy = warps[3:]
-        moved[0] += xx * x * x + xy * x * y + yy * y * y
-        moved[1] += 2 * xx * x + xy * y
-        moved[2] += 2 * yy * y + xy * x
-    return moved
+Shape = tuple[int, int]
+Box = tuple[Any, Any, Any, Any]
+"""The least x and y, and the greatest."""
 
 
-def chained(first: Warps, second: Warps) -> Warps:
-    """The displacement and gradient of one motion and then another, which starts where the first ends."""
-    both = first[:3] + second[:3]
-    both[1:] += second[1] * first[1:3, :1] + second[2] * first[1:3, 1:]
-    return both
+@helper
+def recentre(warps: Warps, row: int, x: Any, y: Any, moved: Warps, target: int) -> None:
+    """Write the motion of a row, as a polynomial about the place (x, y) from its own, to a row of `moved`."""
+    for axis in range(2):
+        along, down = warps[row, 1, axis], warps[row, 2, axis]
+        constant = f32(warps[row, 0, axis] + (along * x + down * y))
+        if warps.shape[1] > 3:
+            xx, xy, yy = warps[row, 3, axis], warps[row, 4, axis], warps[row, 5, axis]
+            constant = f32(constant + (xx * x * x + xy * x * y + yy * y * y))
+            along, down = f32(along + (f32(2) * xx * x + xy * y)), f32(down + (f32(2) * yy * y + xy * x))
+            moved[target, 3, axis], moved[target, 4, axis], moved[target, 5, axis] = xx, xy, yy
+        moved[target, 0, axis], moved[target, 1, axis], moved[target, 2, axis] = constant, along, down
 
 
-def footprints(warps: Warps, centres: NDArray[Any], subset: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The least and greatest (x, y), each (2, N), that the subsets reach in the deformed image."""
-    middle, half = centres.astype(np.float32), subset // 2
-    middle += warps[0]
-    sloped = warps[1:3].view(np.uint32).max(initial=0)  # much quicker than any()
-    reach = half * (np.abs(warps[1] + _AXES[0]) + np.abs(warps[2] + _AXES[1])) if sloped else half
-    return middle - reach, middle + reach
+@helper
+def chain(first: Warps, row: int, second: Warps, target: int) -> None:
+    """Put a row's motion before that of a row of `second`, which starts where it ends. To first order."""
+    for axis in range(2):
+        along, down = second[target, 1, axis], second[target, 2, axis]
+        for term in range(3):
+            both = first[row, term, axis] + second[target, term, axis]
+            if term:
+                both += along * first[row, term, 0] + down * first[row, term, 1]
+            second[target, term, axis] = both
 
 
-def from_motion(displacement: NDArray[Any], gradient: NDArray[Any], terms: int) -> Warps:
-    """Warps from (N, 2) displacements and (N, 2, 2) gradients."""
-    warps = np.zeros((terms, 2, len(displacement)), np.float32)
-    with np.errstate(over="ignore"):
-        warps[0], warps[1:3] = displacement.T, gradient.T
-    return warps
+@helper
+def footprint(warps: Warps, row: int, x: int, y: int, half: int) -> Box:
+    """What the subset around the pixel (x, y) covers in the deformed image."""
+    middle_x, middle_y = f32(x) + warps[row, 0, 0], f32(y) + warps[row, 0, 1]
+    reach_x = f32(half) * (abs(warps[row, 1, 0] + f32(1)) + abs(warps[row, 2, 0]))
+    reach_y = f32(half) * (abs(warps[row, 1, 1]) + abs(warps[row, 2, 1] + f32(1)))
+    return middle_x - reach_x, middle_y - reach_y, middle_x + reach_x, middle_y + reach_y
 
 
-def from_matrix(matrix: NDArray[Any], xy: NDArray[np.float64], terms: int) -> Warps:
-    """The warps that a 3 × 3 transform gives points."""
-    mapped = xy @ matrix[:, :2].T + matrix[:, 2]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        moved = mapped[:, :2] / mapped[:, 2:]
-        jacobian = (matrix[:2, :2] - moved[:, :, None] * matrix[2, :2]) / mapped[:, 2:, None]
-    return from_motion(moved - xy, jacobian - np.eye(2), terms)
+@helper
+def outside(box: Box, shape: Shape, border: int) -> bool:
+    """Whether a box leaves an image or enters its border."""
+    left, top, right, bottom = box
+    before, after = border - 0.5, border + 0.5
+    return bool(left < before or top < before or right > shape[1] - after or bottom > shape[0] - after)

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tiepoint import checks
-from tiepoint.correlation.strain import grid_steps
-from tiepoint.correlation.subsets import take_points
+from tiepoint.correlation.points import grid_steps, take_points
 from tiepoint.devices.call import as_array, to_host
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError

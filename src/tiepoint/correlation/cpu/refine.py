@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.correlation.cpu.sampling import LANES, Floats, Layout, locate, pairs, ramp
-from tiepoint.correlation.settings import FLAT, MARGIN, MAX_STEPS, TOLERANCE
+from tiepoint.correlation.cpu.sampling import LANES, Floats, Layout, image_shape, locate, pairs, ramp
+from tiepoint.correlation.record import Status
+from tiepoint.correlation.settings import FLAT, MARGIN, MAX_STEPS, NUMBER, STENCIL, TOLERANCE, X, Y
+from tiepoint.correlation.solution import Solution
+from tiepoint.correlation.warps import footprint, outside
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64, parallel_kernel, u8
 from tiepoint.devices.cpu.signatures import In1, In2, In3, Out1, Out3
@@ -181,29 +184,37 @@ def refine_subsets(
     first: int,
     stop: int,
     reference: In1[f32],
-    pitch: int,
     frame: In1[f32],
+    reference_layout: Layout,
     layout: Layout,
     stencils: In3[u8],
     places: In2[i32],
-    warps: Out3[f32],
-    factors: Out3[f32],
-    scores: Out1[f32],
+    found: Solution,
     converged: Out1[np.bool_],
+    border: int,
+    factors: Out3[f32],
 ) -> None:
+    warps, scores, status = found
     size, stride = stencils.shape[1], stencils.shape[2]
     basis = np.zeros((factors.shape[1], -(-size * stride // _DOT_LANES) * _DOT_LANES), np.float32)
     samples = np.zeros((1, basis.shape[1]), np.float32)
     warp, step = np.zeros((_TERMS, 2), np.float32), np.zeros(len(basis), np.float32)
     for point in range(first, stop):
-        x, y, own = i64(places[0, point]), i64(places[1, point]), i64(places[3, point])
-        _write_basis(reference, pitch, x, y, stencils, i64(places[2, point]), basis)
+        if status[point] != Status.OK:
+            continue
+        x, y = i64(places[point, X]), i64(places[point, Y])
+        twin = outside((x, y, x, y), image_shape(reference_layout), size // 2 + border)
+        twin |= outside(footprint(warps, point, x, y, size // 2), image_shape(layout), border)
+        own, scores[point], converged[point] = 2 * places[point, NUMBER] + twin, 0, False
+        _write_basis(
+            reference, reference_layout[1], x, y, stencils, places[point, STENCIL] + i64(twin), basis
+        )
         if factors[own, 0, 0] == 0:
             _factorise(basis, factors, own)
         if factors[own, 0, 0] < 0:
             continue
-        for term in range(len(warps)):
-            warp[term, 0], warp[term, 1] = warps[term, 0, point], warps[term, 1, point]
+        for term in range(warps.shape[1]):
+            warp[term, 0], warp[term, 1] = warps[point, term, 0], warps[point, term, 1]
         for _ in range(MAX_STEPS):
             _sample(frame, layout, x, y, warp, (size, stride), basis, samples)
             scores[point] = _solve(basis, samples, factors, own, step)
@@ -213,5 +224,5 @@ def refine_subsets(
             converged[point] = length < TOLERANCE**2
             if converged[point] or length > size * size:
                 break
-        for term in range(len(warps)):
-            warps[term, 0, point], warps[term, 1, point] = warp[term, 0], warp[term, 1]
+        for term in range(warps.shape[1]):
+            warps[point, term, 0], warps[point, term, 1] = warp[term, 0], warp[term, 1]

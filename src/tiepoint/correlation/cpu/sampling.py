@@ -18,6 +18,12 @@ LANES = simd.FLOAT_LANES
 
 
 @helper
+def image_shape(layout: Layout) -> tuple[int, int]:
+    """The height and width of the image in a plane."""
+    return layout[2] - 2 * MARGIN, layout[3] - 2 * MARGIN
+
+
+@helper
 def ramp(first: int) -> Vector:
     """first, first + 1 and so on, as floats."""
     return simd.convert(simd.lane_numbers(LANES), f32) + f32(first)

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from tiepoint.correlation.cpu.sampling import LANES, Floats, Layout, locate, pairs, ramp
-from tiepoint.correlation.settings import FLAT, MARGIN, ON_RIM, RIDGE, SUMMIT
+from tiepoint.correlation.record import Status
+from tiepoint.correlation.settings import FLAT, MARGIN, ON_RIM, RIDGE, STENCIL, SUMMIT, X, Y
+from tiepoint.correlation.solution import Solution
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64, parallel_kernel, u8
-from tiepoint.devices.cpu.signatures import In1, In2, In3, Out2
+from tiepoint.devices.cpu.signatures import In1, In2, In3, Out1
 
 # A block of offsets is eight registers, enough to hide the latency of the fused multiply-add. Its rows
 # share each load from the window, and meet rows of the template that lie one above the other.
@@ -135,10 +137,8 @@ def _read_template(
 
 @helper
 def _slopes(warps: Floats, point: int) -> tuple[Any, Any, Any, Any]:
-    """∂u/∂x, ∂v/∂x, ∂u/∂y and ∂v/∂y. A warp of one term has none."""
-    if len(warps) == 1:
-        return f32(0), f32(0), f32(0), f32(0)
-    return warps[1, 0, point], warps[1, 1, point], warps[2, 0, point], warps[2, 1, point]
+    """∂u/∂x, ∂v/∂x, ∂u/∂y and ∂v/∂y."""
+    return warps[point, 1, 0], warps[point, 1, 1], warps[point, 2, 0], warps[point, 2, 1]
 
 
 @helper
@@ -147,7 +147,7 @@ def _read_window(
 ) -> None:
     """Resample the pixels within `reach` of a centre through its warp, less the value at the centre."""
     pitch, stride = layout[1], window.shape[1]
-    u, v = simd.rint(warps[0, 0, point]), simd.rint(warps[0, 1, point])
+    u, v = simd.rint(warps[point, 0, 0]), simd.rint(warps[point, 0, 1])
     xx, yx, xy, yy = _slopes(warps, point)
     xx, yy = xx + f32(1), yy + f32(1)
     level = simd.load_one(plane, locate(layout, x, y, simd.splat(u, LANES), simd.splat(v, LANES))[0][0])
@@ -218,19 +218,34 @@ def _summit(scores: Floats, x: int, y: int) -> tuple[Any, Any, int]:
     return f32(0), f32(0), RIDGE
 
 
+@helper
+def _move_to_peak(scores: Floats, x: int, y: int, radius: int, found: Solution, point: int) -> int:
+    """Put the peak around the best score, which is at (x, y), into the solution. Returns its kind."""
+    along, down, kind, warps = f32(0), f32(0), ON_RIM, found.warps
+    if min(x, y) > 0 and max(x, y) < 2 * radius:
+        along, down, kind = _summit(scores, x, y)
+    along, down = along + f32(x - radius), down + f32(y - radius)
+    ux, vx, uy, vy = _slopes(warps, point)
+    warps[point, 0, 0] = simd.rint(warps[point, 0, 0]) + along + (ux * along + uy * down)
+    warps[point, 0, 1] = simd.rint(warps[point, 0, 1]) + down + (vx * along + vy * down)
+    found.score[point] = scores[y, x]
+    return kind
+
+
 @parallel_kernel
 def search_subsets(
     first: int,
     stop: int,
     reference: In1[f32],
-    pitch: int,
     frame: In1[f32],
+    reference_layout: Layout,
     layout: Layout,
     stencils: In3[u8],
     places: In2[i32],
-    warps: In3[f32],
+    found: Solution,
+    settled: Out1[np.bool_],
     radius: int,
-    peaks: Out2[f32],
+    rim_score: f32,
 ) -> None:
     size, span = stencils.shape[1], 2 * radius + 1
     rows, columns = -(-span // (2 * _ROWS)) * 2 * _ROWS, -(-span // _COLUMNS) * _COLUMNS
@@ -243,24 +258,21 @@ def search_subsets(
     products = np.zeros((rows, columns), np.float32)
     sums, squares = np.zeros(products.shape, np.float32), np.zeros(products.shape, np.float32)
     for point in range(first, stop):
-        x, y, stencil = i64(places[0, point]), i64(places[1, point]), i64(places[2, point])
-        moments = _read_template(reference, pitch, x, y, stencils, stencil, template, weights)
-        u, v = simd.rint(warps[0, 0, point]), simd.rint(warps[0, 1, point])
-        _read_window(frame, layout, x, y, warps, point, size // 2 + radius, window)
-        for moment in range(3 if stencil else 1):  # one call, which is inlined, serves for all three sums
-            for at in range(0, window.size if moment == 2 else 0, LANES):
-                simd.store(window, at, simd.load(window, at, LANES) * simd.load(window, at, LANES))
-            _correlate(
-                weights if moment else template, window, taps, lines, (products, sums, squares)[moment]
-            )
-        if not stencil:
-            _box_sums(window, size, span, column_sums, sums, squares)
-        best_x, best_y = _score(products, sums, squares, moments, span)
-        along, down, kind = f32(0), f32(0), ON_RIM
-        if min(best_x, best_y) > 0 and max(best_x, best_y) < span - 1:
-            along, down, kind = _summit(products, best_x, best_y)
-        along, down = along + f32(best_x - radius), down + f32(best_y - radius)
-        ux, vx, uy, vy = _slopes(warps, point)
-        peaks[0, point] = u + along + (ux * along + uy * down)
-        peaks[1, point] = v + down + (vx * along + vy * down)
-        peaks[2, point], peaks[3, point] = products[best_y, best_x], kind
+        if found.status[point] != Status.OK:
+            continue
+        x, y, stencil = i64(places[point, X]), i64(places[point, Y]), i64(places[point, STENCIL])
+        moments = _read_template(reference, reference_layout[1], x, y, stencils, stencil, template, weights)
+        for _ in range(2):
+            _read_window(frame, layout, x, y, found.warps, point, size // 2 + radius, window)
+            for moment in range(3 if stencil else 1):  # one call, which is inlined, serves for all three sums
+                for at in range(0, window.size if moment == 2 else 0, LANES):
+                    simd.store(window, at, simd.load(window, at, LANES) * simd.load(window, at, LANES))
+                out = (products, sums, squares)[moment]
+                _correlate(weights if moment else template, window, taps, lines, out)
+            if not stencil:
+                _box_sums(window, size, span, column_sums, sums, squares)
+            best_x, best_y = _score(products, sums, squares, moments, span)
+            kind = _move_to_peak(products, best_x, best_y, radius, found, point)
+            settled[point] = kind == SUMMIT
+            if kind != ON_RIM or found.score[point] < rim_score:
+                break

@@ -117,17 +117,24 @@ DEVICE float compose(float *warp, const float *step) {
 // other. A work-item takes every ITEMS-th pixel, and all of them solve the same small system. The basis is
 // rebuilt from the cache at each step, which leaves the size of a subset unlimited.
 KERNEL(ITEMS) refine_subsets(GLOBAL const float *RESTRICT reference, GLOBAL const float *RESTRICT frame,
-                             int reference_pitch, int pitch, int height, int width,
-                             GLOBAL const u8 *RESTRICT stencils, GLOBAL const int *RESTRICT places,
-                             GLOBAL const float *RESTRICT warps, GLOBAL float *factors, GLOBAL float *RESTRICT out) {
+                             int reference_pitch, int reference_height, int reference_width, int pitch, int height,
+                             int width, GLOBAL const u8 *RESTRICT stencils, GLOBAL const Place *RESTRICT places,
+                             GLOBAL float *warps, GLOBAL float *RESTRICT scores, GLOBAL const u8 *RESTRICT status,
+                             GLOBAL u8 *RESTRICT converged, int border, GLOBAL float *factors) {
   SHARED float scratch[BATCH * (ITEMS + 1)], factor[ENTRIES], products[BASIS + 1];
-  int point = GROUP(0), points = GROUPS(0), stencil = places[2 * points + point];
-  View view = {pitch, height, width, places[point] + MARGIN, places[points + point] + MARGIN};
+  int point = GROUP(0);
+  if (status[point] != STATUS_OK) return;
+  Place place = places[point];
+  float basis[BASIS], warp[WARP];
+  read_warp(warps, point, warp);
+  int twin = placed_outside(place, reference_height - 2 * MARGIN, reference_width - 2 * MARGIN, border) ||
+             outside(footprint(warp, place), height - 2 * MARGIN, width - 2 * MARGIN, border);
+  int stencil = place.stencil + twin;
+  View view = {pitch, height, width, place.x + MARGIN, place.y + MARGIN};
   GLOBAL const float *centre = reference + view.y * reference_pitch + view.x;
   GLOBAL const u8 *counted = stencils + (i64)stencil * SUBSET * SUBSET;
-  GLOBAL float *kept = factors + (i64)places[3 * points + point] * ENTRIES;
-  float subset_level = *centre, basis[BASIS], warp[2 * TERMS];
-  UNROLL for (int k = 0; k < 2 * TERMS; k++) warp[k] = warps[k * points + point];
+  GLOBAL float *kept = factors + (2 * (i64)place.number + twin) * ENTRIES;
+  float subset_level = *centre;
 
   bool known = kept[0] != 0.0f;
   float gram[ENTRIES] = {0.0f};
@@ -165,7 +172,6 @@ KERNEL(ITEMS) refine_subsets(GLOBAL const float *RESTRICT reference, GLOBAL cons
     BARRIER();
   }
   if (ITEM) return;
-  UNROLL for (int k = 0; k < 2 * TERMS; k++) out[k * points + point] = warp[k];
-  out[2 * TERMS * points + point] = score;
-  out[(2 * TERMS + 1) * points + point] = length < TOLERANCE * TOLERANCE;
+  write_warp(warp, warps, point);
+  scores[point] = score, converged[point] = length < TOLERANCE * TOLERANCE;
 }

@@ -1,6 +1,4 @@
-// Finding positions in a plane: the twin of cpu_sampling.py.
-
-#define HALF (SUBSET / 2)
+// Finding positions in a plane: the twin of cpu/sampling.py.
 
 // A plane as seen from a subset's centre, which is its pixel (x, y), margin included.
 typedef struct {

@@ -107,35 +107,45 @@ DEVICE Peak summit(LOCAL const float *score, int pitch) {
   return none;
 }
 
-// The k-th of du/dx, dv/dx, du/dy and dv/dy for a point. A warp of one term has none.
-DEVICE float slope(GLOBAL const float *RESTRICT own, int terms, int k) {
-  return terms > 1 ? own[(2 + k) * GROUPS(0)] : 0.0f;
+// A key orders offsets by their score, and then by y and x, which are its two lowest 16 bits each.
+DEVICE bool on_rim(u64 key, int span) {
+  int x = key & 0xffff, y = key >> 16 & 0xffff;
+  return min(x, y) == 0 || max(x, y) == span - 1;
 }
 
 // A work-group searches for one subset, a TILE x TILE square of offsets at a time. Tiles overlap by two, so
 // that one of them holds the best offset with all its neighbours. A work-item owns RUN offsets along a row:
-// each value that it reads from shared memory then serves up to RUN multiplications.
+// each value that it reads from shared memory then serves up to RUN multiplications. A peak on the rim that
+// scores `rim_score` is sought once more, from there.
 SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL const float *RESTRICT frame,
                                         int reference_pitch, int pitch, int height, int width,
-                                        GLOBAL const u8 *RESTRICT stencils, GLOBAL const int *RESTRICT places,
-                                        GLOBAL const float *RESTRICT warps, int terms, int radius,
-                                        GLOBAL float *RESTRICT peaks) {
+                                        GLOBAL const u8 *RESTRICT stencils, GLOBAL const Place *RESTRICT places,
+                                        GLOBAL float *warps, GLOBAL float *peak_scores, GLOBAL const u8 *RESTRICT status,
+                                        GLOBAL u8 *RESTRICT settled, int radius, float rim_score) {
   SHARED float4 window[WINDOW_HEIGHT * PITCH / 4], block[BLOCK_HEIGHT * STRIDE / 4];
   SHARED u8 weights[BLOCK_HEIGHT * STRIDE];
   SHARED u64 scratch[ITEMS];
   LOCAL float *scores = (LOCAL float *)window;
-  int point = GROUP(0), points = GROUPS(0), span = 2 * radius + 1, stencil = places[2 * points + point];
-  View view = {pitch, height, width, places[point] + MARGIN, places[points + point] + MARGIN};
-  GLOBAL const float *own = warps + point, *corner = reference + (view.y - HALF) * reference_pitch + view.x - HALF;
-  Affine warp = {rint(own[0]), rint(own[points]), slope(own, terms, 0) + 1.0f, slope(own, terms, 1),
-                 slope(own, terms, 2), slope(own, terms, 3) + 1.0f};
-  GLOBAL const u8 *counted = stencils + (i64)stencil * SUBSET * SUBSET;
+  int point = GROUP(0), span = 2 * radius + 1;
+  Place place = places[point];
+  GLOBAL float *own = warps + (i64)point * WARP;
+  Affine warp = {rint(own[0]), rint(own[1]), own[2] + 1.0f, own[3], own[4], own[5] + 1.0f};
+  if (status[point] != STATUS_OK) return;
+  View view = {pitch, height, width, place.x + MARGIN, place.y + MARGIN};
+  GLOBAL const float *corner = reference + (view.y - HALF) * reference_pitch + view.x - HALF;
+  GLOBAL const u8 *counted = stencils + (i64)place.stencil * SUBSET * SUBSET;
   float subset_level = corner[HALF * (reference_pitch + 1)], level = frame[locate(view, warp.u, warp.v).at];
-  bool whole = !stencil && SUBSET % BLOCK_WIDTH == 0;
-  int own_x = ITEM / TILE * RUN, own_y = ITEM % TILE, across = (span - 3) / (TILE - 2) + 1;
+  bool whole = !place.stencil && SUBSET % BLOCK_WIDTH == 0;
+  int own_x = ITEM / TILE * RUN, own_y = ITEM % TILE, across = (span - 3) / (TILE - 2) + 1, tiles = across * across;
 
   u64 best = ~(u64)0;
-  for (int tile = 0; tile < across * across; tile++) {
+  for (int turn = 0; turn < 2 * tiles; turn++) {
+    if (turn == tiles) {
+      if (!on_rim(best, span) || peak_scores[point] < rim_score) break;
+      warp.u = rint(own[0]), warp.v = rint(own[1]), best = ~(u64)0;
+      level = frame[locate(view, warp.u, warp.v).at];
+    }
+    int tile = turn < tiles ? turn : turn - tiles;
     int tile_x = tile % across * (TILE - 2), tile_y = tile / across * (TILE - 2);
     Sums sums = {{0.0f}, {0.0f}, {0.0f}};
     float count = 0.0f, total = 0.0f, squares = 0.0f;
@@ -185,13 +195,13 @@ SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, 
       int best_x = key & 0xffff, best_y = key >> 16 & 0xffff;
       LOCAL const float *score = scores + (best_y - tile_y) * (TILE + 1) + best_x - tile_x;
       Peak peak = {0.0f, 0.0f, ON_RIM};
-      if (min(best_x, best_y) > 0 && max(best_x, best_y) < span - 1) peak = summit(score, TILE + 1);
+      if (!on_rim(key, span)) peak = summit(score, TILE + 1);
       float along = peak.along + (best_x - radius), down = peak.down + (best_y - radius);
-      peaks[point] = warp.u + along + (slope(own, terms, 0) * along + warp.xy * down);
-      peaks[points + point] = warp.v + down + (warp.yx * along + slope(own, terms, 3) * down);
-      peaks[2 * points + point] = *score, peaks[3 * points + point] = peak.kind;
+      own[0] = warp.u + along + (own[2] * along + warp.xy * down);
+      own[1] = warp.v + down + (warp.yx * along + own[5] * down);
+      peak_scores[point] = *score, settled[point] = peak.kind == SUMMIT;
     }
     best = min(best, key);
-    BARRIER();
+    GLOBAL_BARRIER();
   }
 }

@@ -1,0 +1,34 @@
+"""An image's planes on a GPU."""
+
+from tiepoint.correlation.gpu import programs
+from tiepoint.correlation.settings import Settings, plane_of
+from tiepoint.correlation.warps import Shape
+from tiepoint.devices.device import Array
+from tiepoint.devices.gpu.interface import Queue
+from tiepoint.devices.plans import Plan
+from tiepoint.devices.sizes import ceil_div
+from tiepoint.primitives.blur import BlurJob
+from tiepoint.primitives.blur.gpu import Blur
+
+
+class Planes:
+    """One image's grey values and, if the settings refine, its spline coefficients."""
+
+    def __init__(self, plan: Plan, queue: Queue, shape: Shape, settings: Settings) -> None:
+        self.shape, self.plane, taps = shape, plane_of(shape), settings.taps
+        self.grey = plan.reserve(queue.gpu, 4 * self.plane.end)
+        self.spline = plan.reserve(queue.gpu, 4 * self.plane.end if taps else 0)
+        self._filter = Blur(plan, queue, [BlurJob(self.plane, self.plane)], taps) if taps else None
+        self._groups = ceil_div(self.plane.width, programs.FILL_ITEMS)
+        self._groups *= ceil_div(self.plane.height, programs.FILL_STRIP)
+        self._arguments = (*shape, settings.spike, self.grey, self.plane.pitch)
+
+    def fill(self, queue: Queue, pixels: Array) -> None:
+        """Make the grey values. This reads a caller's array where it lies, so it cannot be recorded."""
+        program, source = programs.for_planes(pixels.itemsize), queue.borrow(pixels)
+        queue.launch(program, "fill_plane", self._groups, programs.FILL_ITEMS, source, *self._arguments)
+
+    def filter(self, queue: Queue) -> None:
+        """Make the spline from the grey values."""
+        if self._filter:
+            self._filter.enqueue(queue, self.grey, self.spline)

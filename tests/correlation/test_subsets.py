@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import ndimage
+
+import tiepoint as tp
+from benchmarks.speckle import as_bytes, speckle
+from tiepoint.correlation.picture import Picture
+from tiepoint.correlation.settings import STENCIL, Settings
+from tiepoint.correlation.subsets import Subsets
+
+IMAGE = as_bytes(speckle((60, 70)))
+
+
+def test_a_stencil_is_the_centres_piece_of_the_mask_without_its_outline():
+    mask = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=IMAGE.shape), 3) > -0.06
+    xy = tp.grid(IMAGE.shape, 2, 15)
+    subsets = Subsets(xy, Settings(15, 1, "affine", 0, 0.8), Picture(IMAGE, None), mask)
+    for (x, y), status, number in zip(
+        xy.astype(int), subsets.status, subsets.places[:, STENCIL], strict=True
+    ):
+        pieces = ndimage.label(np.pad(mask, 8, "edge")[y : y + 17, x : x + 17])[0]
+        own = ndimage.binary_erosion((pieces == pieces[8, 8]) & mask[y, x], np.ones((3, 3)))[1:-1, 1:-1]
+        assert status == (tp.Status.OK if own.mean() >= 0.2 else tp.Status.MASKED)
+        if status == tp.Status.OK:
+            assert_array_equal(subsets.stencils[number : number + 2], [own, np.pad(own[2:-2, 2:-2], 2)])
+    assert 0.3 < (subsets.status == tp.Status.OK).mean() < 0.9
+
+
+def test_every_device_rounds_a_point_to_the_same_pixel(device):
+    near = np.array([0, 1e-7, -1e-7, 6e-7, -6e-7, 1e-5, -1e-5])
+    x = np.concatenate([14.5 + near, 54.5 + 4 * near, [1e300, -1e300, 3.5e38, 1e-320, 0, -20]])
+    tracks = tp.track(IMAGE, IMAGE, np.column_stack([x, 0 * x + 30]), device=device)
+    with np.errstate(over="ignore"):
+        centres = np.rint(x.astype(np.float32))
+    assert_array_equal(tracks.status, ((centres < 15) | (centres > 54)) * tp.Status.EDGE)
+    assert_array_equal(tracks.xy[:, 0], x)
+
+
+@pytest.mark.parametrize("options", [{}, {"guess": np.eye(3)}, {"mask": IMAGE > 0}])
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_a_point_that_is_no_number_is_refused_on_every_device(device, value, options):
+    with pytest.raises(tp.InputError, match="points is not finite in row 1"):
+        tp.track(IMAGE, IMAGE, [[30, 30], [30, value]], **options, device=device)
