@@ -200,6 +200,7 @@ def test_it_fails_if_no_point_is_solved(run):
     assert result.status == 1 and "no point was solved" in result.errors[0]
 
 
+@pytest.mark.filterwarnings("error:Glyph")
 def test_frames_of_one_name_are_told_apart_and_any_name_is_drawn(run, film):
     for folder, frame in zip(("日本", "two\udce9"), NAMES[1:3], strict=True):
         Path(folder).mkdir()

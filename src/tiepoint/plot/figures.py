@@ -1,6 +1,8 @@
 """The commands' pictures that need Matplotlib."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -37,7 +39,8 @@ def save_maps(path: FilePath, image: Array, xy: Array, fields: dict[str, Array],
     figure.suptitle(title.encode(errors="backslashreplace").decode(), parse_math=False)  # any file's name
     for ax, (label, values) in zip(figure.subplots(rows, columns), fields.items(), strict=True):
         field(grey, xy, values, label=label, ax=ax).images[0].set_data(np.asarray(backdrop))
-    ConstrainedLayoutEngine().execute(figure)  # as the figure's own engine, it would have it drawn twice
+    with _any_script():
+        ConstrainedLayoutEngine().execute(figure)  # as the figure's own engine, it would have it drawn twice
     _save(path, figure)
 
 
@@ -69,6 +72,13 @@ def save_trajectory(path: FilePath, poses: Trajectory, links: Array, other: Traj
 
 
 def _save(path: FilePath, figure: Figure, dpi: int = _DPI) -> None:
-    with written_atomically(path) as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+    with written_atomically(path) as file, _any_script():
         figure.savefig(file, format="png", dpi=dpi)
+
+
+@contextmanager
+def _any_script() -> Iterator[None]:
+    """Give no warning for a name in a script that the font lacks."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        yield
