@@ -1,3 +1,5 @@
-"""The columns of the table of searches. A row is the struct Round of ``ransac.cl``, which explains them."""
+"""The columns of the table of searches. A row is the struct Search of ``search.h``, which explains them."""
 
-POINTS_AT, STRIDE, SCORES_AT, SAMPLED, DRAWN, ORDERED, FIRST, SAMPLES, SEED, LIMIT, SEARCH_WORDS = range(11)
+POINTS_AT, STRIDE, SAMPLED, DRAWN, ORDERED, LEAST_SUPPORT, SEED, LIMIT = range(8)
+SCORES_AT, FIRST, SAMPLES, SUPPORT, SCORE, NARROW, MATRIX = range(8, 15)
+SEARCH_WORDS = MATRIX + 9

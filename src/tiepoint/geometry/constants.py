@@ -4,6 +4,20 @@ import numpy as np
 
 # Rows of points are padded to whole vectors of this many floats.
 LANES = 16
+# A search has room for this many more matches than its set has: that padding, and any that are pinned.
+SPARE_MATCHES = 2 * LANES
+
+# A normalisation spans the values of at most this many points, less one in TRIMMED at each end.
+QUANTILE_SAMPLE = 64
+TRIMMED = 8
+# The finest normalised error that float32 measures well. Below it the fit is finished in float64.
+RESOLVED_STEPS = 100_000
+RESOLUTION = 1 / RESOLVED_STEPS
+# Beyond this normalised threshold every match is an inlier anyway.
+LARGEST_THRESHOLD = 1e6
+
+# Rounds end at multiples of the first one's size, and grow no faster than this.
+FIRST_ROUND, ROUND_GROWTH, LARGEST_ROUND = 512, 8, 1 << 16
 
 # MSAC: a match scores FULL_SCORE * (1 - error² / threshold²), rounded up. Integer sums have no order.
 FULL_SCORE = 64
@@ -25,7 +39,7 @@ CANDIDATES = 8
 # cap, which keeps clear of a second surface nearby; they win only by a clear margin. Caps are in threshold².
 WIDE_REACH = 16.0
 NARROW_REACH = 1.0
-NARROW_MARGIN = 1.03
+WIDE_MERIT, NARROW_MERIT = 103, 100
 # A few matches fit too well to show their noise, so the mean counts one more, with this much of threshold².
 PRIOR_NOISE = 0.1
 MAX_STEPS = 10

@@ -1,20 +1,20 @@
-"""Rounds of samples on the CPU. Threads share the samples of all the rounds, and then their candidates."""
+"""A round of samples on the CPU. Threads share the samples of all the searches, and then their candidates."""
 
 import importlib
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tiepoint.devices.cpu.team import in_parallel
-from tiepoint.geometry.columns import SEARCH_WORDS
 from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES
-from tiepoint.geometry.gpu import packed
-from tiepoint.geometry.model import Floats, Model, Round
+from tiepoint.geometry.gpu import Round
+from tiepoint.geometry.model import Floats, Ints, Model
 
 # A thread is worth waking for this many pairs of a sample and a match, or of a candidate and a match.
 _SCORING_GRAIN, _REFINING_GRAIN = 1 << 19, 1 << 12
+# Solving a sample, or the steps of a candidate, take about as long as this many more matches.
+_OVERHEAD = 256
 
 
 @cache
@@ -23,18 +23,13 @@ def kernel_of(model: Model) -> Any:
     return importlib.import_module(f"tiepoint.geometry.models.{model.name}_cpu").try_samples
 
 
-def try_alike(model: Model, rounds: Sequence[Round]) -> Floats:
-    """The refined candidates of each round."""
-    inputs, samples = packed(rounds).view(np.float32), sum([len(numbers) for _, numbers in rounds])
-    table = inputs[: len(rounds) * SEARCH_WORDS].view(np.int32).reshape(-1, SEARCH_WORDS)
-    scores = np.empty(samples * model.solutions, np.int32)
-    candidates = np.empty((len(rounds), CANDIDATES, CANDIDATE_SIZE), np.float32)
+def try_round(model: Model, table: Ints, inputs: Floats, planned: Round) -> Floats:
+    """The refined candidates of each search that has samples to try."""
+    scores = np.empty(planned.samples * model.solutions, np.int32)
+    candidates = np.empty((planned.searches, CANDIDATES, CANDIDATE_SIZE), np.float32)
     sizes = model.sample_size, model.solutions, model.parameters, model.residuals
-    longest = max([task.points.shape[1] for task, _ in rounds])
-    for refining, count, grain in (
-        (False, samples, _SCORING_GRAIN),
-        (True, len(rounds) * CANDIDATES, _REFINING_GRAIN),
-    ):
-        work = refining, sizes, longest, model.reach_per_noise, table, inputs, scores, candidates
-        in_parallel(kernel_of(model), count, work, grain=grain // longest + 1)
+    work = sizes, planned.longest, model.reach_per_noise, table, inputs, scores, candidates
+    cost, buckets = planned.longest + _OVERHEAD, planned.searches * CANDIDATES
+    in_parallel(kernel_of(model), planned.samples, (False, *work), grain=_SCORING_GRAIN // cost + 1)
+    in_parallel(kernel_of(model), buckets, (True, *work), grain=_REFINING_GRAIN // cost + 1)
     return candidates

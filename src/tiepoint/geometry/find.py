@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array, DeviceLike
-from tiepoint.errors import NoFitError
 from tiepoint.geometry import gpu
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Model
@@ -13,9 +11,7 @@ from tiepoint.geometry.models.affine import AFFINE
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.models.similarity import SIMILARITY
-from tiepoint.geometry.points import checked_matches
-from tiepoint.geometry.problem import fitting
-from tiepoint.geometry.search import Options, run_together
+from tiepoint.geometry.options import Options
 
 MODELS = {model.name: model for model in (HOMOGRAPHY, AFFINE, SIMILARITY, FUNDAMENTAL)}
 PROGRAMS = tuple(map(gpu.program, MODELS.values()))
@@ -23,9 +19,9 @@ PROGRAMS = tuple(map(gpu.program, MODELS.values()))
 
 def declare_kernels(model: Model) -> None:
     """Say that a fit on the CPU will follow, so that a missing kernel is compiled beside earlier ones."""
-    from tiepoint.geometry import cpu
+    from tiepoint.geometry import fitting
 
-    cpu.kernel_of(model)
+    fitting.declare_kernels(model)
 
 
 def find_homography(
@@ -155,11 +151,9 @@ def find_fundamental(
 
 
 def _find(model: Model, xy_a: Any, xy_b: Any, quality: Any, options: Options, device: DeviceLike) -> Fit:
-    call = Call(device, xy_a, xy_b)
-    (fit,) = run_together(call, [fitting(call, model, checked_matches(call, xy_a, xy_b, quality), options)])
-    if isinstance(fit, NoFitError):
-        raise fit
-    return fit
+    from tiepoint.geometry import single
+
+    return single.fit_one(model, xy_a, xy_b, quality, options, device)
 
 
 FINDERS: dict[str, Callable[..., Fit]] = {

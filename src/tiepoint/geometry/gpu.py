@@ -1,24 +1,34 @@
-"""Rounds of samples on a GPU: for each model, one upload, two launches and one small read."""
+"""A round of samples on a GPU: two launches for all the searches of a table."""
 
-import struct
-from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tiepoint.devices.gpu.interface import Field, Queue
+from tiepoint.devices.gpu.interface import Buffer, Field, Queue
 from tiepoint.devices.gpu.program import Program, constants_of
 from tiepoint.devices.sizes import ceil_div
 from tiepoint.geometry import constants
-from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES
-from tiepoint.geometry.model import Floats, Model, Round
+from tiepoint.geometry.columns import SEARCH_WORDS
+from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES, SPARE_MATCHES
+from tiepoint.geometry.model import Floats, Model
 
 _SCORE_ITEMS, _REFINE_ITEMS = 128, 256
 _SAMPLES_PER_GROUP = 8
-# The struct Round of ransac.cl.
-_ROUND = struct.Struct("=8iIf")
+
+
+class Round(NamedTuple):
+    """A round's size: its table's rows, their samples together, and the most samples and matches of one."""
+
+    searches: int
+    samples: int
+    most: int
+    longest: int
+
+
+def input_words(searches: int, matches: int) -> int:
+    """The size of a table of searches and their matches."""
+    return searches * (SEARCH_WORDS + 4 * SPARE_MATCHES) + 4 * matches
 
 
 @cache
@@ -36,33 +46,24 @@ def program(model: Model) -> Program:
         "RESIDUALS": model.residuals,
     }
     headers = ["transfer.h", f"{model.name}.h"] if model.maps_points else [f"{model.name}.h"]
-    return Program((*(f"geometry/models/{name}" for name in headers), "geometry/ransac.cl"), shared | sizes)
+    files = *(f"geometry/models/{name}" for name in headers), "geometry/search.h", "geometry/ransac.cl"
+    return Program(files, shared | sizes)
 
 
-def packed(rounds: Sequence[Round]) -> NDArray[np.uint8]:
-    """The table of rounds, followed by their matches."""
-    table: list[bytes] = []
-    matches: list[Any] = []
-    points_at, scores_at = len(rounds) * _ROUND.size // 4, 0
-    for task, samples in rounds:
-        place = points_at, task.points.shape[1], scores_at
-        draw = task.sampled, task.drawn, task.ordered, samples.start, len(samples), task.seed
-        table.append(_ROUND.pack(*place, *draw, task.squared_threshold))
-        matches += task.points, task.pinned
-        points_at += task.points.size + task.pinned.size
-        scores_at += len(samples) * task.model.solutions
-    return np.frombuffer(b"".join(table + matches), np.uint8)
-
-
-def try_alike(queue: Queue, model: Model, rounds: Sequence[Round]) -> Floats:
-    """The refined candidates of each round."""
-    inputs, counts = queue.borrow(packed(rounds)), [len(samples) for _, samples in rounds]
-    kernels, scores, most = program(model), queue.allocate(4 * sum(counts) * model.solutions), max(counts)
-    groups = ceil_div(most, _SAMPLES_PER_GROUP), len(rounds)
+def enqueue_round(
+    queue: Queue, model: Model, searches: int, most: int, inputs: Buffer, scores: Buffer, candidates: Buffer
+) -> None:
+    """Try the round that each search of the table has planned, of at most `most` samples."""
+    kernels, groups = program(model), (ceil_div(most, _SAMPLES_PER_GROUP), searches)
     queue.launch(kernels, "score_samples", groups, _SCORE_ITEMS, inputs, scores)
-    found = Field(0, np.float32, (len(rounds), CANDIDATES, CANDIDATE_SIZE))
-    candidates = queue.allocate(found.end)
     queue.launch(
-        kernels, "refine_candidates", (CANDIDATES, len(rounds)), _REFINE_ITEMS, inputs, scores, candidates
+        kernels, "refine_candidates", (CANDIDATES, searches), _REFINE_ITEMS, inputs, scores, candidates
     )
+
+
+def try_round(queue: Queue, model: Model, inputs: Buffer, planned: Round) -> Floats:
+    """The refined candidates of each search that has samples to try."""
+    found = Field(0, np.float32, (planned.searches, CANDIDATES, CANDIDATE_SIZE))
+    scores, candidates = queue.allocate(4 * planned.samples * model.solutions), queue.allocate(found.end)
+    enqueue_round(queue, model, planned.searches, planned.most, inputs, scores, candidates)
     return queue.read(candidates, found)[0]

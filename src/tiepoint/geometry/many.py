@@ -10,10 +10,8 @@ from tiepoint.devices.registry import choose_device
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.geometry.find import MODELS
 from tiepoint.geometry.fit import Fit
-from tiepoint.geometry.model import Model
-from tiepoint.geometry.points import Matched, checked_matches
-from tiepoint.geometry.problem import fitting
-from tiepoint.geometry.search import Options, run_together
+from tiepoint.geometry.model import Matched, Model
+from tiepoint.geometry.options import Options
 
 # Enough to fill a GPU or many threads, and little enough to stay in the host's caches.
 BATCH_PAIRS, BATCH_MATCHES = 128, 1 << 18
@@ -66,11 +64,13 @@ def fit_many(
 
 
 def _checked_pair(index: int, pair: Any, device: DeviceLike) -> tuple[Call, Matched]:
+    from tiepoint.geometry import points
+
     if not isinstance(pair, tuple | list) or len(pair) not in (2, 3):
         raise InputError(f"pair {index} must be a tuple (xy_a, xy_b) or (xy_a, xy_b, quality)")
     call = Call(device, *pair[:2])
     try:
-        return call, checked_matches(call, *pair)
+        return call, points.checked_matches(call, *pair)
     except InputError as error:
         raise InputError(f"in pair {index}, {error}") from None
 
@@ -97,6 +97,8 @@ def _batches(point_pairs: Iterable[Any], device: DeviceLike) -> Iterator[_Batch]
 
 
 def _fit_batch(model: Model, batch: _Batch, options: Options) -> list[Fit | None]:
-    jobs = [fitting(call, model, matched, options) for call, matched in batch]
-    results = run_together(batch[0][0], jobs) if batch else []
-    return [None if isinstance(result, NoFitError) else result for result in results]
+    from tiepoint.geometry.fitting import fit_sets, given_back
+
+    fits = fit_sets(batch[0][0], model, [matched for _, matched in batch], options) if batch else []
+    pairs = zip(batch, fits, strict=True)
+    return [None if isinstance(fit, NoFitError) else given_back(call, fit) for (call, _), fit in pairs]

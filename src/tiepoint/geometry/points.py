@@ -1,55 +1,70 @@
-"""Matched points: checked, and normalised so that float32 serves wherever their origin lies."""
+"""A caller's matches: checked, and copied to the host as float64."""
 
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.devices.call import Call, as_array, to_host
+from tiepoint.devices.call import Call, as_array, contiguous, to_host
+from tiepoint.devices.cpu.jit import f64, kernel
+from tiepoint.devices.cpu.signatures import In2, Out2
+from tiepoint.devices.cpu.simd import load_one
 from tiepoint.devices.device import Array
-from tiepoint.devices.sizes import ceil_div, round_up
-from tiepoint.errors import InputError, NoFitError
-from tiepoint.geometry.constants import LANES, MAX_MATCHES
-from tiepoint.geometry.model import Doubles, Floats, Normalisation
+from tiepoint.errors import InputError
+from tiepoint.geometry.constants import MAX_MATCHES
+from tiepoint.geometry.model import Matched
 from tiepoint.primitives.points import as_points
 
-# How many points are looked at to choose a normalisation.
-_QUANTILE_SAMPLE = 64
 # For arrays of no more bytes, waiting for a download takes longer than the download.
 _SMALL_BYTES = 1 << 20
 
-
-class Matched(NamedTuple):
-    """Matches on the host: (5, N) rows of xa, ya, xb, yb and ones, and their order by falling quality."""
-
-    points: Doubles
-    order: NDArray[np.intp] | None
+_Real = TypeVar("_Real", np.float32, np.float64)
 
 
 def checked_matches(call: Call, xy_a: Any, xy_b: Any, quality: Any = None) -> Matched:
     """A copy of the caller's matches, or InputError."""
-    a, b = _on_host(call, as_points("xy_a", xy_a), as_points("xy_b", xy_b))
+    a, b = as_points("xy_a", xy_a), as_points("xy_b", xy_b)
     if (count := len(a)) != len(b):
         raise InputError(f"xy_a has {count} points and xy_b has {len(b)}; give a row of each for every match")
     if count > MAX_MATCHES:
         raise InputError(f"{count:,} matches are too many; give the best {MAX_MATCHES:,} at most")
-    points = np.empty((5, count))
-    points[:2], points[2:4], points[4] = a.T, b.T, 1.0
-    if np.count_nonzero(finite := np.isfinite(points)) < finite.size:
-        row, coordinate = np.argwhere(~finite.T)[0]
-        raise InputError(f"xy_{'aabb'[coordinate]} is not finite in row {row}; leave that match out")
-    return Matched(points, None if quality is None else _best_first(quality, count))
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
+        a, b = _on_host(call, a, b)
+    points, dtype = np.empty((5, count)), np.float32 if a.dtype == b.dtype == np.float32 else np.float64
+    try:
+        _copy_finite(contiguous(a, dtype), contiguous(b, dtype), points)
+    except FloatingPointError:
+        row, coordinate = np.argwhere(~np.isfinite(points[:4].T))[0]
+        raise InputError(
+            f"xy_{'aabb'[coordinate]} is not finite in row {row}; leave that match out"
+        ) from None
+    if quality is not None:
+        points[4] = _checked_quality(quality, count)
+    return Matched(points, quality is not None)
+
+
+@kernel
+def _copy_finite(a: In2[_Real], b: In2[_Real], points: Out2[f64]) -> None:
+    finite = True
+    for row, xy in ((0, a), (2, b)):
+        for i in range(len(xy)):
+            x, y = load_one(xy, 2 * i), load_one(xy, 2 * i + 1)
+            points[row, i], points[row + 1, i] = x, y
+            finite &= (abs(x) < np.inf) & (abs(y) < np.inf)
+    if not finite:
+        raise FloatingPointError
+
+
+def is_at_hand(call: Call, array: Array) -> bool:
+    """Whether an array is small, in one piece, and on the call's GPU."""
+    here = call.resident and not isinstance(array, np.ndarray) and array.data.device_id == call.device.index
+    return here and array.flags.c_contiguous and 0 < array.nbytes <= _SMALL_BYTES
 
 
 def _on_host(call: Call, *arrays: Array) -> list[NDArray[Any]]:
     """Small arrays on the call's GPU come down together."""
-
-    def qualifies(array: Array) -> bool:
-        here = not isinstance(array, np.ndarray) and array.data.device_id == call.device.index
-        return here and array.flags.c_contiguous and 0 < array.nbytes <= _SMALL_BYTES
-
-    if not call.resident or not all(map(qualifies, arrays)):
-        return [array if isinstance(array, np.ndarray) else array.get() for array in arrays]
+    if not all(is_at_hand(call, array) for array in arrays):
+        return list(map(to_host, arrays))
     with call.queue() as queue:
         copies = [np.ndarray(xy.shape, xy.dtype, queue.gpu.pinned(xy.nbytes)) for xy in arrays]
         for pinned, xy in zip(copies, arrays, strict=True):
@@ -57,42 +72,10 @@ def _on_host(call: Call, *arrays: Array) -> list[NDArray[Any]]:
         return copies
 
 
-def _best_first(quality: Any, count: int) -> NDArray[np.intp]:
-    values = to_host(as_array("quality", quality)).astype(np.float64)
+def _checked_quality(quality: Any, count: int) -> NDArray[Any]:
+    values = to_host(as_array("quality", quality))
     if values.shape != (count,):
         raise InputError(f"quality must have a number for each of the {count} matches, not {values.shape}")
-    if np.isnan(values).any():
-        raise InputError(f"quality is NaN in row {np.isnan(values).argmax()}; give every match a number")
-    return np.argsort(-values, kind="stable")
-
-
-def normalisations_of(points: Doubles) -> tuple[Normalisation, Normalisation]:
-    """Normalisations for a and b. They come from quantiles, which a few wild points cannot move."""
-    ranked = points[:4, :: ceil_div(points.shape[1], _QUANTILE_SAMPLE)].copy()
-    ranked.sort()
-    trimmed = ranked.shape[1] // 8
-    low, high = ranked[:, trimmed].tolist(), ranked[:, -1 - trimmed].tolist()
-    normalisations = []
-    for name, x, y in (("xy_a", 0, 1), ("xy_b", 2, 3)):
-        size = max(high[x] - low[x], high[y] - low[y]) or float(np.ptp(points[x : y + 1], axis=1).max())
-        if not size:
-            raise NoFitError(f"all the points of {name} are equal; a fit needs points that are spread out")
-        normalisations.append(Normalisation((low[x] + high[x]) / 2, (low[y] + high[y]) / 2, size))
-    return normalisations[0], normalisations[1]
-
-
-def normalised(points: Doubles, a: Normalisation, b: Normalisation) -> Doubles:
-    """The points, normalised."""
-    per_a, per_b = 1 / a.size, 1 / b.size
-    change = np.array((a.x, a.y, b.x, b.y, 0.0, per_a, per_a, per_b, per_b, 1.0)).reshape(2, 5, 1)
-    moved: Doubles = points - change[0]
-    moved *= change[1]
-    return moved
-
-
-def for_kernels(points: NDArray[Any]) -> Floats:
-    """Normalised points as float32, padded to whole vectors with NaN, which agrees with no model."""
-    count = points.shape[1]
-    padded = np.empty((4, round_up(count, LANES)), np.float32)
-    padded[:, :count], padded[:, count:] = points[:4], np.nan
-    return padded
+    if np.count_nonzero(missing := np.isnan(values)):
+        raise InputError(f"quality is NaN in row {missing.argmax()}; give every match a number")
+    return values

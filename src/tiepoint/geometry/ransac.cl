@@ -1,13 +1,5 @@
-// Rounds of RANSAC, for whichever model's functions come before this file. The grid's second axis is the
-// round. `inputs` starts with a Round for each, and goes on with their matches.
-
-// Model m of a round is solution m % SOLUTIONS of sample first + m / SOLUTIONS. model.py explains Task.
-typedef struct {
-  int points_at, stride;  // the rows xa, ya, xb and yb, `stride` apart, and then the pinned matches
-  int scores_at, sampled, drawn, ordered, first, samples;
-  u32 seed;
-  float limit;
-} Round;
+// A round of RANSAC, for whichever model's functions come before this file. The grid's second axis is the
+// search: see search.h.
 
 #define COLUMNS (PARAMETERS + 1)
 // The lower triangle of the normal equations, with the residuals as the last row; then the sum of weights.
@@ -26,7 +18,7 @@ DEVICE u32 scramble(u32 bits) {
 }
 
 // Different matches, by Floyd's method, that depend only on the seed and the sample's number.
-DEVICE void draw_sample(GLOBAL const float *points, Round own, int index, float4 *sample) {
+DEVICE void draw_sample(GLOBAL const float *points, Search own, int index, float4 *sample) {
   int number = own.first + index;
   int pool = own.ordered && number % 2 ? min(own.sampled, FIRST_POOL + number / POOL_PACE) : own.sampled;
   u32 state = scramble(scramble(own.seed) + number);
@@ -43,7 +35,7 @@ DEVICE void draw_sample(GLOBAL const float *points, Round own, int index, float4
 }
 
 // This work-item's share of a matrix's score on `count` matches, and of its inliers among the sampled ones.
-DEVICE int2 score_share(GLOBAL const float *points, Round own, int count, const float *matrix, int items) {
+DEVICE int2 score_share(GLOBAL const float *points, Search own, int count, const float *matrix, int items) {
   float slope = -FULL_SCORE / own.limit;
   int score = 0, support = 0;
 #pragma unroll 4
@@ -62,9 +54,10 @@ KERNEL(SCORE_ITEMS) score_samples(GLOBAL const float *RESTRICT inputs, GLOBAL in
   SHARED float models[SAMPLES_PER_GROUP][SOLUTIONS * 9];
   SHARED int solutions[SAMPLES_PER_GROUP];
   SHARED int totals[SAMPLES_PER_GROUP * SOLUTIONS];
-  Round own = ((GLOBAL const Round *)inputs)[GROUP(1)];
+  Search own = ((GLOBAL const Search *)inputs)[GROUP(1)];
   GLOBAL const float *points = inputs + own.points_at;
   int start = GROUP(0) * SAMPLES_PER_GROUP, samples = min(SAMPLES_PER_GROUP, own.samples - start);
+  if (samples <= 0) return;
   int scored = (own.sampled + LANES - 1) / LANES * LANES;  // whole vectors, as on the CPU
   if (ITEM < samples) {
     float4 sample[SAMPLE_SIZE];
@@ -133,8 +126,9 @@ KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT inputs, GLOBAL cons
   SHARED float totals[SUMS];
   SHARED u64 keys[ITEMS];
   SHARED int counts[ITEMS];
-  Round own = ((GLOBAL const Round *)inputs)[GROUP(1)];
+  Search own = ((GLOBAL const Search *)inputs)[GROUP(1)];
   GLOBAL const float *points = inputs + own.points_at;
+  if (!own.samples) return;
 
   u64 key = (u64)0x7fffffff << 32;
   for (int m = GROUP(0) + ITEM * CANDIDATES; m < own.samples * SOLUTIONS; m += ITEMS * CANDIDATES)

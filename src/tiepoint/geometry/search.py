@@ -2,124 +2,242 @@
 
 Samples are tried in rounds. In a round the device solves and scores every sample, then refines the best few
 models by reweighted Gauss-Newton steps, all in float32 on normalised points. Between rounds the host keeps
-the best model and decides from its support how many more samples are needed. A search yields its rounds and
-does not run them, so that the rounds of many searches can share a launch.
+the best model and decides from its support how many more samples are needed. The searches of a call are the
+rows of one table, so that their rounds share each kernel.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from tiepoint import checks
 from tiepoint.devices.call import Call
-from tiepoint.devices.sizes import round_up
-from tiepoint.errors import NoFitError
-from tiepoint.geometry import gpu
-from tiepoint.geometry.constants import NARROW_MARGIN, SCORE_AT
-from tiepoint.geometry.model import Doubles, Floats, Model, Round, Steps, T, Task
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, parallel_kernel
+from tiepoint.devices.cpu.signatures import In3, Out1, Out2
+from tiepoint.devices.cpu.simd import load, reinterpret, store, store_one
+from tiepoint.geometry import cpu, gpu
+from tiepoint.geometry.columns import (
+    DRAWN,
+    FIRST,
+    LEAST_SUPPORT,
+    LIMIT,
+    MATRIX,
+    NARROW,
+    ORDERED,
+    POINTS_AT,
+    SAMPLED,
+    SAMPLES,
+    SCORE,
+    SCORES_AT,
+    SEARCH_WORDS,
+    SEED,
+    STRIDE,
+    SUPPORT,
+)
+from tiepoint.geometry.constants import (
+    CANDIDATE_SIZE,
+    CANDIDATES,
+    FIRST_ROUND,
+    LANES,
+    LARGEST_ROUND,
+    NARROW_MERIT,
+    ROUND_GROWTH,
+    SCORE_AT,
+    SPARE_MATCHES,
+    SUPPORT_AT,
+    WIDE_MERIT,
+)
+from tiepoint.geometry.model import Floats, Ints, Model
+from tiepoint.geometry.options import Options
+from tiepoint.geometry.ranking import sort_rows
+from tiepoint.geometry.repeats import keep_distinct, slots_for
+from tiepoint.geometry.sets import (
+    A_SIZE,
+    B_SIZE,
+    QUALITY,
+    THRESHOLD,
+    Sets,
+    for_each_set,
+    frame_of,
+    normalised,
+)
 
-MAX_ITERATIONS = 1 << 30
-
-# Rounds end at multiples of the first one's size, and grow no faster than this.
-_FIRST_ROUND, _ROUND_GROWTH, _LARGEST_ROUND = 512, 8, 1 << 16
+_NO_CANDIDATES = np.empty((0, CANDIDATES, CANDIDATE_SIZE), np.float32)
 
 
-@dataclass(slots=True)
-class Options:
-    """The options of a fit, checked. `find_homography` describes them."""
+class Searches:
+    """Searches for one model in `count` sets with `matches` in all. A kernel fills them in through `begin`.
 
-    threshold: float
-    confidence: float
-    max_iterations: int
-    seed: int
-    check_chance: bool
-
-    def __post_init__(self) -> None:
-        self.threshold = checks.number("threshold", self.threshold, 0, above=True)
-        self.confidence = checks.number("confidence", self.confidence, 0, 1, above=True)
-        self.max_iterations = checks.integer("max_iterations", self.max_iterations, 1, MAX_ITERATIONS)
-        self.seed = checks.integer("seed", self.seed, 0) % (1 << 32)
-        self.check_chance = checks.flag("check_chance", self.check_chance)
-
-
-class Search:
-    """The search in one set of matches, and its best model so far.
-
-    It draws enough samples to find a model with `least_support`, or with that of its best if that is more.
+    Attributes:
+        inputs: The table, followed by room for the matches, as a device's kernels take them.
+        table: A row for each search: see `columns`. One that is left at zero finds nothing.
     """
 
-    def __init__(self, task: Task, confidence: float, max_iterations: int, least_support: int = 0) -> None:
-        self.task, self.confidence, self.max_iterations = task, confidence, max_iterations
-        self._least_support = self.support = least_support
-        self.iterations = 0
-        self.merit = 0.0
-        self.matrix: Doubles | None = None
+    def __init__(
+        self, model: Model, count: int, matches: int, confidence: float, max_iterations: int
+    ) -> None:
+        self.model, self.confidence, self.max_iterations = model, confidence, max_iterations
+        self.inputs = np.empty(gpu.input_words(count, matches), np.float32)
+        self.table: Ints = np.ndarray((count, SEARCH_WORDS), np.int32, self.inputs)
+        self.table.fill(0)
 
-    def run(self) -> Steps[None]:
-        """Try rounds of samples until there have been enough."""
-        while samples := self._next_round():
-            self._record((yield self.task, samples))
-            self.iterations = samples.stop
+    @property
+    def matrices(self) -> Floats:
+        """(count, 9): each search's best model."""
+        return self.table[:, MATRIX:].view(np.float32)
 
-    def _next_round(self) -> range:
-        done, stop = self.iterations, min(self.max_iterations, self.iterations + _LARGEST_ROUND)
-        if self.confidence < 1:
-            enough = round_up(math.ceil(min(self._samples_needed(), stop)), _FIRST_ROUND)
-            stop = min(stop, enough, max(_FIRST_ROUND, done * _ROUND_GROWTH))
-        return range(done, stop)
+    def advance(self, candidates: Floats = _NO_CANDIDATES) -> gpu.Round | None:
+        """Keep the best of a round's candidates, and plan the next round unless all have had enough."""
+        sizes = np.zeros(3, np.int64)
+        _advance(self.table, candidates, self.confidence, self.max_iterations, self.model.solutions, sizes)
+        return gpu.Round(len(self.table), *sizes.tolist()) if sizes[0] else None
 
-    def _samples_needed(self) -> float:
-        task = self.task
-        clean = math.prod([(self.support - i) / (task.sampled - i) for i in range(task.drawn)])
-        if clean <= 0:
-            return math.inf
-        # The order may mislead, so only the half of the samples that ignores it is relied on.
-        clean = min(clean / 2 if task.ordered else clean, 0.5)
-        return math.log1p(-self.confidence) / math.log1p(-clean)
-
-    def _record(self, candidates: Floats) -> None:
-        best = None
-        for row, (score, support) in enumerate(candidates.view(np.int32)[:, SCORE_AT:].tolist()):
-            if (merit := score / NARROW_MARGIN if row % 2 else score) > self.merit:
-                best, self.merit, self.support = row, merit, max(support, self._least_support)
-        if best is not None:
-            self.matrix = candidates[best, :SCORE_AT].astype(np.float64).reshape(3, 3)
+    def run(self, call: Call) -> None:
+        """Try rounds of samples on the call's device until there have been enough."""
+        planned = self.advance()
+        if call.gpu is None:
+            while planned:
+                planned = self.advance(cpu.try_round(self.model, self.table, self.inputs, planned))
+        elif planned:
+            with call.queue() as queue:
+                inputs = queue.borrow(self.inputs)
+                while planned := self.advance(gpu.try_round(queue, self.model, inputs, planned)):
+                    queue.write(inputs, self.table)
 
 
-def run_together(call: Call, jobs: Sequence[Steps[T]]) -> list[T | NoFitError]:
-    """Run jobs side by side on the call's device. Gives what each returns, or why it found no fit."""
-    results: dict[int, T | NoFitError] = {}
-    answers: dict[int, Floats | None] = dict.fromkeys(range(len(jobs)))
-    # A point that overflows, or that a model sends to infinity, is just an outlier.
-    with np.errstate(all="ignore"):
-        while answers:
-            rounds: dict[int, Round] = {}
-            for index, answer in answers.items():
-                try:
-                    rounds[index] = next(jobs[index]) if answer is None else jobs[index].send(answer)
-                except StopIteration as finished:
-                    results[index] = finished.value
-                except NoFitError as error:
-                    results[index] = error
-            candidates = _try_rounds(call, list(rounds.values())) if rounds else []
-            answers = dict(zip(rounds, candidates, strict=True))
-    return [results[index] for index in range(len(jobs))]
+def search_sets(
+    call: Call,
+    model: Model,
+    sets: Sets,
+    options: Options,
+    begun: Ints | None = None,
+    without_repeats: bool = False,
+) -> Searches:
+    """Search each set. `begun` is the table of a device that has tried the first rounds of some."""
+    searches = Searches(
+        model, len(sets.spans), sets.points.shape[1], options.confidence, options.max_iterations
+    )
+    if begun is not None:
+        searches.table[:] = begun
+        if (
+            not model.challenge
+            and np.count_nonzero(begun[:, SAMPLED]) == len(begun)
+            and not searches.advance()
+        ):
+            return searches
+    for_each_set(
+        _lay_out, sets, model.sample_size, options.seed, without_repeats, searches.table, searches.inputs
+    )
+    searches.run(call)
+    if model.challenge:
+        model.challenge(call, sets, searches)
+    return searches
 
 
-def _try_rounds(call: Call, rounds: Sequence[Round]) -> Sequence[Floats]:
-    by_model: dict[Model, list[Round]] = {}
-    for one in rounds:
-        by_model.setdefault(one[0].model, []).append(one)
-    found = {model: iter(_try_alike(call, model, alike)) for model, alike in by_model.items()}
-    return [next(found[task.model]) for task, _ in rounds]
+@helper
+def begin(table: Any, inputs: Any, row: int, before: int, count: int, draw: Any, threshold: float) -> Any:
+    """Set up a search of `count` matches, after searches that have room for `before` in all.
+
+    `draw` is its columns from `SAMPLED` to `SEED`. Returns where its matches go, and the length of a row.
+    """
+    search, stride = table[row], (count + LANES - 1) // LANES * LANES
+    at = table.size + 4 * (before + row * SPARE_MATCHES)
+    search[POINTS_AT], search[STRIDE], search[LIMIT] = (
+        at,
+        stride,
+        reinterpret(f32(threshold * threshold), i32),
+    )
+    search[SAMPLED], search[DRAWN], search[ORDERED], search[LEAST_SUPPORT], search[SEED] = draw
+    for axis in range(4):
+        for i in range(count, stride):
+            inputs[at + axis * stride + i] = np.nan  # which agrees with no model
+    return at, stride
 
 
-def _try_alike(call: Call, model: Model, rounds: Sequence[Round]) -> Floats:
-    if call.gpu is None:
-        from tiepoint.geometry import cpu
+@parallel_kernel
+def _lay_out(
+    first: int,
+    stop: int,
+    sets: Sets,
+    size: int,
+    seed: int,
+    without_repeats: bool,
+    table: Out2[i32],
+    inputs: Out1[f32],
+) -> None:
+    """Begin the search of each set, with its matches normalised and the best first."""
+    for row in range(first, stop):
+        start, end, ordered, frame = (
+            sets.spans[row, 0],
+            sets.spans[row, 1],
+            sets.spans[row, 2],
+            frame_of(sets, row),
+        )
+        if not (frame[A_SIZE] and frame[B_SIZE]):
+            continue
+        count, matches = end - start, np.empty(end - start, i64)
+        for i in range(count):
+            matches[i] = start + i
+        if ordered:
+            sort_rows(sets.points[QUALITY], -1.0, matches, np.empty(count, i64))
+        if without_repeats:
+            count, _ = keep_distinct(sets.points, frame, matches, np.empty(slots_for(count), i64))
+            if count <= size:
+                continue
+        at, stride = begin(
+            table, inputs, row, start, count, (count, size, ordered, 0, seed), frame[THRESHOLD]
+        )
+        for image in range(2):
+            for i in range(count):
+                x, y = normalised(sets.points, frame, image, matches[i])
+                store_one(inputs, at + 2 * image * stride + i, f32(x))
+                store_one(inputs, at + (2 * image + 1) * stride + i, f32(y))
 
-        return cpu.try_alike(model, rounds)
-    with call.queue() as queue:
-        return gpu.try_alike(queue, model, rounds)
+
+@helper
+def merit(score: Any, narrow: Any) -> Any:
+    """What candidates are compared by."""
+    return i64(score) * (WIDE_MERIT + narrow * (NARROW_MERIT - WIDE_MERIT))
+
+
+@helper
+def _samples_needed(search: Any, confidence: float) -> float:
+    clean, support = 1.0, max(search[SUPPORT], search[LEAST_SUPPORT])
+    for i in range(search[DRAWN]):
+        clean *= (support - i) / (search[SAMPLED] - i)
+    if clean <= 0:
+        return math.inf
+    # The order may mislead, so only the half of the samples that ignores it is relied on.
+    return math.log1p(-confidence) / math.log1p(-min(clean / 2 if search[ORDERED] else clean, 0.5))
+
+
+@kernel
+def _advance(
+    table: Out2[i32],
+    candidates: In3[f32],
+    confidence: float,
+    max_iterations: int,
+    solutions: int,
+    sizes: Out1[i64],
+) -> None:
+    """`sizes` gets the last three numbers of a `gpu.Round`. ``start.cl`` has the GPU's version."""
+    for row in range(len(table)):
+        search = table[row]
+        if len(candidates) and search[SAMPLES]:
+            search[FIRST] += search[SAMPLES]
+            for bucket in range(CANDIDATES):
+                score = reinterpret(candidates[row, bucket, SCORE_AT], i32)
+                if merit(score, bucket % 2) > merit(search[SCORE], search[NARROW]):
+                    search[SCORE], search[NARROW] = score, bucket % 2
+                    search[SUPPORT] = reinterpret(candidates[row, bucket, SUPPORT_AT], i32)
+                    store(search, MATRIX, reinterpret(load(candidates[row, bucket], 0, 9), i32))
+        done = i64(search[FIRST])
+        stop = min(max_iterations, done + LARGEST_ROUND) if search[SAMPLED] else done
+        if confidence < 1 and stop > done:
+            needed = math.ceil(min(_samples_needed(search, confidence), stop))
+            enough = (needed + FIRST_ROUND - 1) // FIRST_ROUND * FIRST_ROUND
+            stop = min(stop, enough, max(FIRST_ROUND, done * ROUND_GROWTH))
+        search[SCORES_AT], search[SAMPLES] = sizes[0] * solutions, max(stop - done, 0)
+        if stop > done:
+            sizes[0] += stop - done
+            sizes[1], sizes[2] = max(sizes[1], stop - done), max(sizes[2], search[STRIDE])

@@ -212,7 +212,7 @@ def try_samples(
     work: Any,
     scratch: Any,
 ) -> None:
-    """Score a part of the samples, or refine a part of the candidates, counted through all the rounds."""
+    """Score a part of the samples, or refine a part of the candidates, counted through all the searches."""
     refining, (_, solutions, _, _), _, reach_per_noise, searches, inputs, all_scores, candidates = work
     ends, picks = _scratch_ends(work), on_stack(_LARGEST_SAMPLE)
     near, weighted = scratch[: ends[0]], scratch[ends[0] : ends[1]]
@@ -221,10 +221,10 @@ def try_samples(
     arrays, before = (sample, near, weighted, shares, sums, step), 0
     for row in range(len(searches)):
         search = load(searches, row * SEARCH_WORDS, SEARCH_WORDS)
-        own = CANDIDATES if refining and search[SAMPLES] else search[SAMPLES]
+        own = CANDIDATES if refining else search[SAMPLES]
         first, stop = max(part[0] - before, 0), min(part[1] - before, own)
         before += own
-        if first >= stop:
+        if first >= stop or not search[SAMPLES]:
             continue
         stride, sampled, limit = i64(search[STRIDE]), i64(search[SAMPLED]), reinterpret(search[LIMIT], f32)
         pinned_at = search[POINTS_AT] + 4 * stride

@@ -1,6 +1,6 @@
 """The methods that OpenCV has beside RANSAC: least squares, least median of squares and seven points.
 
-Points are (5, N) rows of xa, ya, xb, yb and ones, as in `tiepoint.geometry`.
+Points are (5, N) rows of xa, ya, xb, yb and ones, as for `Model.polish`.
 """
 
 import math
@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from tiepoint.errors import NoFitError
-from tiepoint.geometry.model import Doubles, Model, Normalisation
+from tiepoint.geometry.consensus import float64_of
+from tiepoint.geometry.model import Doubles, Model
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 
@@ -28,25 +29,25 @@ _FIRST_THRESHOLD, _LEAST_THRESHOLD = 3.0, 0.001
 
 def least_squares(model: Model, points: Doubles) -> Doubles:
     """The matrix with the least squared transfer error, or that of Hartley's eight-point algorithm."""
-    normal, a, b = _normalised(model, points)
+    normal, frame = _normalised(model, points)
     if model is FUNDAMENTAL:
-        return model.restore(_epipolar_basis(normal)[-1], a, b)
+        return _restored(model, _rank_two(_epipolar_basis(normal)[-1]), frame)
     matrix = model.polish(np.eye(3), normal)
     if model is HOMOGRAPHY and points.shape[1] > model.sample_size:
         matrix = _refined_homography(matrix, normal)
-    return model.restore(matrix, a, b)
+    return _restored(model, matrix, frame)
 
 
 def seven_point(points: Doubles) -> list[Doubles]:
     """The one or three fundamental matrices through seven matches."""
-    normal, a, b = _normalised(FUNDAMENTAL, points)
+    normal, frame = _normalised(FUNDAMENTAL, points)
     first, second = _epipolar_basis(normal)[-2:]
     # The determinant of first + t · second is a cubic in t, which four values fix.
     knots = np.arange(-1.5, 2)
     roots = np.roots(np.polyfit(knots, np.linalg.det(first + knots[:, None, None] * second), 3))
     if not len(roots := roots.real[roots.imag == 0]):
         raise NoFitError("the seven matches are degenerate")
-    return [FUNDAMENTAL.restore(first + root * second, a, b) for root in roots]
+    return [_restored(FUNDAMENTAL, first + root * second, frame) for root in roots]
 
 
 def least_median_threshold(
@@ -74,9 +75,10 @@ def least_median_threshold(
     return max(threshold, _LEAST_THRESHOLD)
 
 
-def _normalised(model: Model, points: Doubles) -> tuple[Doubles, Normalisation, Normalisation]:
-    """The points about their centroids, at a mean distance of √2, and the two frames."""
-    normal, frames = np.ones_like(points), []
+def _normalised(model: Model, points: Doubles) -> tuple[Doubles, list[float]]:
+    """The points about their centroids, at a mean distance of √2, and each image's centre and size."""
+    normal = np.ones_like(points)
+    frame: list[float] = []
     for rows in (slice(0, 2), slice(2, 4)):
         first = points[rows, 0]
         centre = first + (points[rows] - first[:, None]).mean(axis=1)  # exact if the points are all equal
@@ -87,8 +89,18 @@ def _normalised(model: Model, points: Doubles) -> tuple[Doubles, Normalisation, 
             raise NoFitError(f"the points are not spread enough to fix the {model.noun}")
         size = float(np.hypot(*offsets).mean()) / math.sqrt(2)
         normal[rows] = offsets / size
-        frames.append(Normalisation(centre[0], centre[1], size))
-    return normal, frames[0], frames[1]
+        frame += centre[0], centre[1], size
+    return normal, frame
+
+
+def _restored(model: Model, matrix: Doubles, frame: list[float]) -> Doubles:
+    return np.reshape(float64_of(model).restore(matrix.ravel(), frame), (3, 3))
+
+
+def _rank_two(matrix: Doubles) -> Doubles:
+    """The nearest such matrix, however far off. The model's own way is for one that is close."""
+    left, sizes, right = np.linalg.svd(matrix)
+    return np.asarray((left[:, :2] * sizes[:2]) @ right[:2])
 
 
 def _epipolar_basis(points: Doubles) -> Doubles:

@@ -19,6 +19,7 @@ from tiepoint.compat.cv2.arguments import offered, optional_array, written_to
 from tiepoint.compat.cv2.errors import raising_cv2_error
 from tiepoint.compat.cv2.estimators import least_median_threshold, least_squares, seven_point
 from tiepoint.errors import InputError, NoFitError
+from tiepoint.geometry.consensus import float64_of
 from tiepoint.geometry.find import FINDERS
 from tiepoint.geometry.model import Doubles, Model
 from tiepoint.geometry.models.affine import AFFINE
@@ -195,7 +196,7 @@ class _Job:
 
     def _errors(self, matrix: Doubles, points: Doubles) -> Doubles:
         if not self.to_lines:
-            return self.model.errors(matrix, points)
+            return np.asarray(float64_of(self.model).error(matrix.ravel(), *points[:4]))
         in_b, in_a = matrix @ points[[0, 1, 4]], matrix.T @ points[2:]
         slope = np.minimum(np.square(in_b[:2]).sum(axis=0), np.square(in_a[:2]).sum(axis=0))
         return np.asarray(np.abs((in_b * points[2:]).sum(axis=0)) / np.sqrt(slope))

@@ -3,7 +3,6 @@
 import numpy as np
 
 from tiepoint.geometry.model import Doubles, Model
-from tiepoint.geometry.models import transfer
 
 
 def _polish(_: Doubles, points: Doubles) -> Doubles:
@@ -19,8 +18,6 @@ AFFINE = Model(
     solutions=1,
     parameters=6,
     degeneracy="collinear or repeated points",
-    restore=transfer.restore,
-    errors=transfer.errors,
+    family="transfer",
     polish=_polish,
-    chance=transfer.chance,
 )

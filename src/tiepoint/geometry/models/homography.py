@@ -3,7 +3,6 @@
 import numpy as np
 
 from tiepoint.geometry.model import Doubles, Model
-from tiepoint.geometry.models import transfer
 
 
 def _polish(_: Doubles, points: Doubles) -> Doubles:
@@ -22,8 +21,6 @@ HOMOGRAPHY = Model(
     solutions=1,
     parameters=8,
     degeneracy="collinear or repeated points, or an order that no view of a plane gives",
-    restore=transfer.restore,
-    errors=transfer.errors,
+    family="transfer",
     polish=_polish,
-    chance=transfer.chance,
 )

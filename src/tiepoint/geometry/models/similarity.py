@@ -3,7 +3,6 @@
 import numpy as np
 
 from tiepoint.geometry.model import Doubles, Model
-from tiepoint.geometry.models import transfer
 
 
 def _polish(_: Doubles, points: Doubles) -> Doubles:
@@ -21,9 +20,7 @@ SIMILARITY = Model(
     solutions=1,
     parameters=4,
     degeneracy="repeated points",
-    restore=transfer.restore,
-    errors=transfer.errors,
+    family="transfer",
     polish=_polish,
-    chance=transfer.chance,
     fixed_by_line=True,
 )

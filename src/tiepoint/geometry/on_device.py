@@ -1,0 +1,138 @@
+"""The fit as a stage that starts from matches on a GPU, whose counts the host need not know.
+
+The device normalises and orders each set, and tries its first rounds. The host takes the searches up from
+there once it has the matches, so a fit is exactly that of the model's own function.
+"""
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.devices.call import Call
+from tiepoint.devices.gpu.interface import Buffer, Queue
+from tiepoint.devices.gpu.program import Program, constants_of
+from tiepoint.devices.gpu.rows import DeviceRows
+from tiepoint.devices.sizes import ceil_div
+from tiepoint.errors import NoFitError
+from tiepoint.geometry import constants, gpu
+from tiepoint.geometry.columns import SEARCH_WORDS
+from tiepoint.geometry.constants import (
+    CANDIDATE_SIZE,
+    CANDIDATES,
+    FIRST_ROUND,
+    LARGEST_ROUND,
+    QUANTILE_SAMPLE,
+    ROUND_GROWTH,
+)
+from tiepoint.geometry.fit import Fit
+from tiepoint.geometry.model import Floats, Model
+from tiepoint.geometry.options import Options
+
+_LAY_OUT_ITEMS, _MATCHES_PER_GROUP, _ADVANCE_ITEMS = 4 * QUANTILE_SAMPLE, 32, 32
+# Every set is launched for, and has room for the scores of, a third round of up to so many samples.
+_LARGEST_THIRD_ROUND = 1 << 14
+
+_PROGRAM = Program(
+    ["geometry/search.h", "geometry/start.cl"],
+    constants_of(constants)
+    | {
+        "SEARCH_WORDS": SEARCH_WORDS,
+        "ITEMS": _LAY_OUT_ITEMS,
+        "MATCHES_PER_GROUP": _MATCHES_PER_GROUP,
+        "ADVANCE_ITEMS": _ADVANCE_ITEMS,
+    },
+)
+PROGRAMS = [_PROGRAM]
+
+
+class StartedFits(NamedTuple):
+    """Searches that a GPU has been given. `finish_fits` needs the first `nbytes` of `buffer`."""
+
+    model: Model
+    options: Options
+    buffer: Buffer
+    nbytes: int
+
+
+class Source(NamedTuple):
+    """Where float32 matches are, as the kernel ``lay_out`` takes it. Offsets count words of four bytes."""
+
+    a: Buffer
+    a_at: int
+    b: Buffer
+    b_at: int
+    ranks: Buffer
+    ranks_at: int
+    direction: int
+    ends: Buffer
+    ends_at: int
+    longest: int
+
+
+def start_fits(queue: Queue, model: Model, options: Options, matches: DeviceRows) -> StartedFits:
+    """Queue the searches of sets with the columns "xy_a", "xy_b" and "ratio". It can be recorded."""
+    a, b, ratio, buffer = *(matches.columns[name] for name in ("xy_a", "xy_b", "ratio")), matches.buffer
+    points = buffer, a.offset // 4, buffer, b.offset // 4
+    source = Source(*points, buffer, ratio.offset // 4, 1, buffer, matches.ends.offset // 4, matches.longest)
+    return start_searches(
+        queue, model, options, source, matches.ends.shape[0], ratio.shape[0], round_sizes(options)
+    )
+
+
+def finish_fits(
+    call: Call,
+    started: StartedFits,
+    downloaded: NDArray[np.uint8],
+    sets: Sequence[tuple[Floats, Floats, Floats]],
+) -> list[Fit | NoFitError]:
+    """The fit of each set, with NumPy arrays, or why it has none.
+
+    `sets` has the xy_a, xy_b and ratio of the sets that were started, or of the first of them. Nothing on the
+    device is read, so the searches may be started again meanwhile.
+    """
+    from tiepoint.geometry import fitting, points
+
+    matched = [points.checked_matches(call, xy_a, xy_b, -ratio) for xy_a, xy_b, ratio in sets]
+    begun = np.ndarray((len(sets), SEARCH_WORDS), np.int32, downloaded)
+    return fitting.fit_sets(call, started.model, matched, started.options, begun)
+
+
+def round_sizes(options: Options) -> list[int]:
+    """The most samples in each of the rounds that a GPU may try by itself."""
+    most = options.max_iterations
+    if options.confidence == 1:
+        return [min(most, LARGEST_ROUND)]
+    second = min(most, FIRST_ROUND * ROUND_GROWTH) - FIRST_ROUND
+    third = min(most - 2 * FIRST_ROUND, _LARGEST_THIRD_ROUND)
+    return [size for size in (min(most, FIRST_ROUND), second, third) if size > 0]
+
+
+def start_searches(
+    queue: Queue, model: Model, options: Options, source: Source, sets: int, capacity: int, rounds: list[int]
+) -> StartedFits:
+    """Queue those of these rounds that are needed, for sets with at most `capacity` matches in all."""
+    # As bits, since a device without double precision has no such parameters.
+    threshold, confidence = np.frombuffer(struct.pack("2d", options.threshold, options.confidence), np.int64)
+    inputs, room = queue.allocate(4 * gpu.input_words(sets, capacity)), max(rounds) * model.solutions
+    groups = ceil_div(source.longest, _MATCHES_PER_GROUP) or 1, sets
+    settings = (
+        model.sample_size,
+        int(not model.maps_points),
+        threshold,
+        np.uint32(options.seed),
+        rounds[0],
+        room,
+    )
+    queue.launch(_PROGRAM, "lay_out", groups, _LAY_OUT_ITEMS, *source, inputs, *settings)
+    scores, candidates = (
+        queue.allocate(4 * sets * room),
+        queue.allocate(4 * sets * CANDIDATES * CANDIDATE_SIZE),
+    )
+    for most, following in zip(rounds, [*rounds[1:], 0], strict=True):
+        gpu.enqueue_round(queue, model, sets, most, inputs, scores, candidates)
+        arguments = inputs, sets, candidates, confidence, options.max_iterations, following
+        queue.launch(_PROGRAM, "advance", ceil_div(sets, _ADVANCE_ITEMS), _ADVANCE_ITEMS, *arguments)
+    return StartedFits(model, options, inputs, 4 * sets * SEARCH_WORDS)

@@ -1,0 +1,18 @@
+// The search in one set of matches. A buffer of `inputs` starts with a table of these, and goes on with their
+// normalised matches. columns.py gives the CPU the same fields.
+typedef struct {
+  int points_at, stride;  // the rows xa, ya, xb and yb, padded with NaN to `stride`; then any pinned matches
+  int sampled;            // samples are drawn from, and scored on, so many at the start; 0 if there is no search
+  int drawn;              // so many matches of a sample are drawn, and the pinned ones complete it
+  int ordered;            // the sampled matches are best first
+  int least_support;      // enough samples are drawn to find a model with this support, or with the best one's
+  u32 seed;
+  float limit;            // the squared threshold
+
+  // The round to try. Its model m is solution m % SOLUTIONS of sample first + m / SOLUTIONS.
+  int scores_at, first, samples;
+
+  // The best candidate so far, if its score is not 0.
+  int support, score, narrow;
+  float matrix[9];
+} Search;

@@ -1,0 +1,113 @@
+// The host's part of a search, for matches that are on the device: what sets.py and search.py do, to the bit.
+// That takes double precision. A device without it starts no search, and leaves them all to the host.
+
+#if !defined(__OPENCL_VERSION__)
+#define HAS_DOUBLE
+#define as_double __longlong_as_double
+#elif defined(cl_khr_fp64)
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define HAS_DOUBLE
+#endif
+
+#define PARTS (ITEMS / MATCHES_PER_GROUP)
+
+// An int that is in the order of the floats. Even a NaN has a place, so ranks are always a permutation.
+DEVICE int key_of(float value) {
+  int magnitude = as_int(value) & 0x7fffffff;
+  return as_int(value) < 0 ? -magnitude : magnitude;
+}
+
+// The grid's second axis is the set. A work-group finds its set's normalisation, with a work-item for each
+// value that is looked at, and then places MATCHES_PER_GROUP matches. A match's place is the count of those
+// before it, which PARTS work-items share: that is quadratic, as the matching was, but takes one launch.
+// `direction` is 1 if low ranks go first, -1 if high ones do, and 0 without ranks. With `ends_at` negative
+// there is one set, of `count` matches.
+KERNEL(ITEMS) lay_out(GLOBAL const float *a, int a_at, GLOBAL const float *b, int b_at,
+                      GLOBAL const float *ranks, int ranks_at, int direction,
+                      GLOBAL const int *ends, int ends_at, int count, GLOBAL float *RESTRICT inputs,
+                      int sample_size, int one_size, i64 threshold, u32 seed, int samples, int scores) {
+  SHARED int shares[ITEMS];
+  SHARED float low[4], high[4];
+  int set = GROUP(1), start = ends_at >= 0 && set ? ends[ends_at + set - 1] : 0;
+  if (ends_at >= 0) count = ends[ends_at + set] - start;
+  GLOBAL Search *search = (GLOBAL Search *)inputs + set;
+  if (GROUP(0) == 0 && ITEM < SEARCH_WORDS) ((GLOBAL int *)search)[ITEM] = 0;
+#ifdef HAS_DOUBLE
+  int stride = (count + LANES - 1) / LANES * LANES;
+  if (count < sample_size || GROUP(0) * MATCHES_PER_GROUP >= stride) return;
+  a += a_at + 2 * start, b += b_at + 2 * start, ranks += ranks_at + start;
+
+  int step = (count + QUANTILE_SAMPLE - 1) / QUANTILE_SAMPLE, seen = (count + step - 1) / step;
+  int axis = ITEM / QUANTILE_SAMPLE, own = ITEM % QUANTILE_SAMPLE, place = 0;
+  float value = own < seen ? (axis < 2 ? a : b)[2 * own * step + axis % 2] : 0.0f;
+  shares[ITEM] = key_of(value);
+  BARRIER();
+  for (int i = 0; i < seen; i++) place += shares[ITEM - own + i] - (i < own) < shares[ITEM];
+  if (own < seen && place == seen / TRIMMED) low[axis] = value;
+  if (own < seen && place == seen - 1 - seen / TRIMMED) high[axis] = value;
+  BARRIER();
+
+  int match = GROUP(0) * MATCHES_PER_GROUP + ITEM % MATCHES_PER_GROUP, before = 0;
+  if (direction && match < count) {
+    int key = direction * key_of(ranks[match]);
+#pragma unroll 4
+    for (int i = ITEM / MATCHES_PER_GROUP; i < count; i += PARTS)
+      before += direction * key_of(ranks[i]) - (i < match) < key;
+  }
+  shares[ITEM] = before;
+  GLOBAL_BARRIER();
+
+  double size_a = fmax((double)high[0] - low[0], (double)high[1] - low[1]);
+  double size_b = fmax((double)high[2] - low[2], (double)high[3] - low[3]);
+  if (!(size_a > 0 && size_b > 0)) return;  // the host looks at all the points
+  if (one_size) size_a = size_b = fmax(size_a, size_b);
+  int points_at = GROUPS(1) * SEARCH_WORDS + 4 * (start + set * SPARE_MATCHES);
+  axis = ITEM / MATCHES_PER_GROUP;
+  if (axis < 4 && match < stride) {
+    place = direction && match < count ? 0 : match;
+    for (int i = ITEM % MATCHES_PER_GROUP; i < ITEMS; i += MATCHES_PER_GROUP) place += shares[i];
+    double centre = ((double)low[axis] + high[axis]) / 2, scale = 1 / (axis < 2 ? size_a : size_b);
+    inputs[points_at + axis * stride + place] =
+        match < count ? (float)(((axis < 2 ? a : b)[2 * match + axis % 2] - centre) * scale) : as_float(0x7fc00000);
+  }
+  if (GROUP(0) == 0 && ITEM == 0) {
+    double reach = fmin(fmax(as_double(threshold) / size_b, 1 / (double)RESOLVED_STEPS), (double)LARGEST_THRESHOLD);
+    search->points_at = points_at, search->stride = stride, search->sampled = count;
+    search->drawn = sample_size, search->ordered = direction != 0, search->seed = seed;
+    search->limit = (float)(reach * reach), search->scores_at = set * scores, search->samples = samples;
+  }
+#endif
+}
+
+// A work-item keeps the best candidate of its search's round, and plans the next round. If that has more than
+// `most` samples, it is left to the host.
+KERNEL(ADVANCE_ITEMS) advance(GLOBAL Search *RESTRICT searches, int count, GLOBAL const int *RESTRICT candidates,
+                              i64 confidence, int max_iterations, int most) {
+#ifdef HAS_DOUBLE
+  int row = GROUP(0) * ADVANCE_ITEMS + ITEM;
+  if (row >= count || !searches[row].samples) return;
+  Search own = searches[row];
+  int best = -1;
+  candidates += row * CANDIDATES * CANDIDATE_SIZE;
+  UNROLL for (int i = 0; i < CANDIDATES; i++) {
+    int score = candidates[i * CANDIDATE_SIZE + SCORE_AT];
+    if ((i64)score * (i % 2 ? NARROW_MERIT : WIDE_MERIT) > (i64)own.score * (own.narrow ? NARROW_MERIT : WIDE_MERIT))
+      own.score = score, own.narrow = i % 2, best = i * CANDIDATE_SIZE;
+  }
+  if (best >= 0) {
+    own.support = candidates[best + SUPPORT_AT];
+    UNROLL for (int i = 0; i < 9; i++) own.matrix[i] = as_float(candidates[best + i]);
+  }
+  own.first += own.samples, own.samples = 0;
+  if (most) {
+    double clean = 1, stop = min(max_iterations, own.first + LARGEST_ROUND);
+    for (int i = 0; i < own.drawn; i++) clean *= (double)(own.support - i) / (own.sampled - i);
+    clean = fmin(own.ordered ? clean / 2 : clean, (double)0.5f);
+    double needed = clean > 0 ? log1p(-as_double(confidence)) / log1p(-clean) : stop;
+    int enough = ((int)ceil(fmin(needed, stop)) + FIRST_ROUND - 1) / FIRST_ROUND * FIRST_ROUND;
+    int samples = min(min((int)stop, enough), own.first * ROUND_GROWTH) - own.first;
+    if (samples > 0 && samples <= most) own.samples = samples;
+  }
+  searches[row] = own;
+#endif
+}

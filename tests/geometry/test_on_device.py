@@ -1,0 +1,136 @@
+"""Fits that start from matches on a GPU."""
+
+import numpy as np
+import pytest
+
+import tiepoint as tp
+from geometry.scenes import matches
+from tiepoint.devices.call import Call
+from tiepoint.devices.gpu.interface import Field, Recording
+from tiepoint.devices.gpu.program import Program
+from tiepoint.devices.gpu.rows import DeviceRows, laid_out
+from tiepoint.geometry import gpu, on_device
+from tiepoint.geometry.find import FINDERS, MODELS
+from tiepoint.geometry.options import Options
+
+COLUMNS = {"xy_a": (np.float32, (2,)), "xy_b": (np.float32, (2,)), "ratio": (np.float32, ())}
+CAPACITY, LONGEST = 1500, 400
+
+
+def ranked(model, count, right, seed=0, **scene):
+    """Ratios have ties, and both signs of zero."""
+    ratio = np.random.default_rng(seed).uniform(-0.1, 0.9, count).round(1)
+    return [
+        column.astype(np.float32) for column in (*matches(model, count, right, seed=seed, **scene), ratio)
+    ]
+
+
+def mixed_sets(model, seed):
+    sizes = [
+        (0, 0),
+        (257, 200),
+        (1, 1),
+        (64, 0),
+        (65, 30),
+        (16, 16),
+        (0, 0),
+        (90, 70),
+        (40, 40),
+        (30, 30),
+        (50, 50),
+    ]
+    sets = [ranked(model, count, right, seed + count) for count, right in sizes]
+    sets[-4][1][30:] = sets[-4][1][30]  # many to one
+    sets[-3][0][2:-2], sets[-3][1][2:-2] = sets[-3][0][2], sets[-3][1][2]  # the quantiles span nothing
+    sets[-2][1][:] = 7
+    return [*sets, ranked(model, 120, 100, seed, planar=90), ranked(model, 33, 30, seed, noise=0)]
+
+
+class Stage:
+    """Sets go up, are started in a recording, and are finished."""
+
+    def __init__(self, device, model, count, **options):
+        self.call, self.model, self.recording = Call(device), MODELS[model], Recording()
+        usual = {
+            "threshold": 2.0,
+            "confidence": 0.9999,
+            "max_iterations": 10_000,
+            "seed": 0,
+            "check_chance": True,
+        }
+        self.options, ends = usual | options, Field(8, np.int32, (count,))
+        columns = laid_out(ends.end, CAPACITY, COLUMNS)
+        self.rows = DeviceRows(self.call.gpu.reserve(columns["ratio"].end), ends, columns, LONGEST)
+
+    def fits(self, sets):
+        memory = np.zeros(self.rows.nbytes, np.uint8)
+        ends = self.rows.ends.view(memory)
+        ends[:] = np.cumsum([len(one[0]) for one in sets] + [0] * (len(ends) - len(sets)))
+        for field, parts in zip(self.rows.fields(ends[-1]), zip(*sets, strict=True), strict=True):
+            field.view(memory)[:] = np.concatenate(parts)
+        with self.call.queue() as queue:
+            queue.write(self.rows.buffer, memory)
+            started = queue.replay(self.recording, self._start)
+            queue.download(downloaded := queue.gpu.pinned(started.nbytes), started.buffer)
+        return on_device.finish_fits(self.call, started, downloaded, sets)
+
+    def _start(self, queue):
+        return on_device.start_fits(queue, self.model, Options(**self.options), self.rows)
+
+    def check(self, sets, fits):
+        find = FINDERS[self.model.name]
+        for (a, b, ratio), fit in zip(sets, fits, strict=True):
+            try:
+                single = find(a, b, quality=-ratio, device=self.call.device, **self.options)
+            except tp.NoFitError as error:
+                assert repr(fit) == repr(error)
+            else:
+                np.testing.assert_equal(vars(fit), vars(single))
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("homography", {"max_iterations": 4500, "seed": 2**32 - 1}),
+        ("fundamental", {"max_iterations": 1100}),
+        ("similarity", {"confidence": 1, "max_iterations": 77, "threshold": 1e-4}),
+    ],
+)
+def test_the_fits_are_those_of_single_calls(gpu_device, model, options):
+    stage = Stage(gpu_device, model, 14, **options)
+    for seed in range(2):
+        sets = mixed_sets(model, seed)[:: 1 - 2 * seed]
+        stage.check(sets, fits := stage.fits(sets))
+        assert {type(fit) for fit in fits} == {tp.Fit, tp.NoFitError}
+
+
+def test_the_device_tries_the_later_rounds_by_itself(gpu_device, monkeypatch):
+    sets = [ranked("homography", 100, right) for right in (80, 40, 26, 0)]
+    stage = Stage(gpu_device, "homography", len(sets))
+    with monkeypatch.context() as patch:
+        patch.delattr(gpu, "try_round")
+        fits = stage.fits(sets)
+    stage.check(sets, fits)
+    assert fits[0].iterations == 512 < fits[1].iterations <= 4096 < fits[2].iterations
+
+
+def test_rounds_beyond_the_device_s_are_left_to_the_host(gpu_device):
+    sets = [ranked("homography", 60, 10), ranked("homography", 60, 50)]
+    stage = Stage(gpu_device, "homography", len(sets), max_iterations=25_000)
+    stage.check(sets, fits := stage.fits(sets))
+    assert fits[0].iterations == 25_000
+
+
+class WithoutDouble(Program):
+    def source(self):
+        return "#undef cl_khr_fp64\n#define double no_such_type\n" + super().source()
+
+
+def test_without_double_precision_the_host_begins_the_searches(gpu_device, monkeypatch):
+    if not gpu_device.startswith("opencl"):
+        pytest.skip("CUDA always has double precision")
+    monkeypatch.setattr(on_device, "_PROGRAM", WithoutDouble(**vars(on_device._PROGRAM)))
+    sets = [ranked("homography", 100, 80), ranked("homography", 2, 2)]
+    stage = Stage(gpu_device, "homography", len(sets))
+    stage.check(sets, fits := stage.fits(sets))
+    assert fits[0].inliers.sum() == 80
