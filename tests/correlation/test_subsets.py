@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import tiepoint as tp
 from benchmarks.speckle import as_bytes, speckle
-from tiepoint.correlation.picture import Picture
+from tiepoint.correlation.picture import Picture, level_and_scale, take_picture
 from tiepoint.correlation.settings import STENCIL, Settings
 from tiepoint.correlation.subsets import Subsets
 
@@ -42,3 +42,17 @@ def test_every_device_rounds_a_point_to_the_same_pixel(device):
 def test_a_point_that_is_no_number_is_refused_on_every_device(device, value, options):
     with pytest.raises(tp.InputError, match="points is not finite in row 1"):
         tp.track(IMAGE, IMAGE, [[30, 30], [30, value]], **options, device=device)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ">f8", np.float16, np.int32, np.longdouble])
+def test_a_picture_is_centred_on_a_sample_of_its_usable_pixels(dtype):
+    random = np.random.default_rng(0)
+    image, mask = random.normal(500, 100, (150, 201)).astype(dtype), random.random((150, 201)) > 0.3
+    mask[:40], mask[60:70] = True, False
+    if dtype is not np.int32:
+        image[50, ::7] = np.inf
+    usable = mask & np.isfinite(image)
+    level, scale = level_and_scale(image[usable])
+    picture = take_picture(image, mask)
+    assert_allclose(picture.pixels, np.where(usable, image.astype(float) - level, 0) / scale, atol=1e-6)
+    assert picture.missing is None if dtype is np.int32 else (picture.missing == np.isinf(image)).all()

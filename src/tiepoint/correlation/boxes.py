@@ -13,6 +13,8 @@ from tiepoint.devices.cpu.signatures import In2, Out2
 Flags = NDArray[np.bool_]
 Totals = NDArray[np.int32]
 """(H + 1, W + 1): how many flags are set above and to the left of each pixel's corner."""
+NO_FLAGS: Flags = np.zeros((0, 0), np.bool_)
+"""What a kernel takes in place of None."""
 
 
 def totals_of(flags: Flags) -> Totals:

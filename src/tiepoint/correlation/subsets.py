@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint import checks
-from tiepoint.correlation.boxes import Flags, totals_of
+from tiepoint.correlation.boxes import NO_FLAGS, Flags, totals_of
 from tiepoint.correlation.cpu.subsets import cut_stencils, number_stencils, place_points
 from tiepoint.correlation.picture import Picture, count_in_boxes, take_mask
 from tiepoint.correlation.settings import Settings, checked_subset
@@ -20,7 +20,6 @@ Places = NDArray[np.int32]
 
 MAX_GRID = 1 << 26
 _POINTS_PER_GRAIN = 256
-_NO_MASK = np.zeros((0, 0), np.bool_)
 
 
 def grid(
@@ -90,7 +89,7 @@ class Subsets:
         if mask is not None:
             self._cut(settings, ~mask if picture.missing is None else ~mask | picture.missing, mask)
         elif picture.missing is not None:
-            self._cut(settings, picture.missing, _NO_MASK)
+            self._cut(settings, picture.missing, NO_FLAGS)
         else:
             self.stencils = whole_stencils(settings)
 
