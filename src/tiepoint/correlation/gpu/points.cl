@@ -20,7 +20,7 @@ DEVICE u64 widened(float value) {
   return bits >> 31 << 63 | (exponent ? size : 0);
 }
 
-KERNEL(ITEMS) place_points(GLOBAL const u64 *xy, int count, int height, int width, GLOBAL Place *places,
+KERNEL(ITEMS) place_points(int count, GLOBAL const u64 *xy, int height, int width, GLOBAL Place *places,
                            GLOBAL float *fractions, GLOBAL u8 *usable, GLOBAL int *tally) {
   int point = POINT, centre[2];
   if (point >= count) return;
@@ -34,7 +34,7 @@ KERNEL(ITEMS) place_points(GLOBAL const u64 *xy, int count, int height, int widt
   places[point] = place, usable[point] = placed_outside(place, height, width, 0) ? STATUS_EDGE : STATUS_OK;
 }
 
-KERNEL(ITEMS) start_points(GLOBAL const float *guess, int count, GLOBAL const float *fractions, GLOBAL const u8 *usable,
+KERNEL(ITEMS) start_points(int count, GLOBAL const float *guess, GLOBAL const float *fractions, GLOBAL const u8 *usable,
                            GLOBAL float *warps, GLOBAL float *scores, GLOBAL u8 *status) {
   int point = POINT;
   if (point >= count) return;
@@ -56,8 +56,8 @@ DEVICE bool on_missing_pixels(Box box, GLOBAL const int *totals, int height, int
 }
 
 // Give each point that was tried the first status that applies.
-KERNEL(ITEMS) judge_points(GLOBAL const Place *places, GLOBAL const float *warps, GLOBAL const float *scores,
-                           GLOBAL u8 *status, GLOBAL const u8 *settled, int count, float min_score, int height,
+KERNEL(ITEMS) judge_points(int count, GLOBAL const Place *places, GLOBAL const float *warps, GLOBAL const float *scores,
+                           GLOBAL u8 *status, GLOBAL const u8 *settled, float min_score, int height,
                            int width, int any_missing, GLOBAL const int *missing, int reach) {
   int point = POINT;
   if (point >= count || status[point] != STATUS_OK) return;
@@ -78,7 +78,7 @@ DEVICE void add_to_tally(bool counts, LOCAL int *scratch, GLOBAL int *tally) {
 
 // Write the points' own motion, after that of `base` if it is `rebased`, and keep it as the next guess.
 // `results` holds the fields of Tracks end to end, of which the first is there already.
-KERNEL(ITEMS) finish_points(GLOBAL const float *warps, GLOBAL const float *scores, GLOBAL const u8 *status, int count,
+KERNEL(ITEMS) finish_points(int count, GLOBAL const float *warps, GLOBAL const float *scores, GLOBAL const u8 *status,
                             GLOBAL const float *fractions, GLOBAL const u8 *usable, int rebased,
                             GLOBAL const float *base, float update, GLOBAL float *guess, GLOBAL u64 *results,
                             GLOBAL int *tally) {

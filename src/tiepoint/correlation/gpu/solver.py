@@ -122,13 +122,9 @@ class _GpuSolver(Solver):
             if self._reference.guess is None:
                 queue.zero(plan.guess, count * 8 * self._settings.terms)
             if self._reference.subsets is None:
-                placed = (plan.places, plan.fractions, plan.usable, plan.tally)
-                self._for_points(
-                    queue, "place_points", count, plan.results, count, *plan.reference.shape, *placed
-                )
-        self._for_points(
-            queue, "start_points", count, plan.guess, count, plan.fractions, plan.usable, *plan.found
-        )
+                placed = (*plan.reference.shape, plan.places, plan.fractions, plan.usable, plan.tally)
+                self._for_points(queue, "place_points", count, plan.results, *placed)
+        self._for_points(queue, "start_points", count, plan.guess, plan.fractions, plan.usable, *plan.found)
         self._enqueue_search(queue, plan.places, plan.found, count)
         queue.join(beside)
         self._enqueue_refinement(queue, plan.places, plan.found, count)
@@ -137,11 +133,9 @@ class _GpuSolver(Solver):
 
     def _for_points(self, queue: Queue, kernel: str, count: int, *arguments: Argument) -> None:
         if count:
-            program, items = (
-                programs.for_points(self._settings.subset, self._settings.terms),
-                programs.POINT_ITEMS,
-            )
-            queue.launch(program, kernel, ceil_div(count, items), items, *arguments)
+            program = programs.for_points(self._settings.subset, self._settings.terms)
+            groups = ceil_div(count, programs.POINT_ITEMS)
+            queue.launch(program, kernel, groups, programs.POINT_ITEMS, count, *arguments)
 
     def _enqueue_search(self, queue: Queue, places: Buffer, found: _DeviceSolution, count: int) -> None:
         settings, before, after = self._settings, self._plan.reference, self._plan.frame
@@ -163,11 +157,11 @@ class _GpuSolver(Solver):
         plan, settings = self._plan, self._settings
         missing = (0, plan.tally) if self._missing is None else (1, self._missing)
         limits = (settings.min_score, *plan.frame.shape, *missing, settings.filling_reach)
-        self._for_points(queue, "judge_points", count, places, *found, plan.settled, count, *limits)
+        self._for_points(queue, "judge_points", count, places, *found, plan.settled, *limits)
 
     def _enqueue_finish(self, queue: Queue) -> None:
         plan, count, rebased = self._plan, self._count, int(self._reference.base is not None)
-        known = (*plan.found, count, plan.fractions, plan.usable, rebased, plan.base, self._settings.update)
+        known = (*plan.found, plan.fractions, plan.usable, rebased, plan.base, self._settings.update)
         self._for_points(queue, "finish_points", count, *known, plan.guess, plan.results, plan.tally)
         queue.download(plan.host_tally, plan.tally)
 
@@ -180,13 +174,9 @@ class _GpuSolver(Solver):
         return queue.export(results, *fields)
 
     def _download(self, queue: Queue, found: _DeviceSolution, count: int) -> Solution:
-        """It is there after the wait."""
-        terms, pinned = self._settings.terms, queue.gpu.pinned
-        warps = pinned(8 * terms * count).view(np.float32).reshape(count, terms, 2)
-        solution = Solution(warps, pinned(4 * count).view(np.float32), pinned(count))
-        for column, buffer in zip(solution, found, strict=True):
-            queue.download(column, buffer)
-        return solution
+        warps = queue.read(found.warps, Field(0, np.float32, (count, self._settings.terms, 2)))
+        score = queue.read(found.score, Field(0, np.float32, (count,)))
+        return Solution(warps[0], score[0], queue.read(found.status, Field(0, np.uint8, (count,)))[0])
 
     def _solution(self) -> Solution:
         with self._call.queue() as queue:
