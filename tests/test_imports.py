@@ -24,6 +24,7 @@ LAYERS = [
     {"images"},
     {"features"},
     {"geometry", "matching", "poses"},
+    {"two_view"},
     {"correlation"},
     {"pipelines"},
     {"__init__"},

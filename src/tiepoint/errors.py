@@ -1,5 +1,8 @@
 """The errors that tiepoint raises. Each message names the cause and the remedy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class TiepointError(Exception):
     """The base of every error that tiepoint raises on purpose."""
@@ -24,6 +27,15 @@ class NoFitError(TiepointError):
 def with_input_name(name: object, error: Exception) -> Exception:
     """The error, naming the file or image that it is about if that was the cause."""
     return InputError(f"cannot use {name}: {error}") if isinstance(error, InputError) else error
+
+
+@contextmanager
+def naming_input(name: object) -> Iterator[None]:
+    """`with_input_name` for what a block raises."""
+    try:
+        yield
+    except InputError as error:
+        raise with_input_name(name, error) from error
 
 
 def out_of_memory(device: str, nbytes: int | None, limit: str = "") -> DeviceMemoryError:

@@ -10,8 +10,15 @@ import tiepoint as tp
 from benchmarks.homographies import corners, distances, mapped
 from benchmarks.oxford import SCENES
 from support import data_path, texture
-from tiepoint.geometry.find import FINDERS
-from tiepoint.pipelines.registration import fit_matches
+from tiepoint.geometry.find import FINDERS, MODELS
+from tiepoint.pipelines.registration import convincing, fit_options
+from tiepoint.two_view.pair import fit_of
+
+
+def fit_matches(matches, model, threshold, seed, device):
+    options = fit_options(MODELS[model], threshold, seed)
+    return convincing(matches, fit_of(matches, MODELS[model], options, device))
+
 
 TRUTH = np.array([[0.9, -0.25, 50], [0.2, 0.95, -20], [2e-4, -1e-4, 1]])
 A = texture(240, 320)

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-import tiepoint as tp
 from tiepoint.cli.options import (
     DeviceOption,
     ExtractorOptions,
@@ -43,7 +42,8 @@ def match(
     """Match two images, fit a model and print it. With -o, also write the matches and pictures."""
     from tiepoint import checks
     from tiepoint.geometry.find import MODELS
-    from tiepoint.pipelines.registration import describing, features_of, fit_matches
+    from tiepoint.pipelines.registration import convincing, describing, fit_options, read_views
+    from tiepoint.two_view.pair import relate
 
     extractor = describing(extraction.extractor())
     checks.number("--ratio", ratio, 0, 1, above=True)
@@ -52,21 +52,20 @@ def match(
         "--threshold", kind.threshold if threshold is None else threshold, 0, above=True
     )
     paths, chosen = (image_a, image_b), usable_device(device)
-    with progress(5 if output else 4) as step:
+    with progress(3 if output else 2) as step:
         step("Reading")
-        images = [tp.read_image(path) for path in paths]
+        views = read_views(*paths)
         if output:
             from tiepoint.cli.match_results import OUTPUTS, write_results
 
             prepare_folder(output, OUTPUTS, paths)
-        step("Extracting features")
-        found = [features_of(*named, extractor, chosen) for named in zip(paths, images, strict=True)]
         step("Matching")
-        matches = tp.match(found[0], found[1], ratio=ratio, device=chosen)
-        step("Fitting")
+        a, b, matches, best = relate(
+            views, extractor, ratio, kind, fit_options(kind, threshold, seed), chosen
+        )
         fit, failure = None, None
         try:
-            fit = fit_matches(matches, model=model, threshold=threshold, seed=seed, device=chosen)
+            fit = convincing(matches, best)
         except NoFitError as error:
             failure = str(error)
         if output:
@@ -74,13 +73,13 @@ def match(
             facts = {
                 "error": failure,
                 "images": [str(path) for path in paths],
-                "features": [len(features) for features in found],
+                "features": [len(a), len(b)],
                 "device": str(chosen),
                 "settings": _settings(extractor, ratio=ratio, model=model, threshold=threshold, seed=seed),
             }
-            written = write_results(output, images, matches, fit, chosen, facts)
+            written = write_results(output, [view.image for view in views], matches, fit, chosen, facts)
 
-    say(f"{len(found[0]):,} and {len(found[1]):,} features, {len(matches):,} matches, on {chosen}")
+    say(f"{len(a):,} and {len(b):,} features, {len(matches):,} matches, on {chosen}")
     if fit is None:
         raise NoFitError(f"no {kind.noun}: {failure}" + (f". The matches are in {output}" if output else ""))
     say(f"{fit.inliers.sum():,} inliers, {fit.rms:.2f} px rms, for the {kind.noun}")

@@ -136,6 +136,10 @@ class Call:
         self.gpu = None if self.device.kind == "cpu" else open_gpu(self.device)
         self.resident = self.device.kind == "cuda" and self.device.index == self._arrays_on
 
+    def is_like(self, other: "Call") -> bool:
+        """Whether another call has the same device, and answers with the same kind of array."""
+        return (self.device, self._arrays_on, self._torch) == (other.device, other._arrays_on, other._torch)
+
     def take(self, name: str, value: Any) -> Array:
         """An input as a CuPy array if it is on the call's device already, else as a NumPy array."""
         array = as_array(name, value)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
 from tiepoint.features import gpu
-from tiepoint.features.columns import Points
+from tiepoint.features.columns import Points, empty_columns
 from tiepoint.features.record import Features, trusted_features
 from tiepoint.images.frame import Frame
 
@@ -19,6 +19,8 @@ Recipe = tuple[gpu.PlanMaker, Hashable]
 
 class Algorithm(ABC):
     """A detector on every device. The CPU's methods import their kernels, which a GPU's work never needs."""
+
+    max_features: int | None
 
     @property
     @abstractmethod
@@ -63,6 +65,10 @@ class Algorithm(ABC):
         if call.gpu is None:
             return self._describe_on_cpu(frame, points)
         return gpu.describe(call, *self._recipe(frame), frame, points)
+
+    def _features_of(self, call: Call, frame: Frame) -> Features:
+        columns = self._extract(call, frame) if frame.pixels.size else empty_columns(0, self.descriptor_size)
+        return self._features(call, frame, columns)
 
     def _features(self, call: Call, frame: Frame, columns: Sequence[Array]) -> Features:
         xy, size, angle, response, level = map(call.give, columns[:5])

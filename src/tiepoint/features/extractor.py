@@ -46,9 +46,7 @@ class Extractor(Algorithm):
             device: "auto", "cpu", "cuda[:n]" or "opencl[:n]". All give the same result.
         """
         call = Call(device, image)
-        frame = take_frame(call, image, mask, value_range)
-        columns = self._extract(call, frame) if frame.pixels.size else empty_columns(0, self.descriptor_size)
-        return self._features(call, frame, columns)
+        return self._features_of(call, take_frame(call, image, mask, value_range))
 
     def extract_many(
         self,

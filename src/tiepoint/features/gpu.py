@@ -21,6 +21,7 @@ _HEADER_BYTES = 256
 _COUNTERS, _COUNT = Field(0, np.int32, (2,)), Field(4, np.int32, (1,))
 _NAMES = "xy", "size", "angle", "response", "level", "descriptors"
 
+COUNTER_BYTES = _COUNTERS.end
 TABLE_HEADER = "features/table.h"
 TABLE_CONSTANTS = {"TABLE_HEADER_BYTES": _HEADER_BYTES}
 
@@ -110,6 +111,11 @@ class ExtractionPlan(Plan, ABC):
         self.reserve_candidates(queue, capacity)
         self.capacity = capacity
 
+    def ensure_room(self, queue: Queue) -> None:
+        """Make the usual room, unless there is some."""
+        if not self.capacity:
+            self.make_room(queue, self.usual_candidates())
+
     def enqueue_all(self, queue: Queue) -> DeviceRows:
         """Queue the work for the loaded frame. Its features are whole unless `count_in` says otherwise."""
         queue.zero(self.features, _COUNTERS.end)
@@ -122,8 +128,7 @@ class ExtractionPlan(Plan, ABC):
 
     def run(self, queue: Queue) -> Sequence[Array]:
         """The columns of the loaded frame's features."""
-        if not self.capacity:
-            self.make_room(queue, self.usual_candidates())
+        self.ensure_room(queue)
         rows, columns, whole = self.rows, None, None
         if not queue.resident and self.table.nbytes <= LARGEST_FETCHED_WHOLE:
             queue.replay(self.recording, self.enqueue_all)
@@ -165,14 +170,15 @@ PlanMaker = Callable[[Queue, Any, tuple[int, int], bool], ExtractionPlan]
 """A subclass of `ExtractionPlan`, which is made from (queue, settings, shape, masked)."""
 
 
-def _plan(queue: Queue, kind: PlanMaker, settings: Hashable, frame: Frame) -> checkout[ExtractionPlan]:
+def plan_for(queue: Queue, kind: PlanMaker, settings: Hashable, frame: Frame) -> checkout[ExtractionPlan]:
+    """The plan for a frame, for a ``with`` block."""
     arguments = (settings, frame.shape, frame.mask is not None)
     return checkout((kind, queue.gpu, *arguments), lambda: kind(queue, *arguments))
 
 
 def extract(call: Call, kind: PlanMaker, settings: Hashable, frame: Frame) -> Sequence[Array]:
     """The columns of a frame's features."""
-    with call.queue() as queue, _plan(queue, kind, settings, frame) as plan:
+    with call.queue() as queue, plan_for(queue, kind, settings, frame) as plan:
         plan.load(queue, frame)
         return plan.run(queue)
 
@@ -180,7 +186,7 @@ def extract(call: Call, kind: PlanMaker, settings: Hashable, frame: Frame) -> Se
 def describe(call: Call, kind: PlanMaker, settings: Hashable, frame: Frame, points: Points) -> Array:
     """The descriptors of given points."""
     count = len(points.xy)
-    with call.queue() as queue, _plan(queue, kind, settings, frame) as plan:
+    with call.queue() as queue, plan_for(queue, kind, settings, frame) as plan:
         plan.load(queue, frame)
         table = FeatureTable(count, plan.descriptor_size)
         features = queue.allocate(table.nbytes)

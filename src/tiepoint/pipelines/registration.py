@@ -6,16 +6,20 @@ from dataclasses import dataclass
 from tiepoint import checks
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.devices.registry import choose_device
-from tiepoint.errors import InputError, NoFitError, with_input_name
+from tiepoint.devices.threads import thread_count
+from tiepoint.errors import InputError, NoFitError
 from tiepoint.features.extractor import Extractor
 from tiepoint.features.record import Features
 from tiepoint.features.sift.options import SIFT
 from tiepoint.files import FilePath
-from tiepoint.geometry.find import FINDERS, MODELS, declare_kernels
+from tiepoint.geometry.find import MODELS
 from tiepoint.geometry.fit import Fit
+from tiepoint.geometry.model import Model
+from tiepoint.geometry.search import Options
 from tiepoint.images.read import read_image
 from tiepoint.matching.record import Matches
-from tiepoint.matching.search import match
+from tiepoint.read_ahead import map_ahead
+from tiepoint.two_view.pair import View, relate
 
 # Fewer can pass the chance test on a repeated pattern, a logo or a caption that two scenes share.
 MIN_INLIERS = 15
@@ -72,17 +76,26 @@ def register(
         array([-24., -40.])
     """
     extractor = describing(SIFT() if features is None else features)
-    checks.choice("model", model, FINDERS)
-    if choose_device(device).kind == "cpu":
-        declare_kernels(MODELS[model])
-    named = [
-        (one, read_image(one)) if isinstance(one, str | os.PathLike) else (name, one)
-        for name, one in (("image_a", image_a), ("image_b", image_b))
+    kind = MODELS[checks.choice("model", model, MODELS)]
+    options = fit_options(kind, threshold, seed)
+    choose_device(device)
+    a, b, matches, fit = relate(read_views(image_a, image_b), extractor, ratio, kind, options, device)
+    return Registration(a, b, matches, convincing(matches, fit))
+
+
+def fit_options(model: Model, threshold: float | None, seed: int) -> Options:
+    """The options of a fit, with the defaults of the model's own function."""
+    return Options(model.threshold if threshold is None else threshold, 0.9999, 10_000, seed, True)
+
+
+def read_views(*images: Array | FilePath) -> list[View]:
+    """The two images, of which any files are decoded side by side."""
+    paths = [(one,) for one in images if isinstance(one, str | os.PathLike)]
+    decoded = iter(list(map_ahead(read_image, paths, min(len(paths), thread_count()))) if paths else ())
+    return [
+        View(one, next(decoded)) if isinstance(one, str | os.PathLike) else View(name, one)
+        for name, one in zip(("image_a", "image_b"), images, strict=True)
     ]
-    features_a, features_b = (features_of(name, image, extractor, device) for name, image in named)
-    matches = match(features_a, features_b, ratio=ratio, device=device)
-    fit = fit_matches(matches, model=model, threshold=threshold, seed=seed, device=device)
-    return Registration(features_a, features_b, matches, fit)
 
 
 def describing(features: object) -> Extractor:
@@ -97,30 +110,13 @@ def describing(features: object) -> Extractor:
     return features
 
 
-def features_of(name: FilePath, image: Array, extractor: Extractor, device: DeviceLike) -> Features:
-    """An image's features. If its pixels are unusable, the error has its name."""
-    try:
-        return extractor.extract(image, device=device)
-    except InputError as error:
-        raise with_input_name(name, error) from error
-
-
-def fit_matches(
-    matches: Matches, *, model: str, threshold: float | None, seed: int, device: DeviceLike
-) -> Fit:
-    """The model of matches between `Features`, sampling the least ambiguous first, or NoFitError."""
+def convincing(matches: Matches, fit: Fit | NoFitError) -> Fit:
+    """The fit of these matches if it has enough inliers. Otherwise NoFitError, which says what to try."""
     remedy = "check that the images overlap, or extract more features (upsample small images)"
-    threshold = MODELS[model].threshold if threshold is None else threshold
-    try:
-        fit = FINDERS[model](
-            matches.xy_a, matches.xy_b, threshold=threshold, seed=seed, quality=-matches.ratio, device=device
-        )
-    except NoFitError as error:
+    if isinstance(fit, NoFitError):
         if len(matches) >= MIN_INLIERS:
-            raise
-        raise NoFitError(
-            f"there are {len(matches)} matches, and {MIN_INLIERS} must agree; {remedy}"
-        ) from error
+            raise fit
+        raise NoFitError(f"there are {len(matches)} matches, and {MIN_INLIERS} must agree; {remedy}") from fit
     if (inliers := int(fit.inliers.sum())) < MIN_INLIERS:
         raise NoFitError(f"only {inliers} of {len(matches)} matches agree, and {MIN_INLIERS} must; {remedy}")
     return fit

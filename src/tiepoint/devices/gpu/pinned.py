@@ -74,8 +74,10 @@ class PinnedPool:
 
     def as_result(self, pinned: Bytes) -> Bytes:
         """Bytes from `take` for a caller to keep: themselves while results hold little, or else a copy."""
+        lease: Any = pinned.base
+        if lease is None or lease.block.address in self._in_results:  # it has been through here already
+            return pinned
         if len(pinned) >= _SMALLEST_KEPT:
-            lease: Any = pinned.base
             with self._lock:
                 if self.result_bytes + lease.block.size <= MOST_IN_RESULTS:
                     self._in_results[lease.block.address] = lease.block.size

@@ -55,6 +55,11 @@ class DeviceRows(NamedTuple):
         queue.copy(buffer := queue.allocate(nbytes := self.nbytes), self.buffer, nbytes)
         return DeviceRows(buffer, *self[1:])
 
+    def moved(self, buffer: Buffer, offset: int) -> "DeviceRows":
+        """The same rows in a copy of their buffer that starts so many bytes into another."""
+        columns = {name: field._replace(offset=field.offset + offset) for name, field in self.columns.items()}
+        return DeviceRows(buffer, self.ends._replace(offset=self.ends.offset + offset), columns, self.longest)
+
     def in_download(self, queue: Queue, pinned: NDArray[np.uint8], count: int) -> list[NDArray[Any]]:
         """The first rows of each column for a caller to keep, from a download of the buffer."""
         if self.is_mostly_empty(count):

@@ -176,7 +176,7 @@ def _divide(
     searched: list[int],
     ends: list[int],
     columns: Sequence[Array],
-    following: T,
+    following: T | None,
 ) -> Fetched[T]:
     parts = dict(zip(searched, starmap(slice, pairwise([0, *ends])), strict=True))
     matches = [

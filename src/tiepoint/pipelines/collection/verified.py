@@ -1,6 +1,5 @@
 """Matching a block of pairs, and keeping those whose matches fit two views of one scene."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +9,10 @@ from tiepoint.devices.device import DeviceLike
 from tiepoint.features.record import Features
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.many import fit_many
-from tiepoint.matching.many import match_many
-from tiepoint.matching.record import Matches
+from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.pipelines.collection.settings import Settings
-from tiepoint.pipelines.registration import MIN_INLIERS
+from tiepoint.pipelines.registration import MIN_INLIERS, fit_options
+from tiepoint.two_view.many import match_and_fit_many
 
 Block = list[tuple[int, int]]
 """Pairs of image ids, among few enough images that their features are in memory together."""
@@ -53,7 +52,10 @@ def images_of(block: Block) -> list[int]:
 def match_block(block: Block, features: list[Features], settings: Settings, device: DeviceLike) -> list[Pair]:
     """Each pair's result, which does not depend on the others. `features` follow `images_of(block)`."""
     places = np.searchsorted(images_of(block), block).tolist()
-    results = _match_and_fit(features, places, settings, device)
+    options = fit_options(FUNDAMENTAL, settings.threshold, settings.seed)
+    results = list(
+        match_and_fit_many(features, places, settings.ratio, FUNDAMENTAL, options, MIN_INLIERS, device)
+    )
     accepted: list[tuple[tuple[int, int], Any, Fit, NDArray[np.intp]]] = [
         (pair, one, fit, inliers)
         for pair, (one, fit) in zip(block, results, strict=True)
@@ -77,18 +79,3 @@ def match_block(block: Block, features: list[Features], settings: Settings, devi
     return [
         Pair(*pair, len(one), geometries.get(pair)) for pair, (one, _) in zip(block, results, strict=True)
     ]
-
-
-def _match_and_fit(
-    features: list[Features], pairs: Sequence[Sequence[int]], settings: Settings, device: DeviceLike
-) -> list[tuple[Matches, Fit | None]]:
-    """Each pair's matches, and their fundamental matrix if they have one."""
-    matched = list(match_many(features, pairs, ratio=settings.ratio, device=device))
-    fits = fit_many(
-        ((one.xy_a, one.xy_b, -one.ratio) for one in matched if len(one) >= MIN_INLIERS),
-        model="fundamental",
-        threshold=settings.threshold,
-        seed=settings.seed,
-        device=device,
-    )
-    return [(one, next(fits) if len(one) >= MIN_INLIERS else None) for one in matched]

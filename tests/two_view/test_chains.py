@@ -1,0 +1,123 @@
+"""Stages that are joined on a GPU give what the separate calls give, without the trips between them."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import tiepoint as tp
+from results import assert_same
+from support import texture
+from tiepoint.devices.call import Call, to_host
+from tiepoint.features.sift.gpu import SiftPlan
+from tiepoint.geometry.find import FINDERS, MODELS
+from tiepoint.pipelines.registration import fit_options
+from tiepoint.two_view.many import match_and_fit_many
+
+SCENE = texture(260, 340)
+A, B = SCENE[:240, :320], SCENE[13:, 9:]
+
+
+def in_separate_calls(a, b, extractor, model):
+    features = extractor.extract(a, device="cpu"), extractor.extract(b, device="cpu")
+    matches = tp.match(*features, device="cpu")
+    return (
+        *features,
+        matches,
+        FINDERS[model](matches.xy_a, matches.xy_b, quality=-matches.ratio, device="cpu"),
+    )
+
+
+def assert_as_separate_calls(found, *arguments):
+    for ours, expected in zip(vars(found).values(), in_separate_calls(*arguments), strict=True):
+        assert_same(ours, expected)
+
+
+@pytest.mark.parametrize(
+    ("extractor", "model"),
+    [
+        (tp.SIFT(), "homography"),
+        (tp.SIFT(max_features=300), "fundamental"),
+        (tp.ORB(max_features=500), "affine"),
+        (tp.AKAZE(), "similarity"),
+        (tp.SIFT(max_features=None), "homography"),
+    ],
+)
+def test_register_is_the_separate_calls_and_keeps_its_results(gpu_device, extractor, model):
+    pairs = [(A, B), (A[::-1], B[::-1]), (A[:, ::-1], B[:, ::-1])]
+    results = [tp.register(*pair, features=extractor, model=model, device=gpu_device) for pair in pairs]
+    for found, pair in zip(results, pairs, strict=True):
+        assert_as_separate_calls(found, *pair, extractor, model)
+
+
+def test_register_makes_room_for_more_candidates(gpu_device, monkeypatch):
+    tp.release_memory()
+    monkeypatch.setattr(SiftPlan, "usual_candidates", lambda _: 64)
+    assert_as_separate_calls(tp.register(A, B, device=gpu_device), A, B, tp.SIFT(), "homography")
+    tp.release_memory()
+
+
+@pytest.mark.parametrize("blank", [0, 1])
+def test_a_blank_image_after_a_rich_one_has_no_matches(gpu_device, blank):
+    tp.register(A, B, device=gpu_device)
+    with pytest.raises(tp.NoFitError, match="there are 0 matches"):
+        tp.register(*(image * (side != blank) for side, image in enumerate((A, B))), device=gpu_device)
+
+
+def test_an_unusable_image_is_named(gpu_device):
+    with pytest.raises(tp.InputError, match=r"image_b.*NaN"):
+        tp.register(A, np.where(B > 200, np.nan, B), device=gpu_device)
+
+
+def test_arrays_on_the_card_are_answered_there(cupy):
+    results = [tp.register(cupy.asarray(a), cupy.asarray(b)) for a, b in [(A, B), (A[::-1], B[::-1])] * 2]
+    for found in results[::2]:
+        arrays = found.features_a.xy, found.features_b.descriptors, found.matches.pairs, found.fit.matrix
+        assert all(isinstance(array, cupy.ndarray) for array in arrays)
+        a, b, matches, fit = in_separate_calls(A, B, tp.SIFT(), "homography")
+        for ours, expected in zip(arrays, (a.xy, b.descriptors, matches.pairs, fit.matrix), strict=True):
+            np.testing.assert_array_equal(to_host(ours), expected)
+
+
+def test_a_warm_register_uploads_each_image_then_downloads_and_waits_once(gpu_device, monkeypatch):
+    """The driver's own calls are counted, so that no way round our queue is missed."""
+    if Call(gpu_device).device.kind != "opencl":
+        pytest.skip("counts OpenCL's calls")
+    import pyopencl as cl
+
+    counts, copy, finish = Counter(), cl.enqueue_copy, cl.CommandQueue.finish
+
+    def counted_copy(commands, target, source, **options):
+        direction = "uploads" if isinstance(source, np.ndarray) else "downloads"
+        counts[direction] += isinstance(source, np.ndarray) or isinstance(target, np.ndarray)
+        counts["waits"] += options.get(
+            "is_blocking", isinstance(target, np.ndarray) or direction == "uploads"
+        )
+        return copy(commands, target, source, **options)
+
+    tp.release_memory()
+    monkeypatch.setattr(cl, "enqueue_copy", counted_copy)
+    monkeypatch.setattr(
+        cl.CommandQueue, "finish", lambda commands: counts.update(["waits"]) or finish(commands)
+    )
+    for _ in range(3):
+        counts.clear()
+        found = tp.register(A, B, device=gpu_device)
+    tp.release_memory()
+    assert found.fit.inliers.sum() > 100
+    assert counts == {"uploads": 2, "downloads": 1, "waits": 1}
+
+
+def test_many_pairs_are_matched_and_fitted_as_one_by_one(device, monkeypatch):
+    monkeypatch.setattr("tiepoint.matching.gpu.many.BATCH_PAIRS", 3)
+    images = A, B, texture(120, 160, 5), np.zeros((50, 50), np.uint8), SCENE[30:, 40:]
+    features = [tp.SIFT(max_features=400).extract(image, device="cpu") for image in images]
+    pairs, model = [(i, j) for i in range(5) for j in range(i)], MODELS["fundamental"]
+    found = list(match_and_fit_many(features, pairs, 0.8, model, fit_options(model, None, 0), 15, device))
+    assert [pair for pair, (_, fit) in zip(pairs, found, strict=True) if fit] == [(1, 0), (4, 0), (4, 1)]
+    for (i, j), (matches, fit) in zip(pairs, found, strict=True):
+        assert_same(matches, tp.match(features[i], features[j], device="cpu"))
+        if fit:
+            assert_same(
+                fit, tp.find_fundamental(matches.xy_a, matches.xy_b, quality=-matches.ratio, device="cpu")
+            )
