@@ -40,7 +40,7 @@ def all_rows() -> list[Row]:
     ]
 
     def order(row: Row) -> tuple[bool, str, int]:
-        numbered = re.fullmatch(r"([GC])(\d+)", row.name)
+        numbered = re.fullmatch(r"([GCJS])(\d+)", row.name)
         return (False, numbered[1], int(numbered[2])) if numbered else (True, row.name, 0)
 
     return sorted((row for module in modules for row in getattr(module, "ROWS", ())), key=order)
@@ -62,12 +62,12 @@ class GpuTimes:
     """Times one row on each kind of GPU.
 
     Attributes:
-        resident: The case with its arrays on the card, and its time, once CUDA has run.
+        targeted: The case that the target is for, and its time, once CUDA has run.
     """
 
     def __init__(self, row: GpuRow) -> None:
         self.row = row
-        self.resident: tuple[Case, float] | None = None
+        self.targeted: tuple[Case, float] | None = None
         self._from_host: dict[str, float] = {}
 
     def _timed(self, device: str, place: Place) -> tuple[Case, float]:
@@ -76,12 +76,15 @@ class GpuTimes:
         return case, checked_ms(case, seconds=GPU_SECONDS, turns=1 if case.units > 1 else GPU_TURNS)[0]
 
     def lines(self, kind: str, device: str) -> Iterator[str]:
-        row, ms = self.row, self._timed(device, np.asarray)[1]
+        row, (case, ms) = self.row, self._timed(device, np.asarray)
         self._from_host[kind], line = ms, f"NumPy in and out {ms:.3f} ms"
-        if kind == "cuda":
+        if kind == "cuda" and not row.on_card:
+            self.targeted = case, ms
+            line += f", target {row.target_ms} {verdict(ms <= row.target_ms)}"
+        elif kind == "cuda":
             import cupy
 
-            _, ms = self.resident = self._timed(device, cupy.asarray)
+            _, ms = self.targeted = self._timed(device, cupy.asarray)
             line = f"{ms:.3f} ms, target {row.target_ms} {verdict(ms <= row.target_ms)}; {line}"
         elif "cuda" in self._from_host:
             ratio = ms / self._from_host["cuda"]
@@ -114,7 +117,7 @@ def main() -> None:
     everything = all_rows()
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "rows", nargs="*", help=f"G, C or any of {', '.join(row.name for row in everything)}; default: all"
+        "rows", nargs="*", help=f"G, C, J, S or any of {', '.join(row.name for row in everything)}; default: all"
     )
     parser.add_argument("--device", action="append", help="may be repeated; default: the first of each kind")
     parser.add_argument(
@@ -152,8 +155,8 @@ def main() -> None:
 
     # Last, because calls stay slower once the profiler has run.
     for times in timed:
-        if options.profile and times.resident:
-            print(f"\n{times.row.name}  " + "\n".join(split(*times.resident)), flush=True)
+        if options.profile and times.targeted:
+            print(f"\n{times.row.name}  " + "\n".join(split(*times.targeted)), flush=True)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,10 @@ class Peer:
 
 @dataclass(frozen=True)
 class GpuRow:
-    """A time in ms for CUDA to meet on an H100. OpenCL has a target too, unless CUDA uses `tensor_cores`."""
+    """A time in ms for CUDA to meet on an H100. OpenCL has a target too, unless CUDA uses `tensor_cores`.
+
+    The target is for arrays that are `on_card`, or else for NumPy arrays in and out.
+    """
 
     name: str
     work: str
@@ -69,6 +72,7 @@ class GpuRow:
     peers: Sequence[Peer]
     prepare: Callable[[str, Place], Case]
     tensor_cores: bool = False
+    on_card: bool = True
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def agreement(device: str) -> Iterator[str]:
 
 ROWS = [
     GpuRow(
-        "G4", "AKAZE, about 6,500 features", 2.0, [Peer("OpenCV 4.10 OpenCL", 361, kind="opencl")], on_gpu
+        "G4", "AKAZE, about 6,500 features", 0.50, [Peer("OpenCV 4.10 OpenCL", 361, kind="opencl")], on_gpu
     ),
     CpuRow("C3", "AKAZE, about 6,500", 3, "OpenCV", on_cpu),
     Report("akaze-quality", "matches within 3 px on the 20 Oxford pairs, 4,096 features", quality),

@@ -27,6 +27,6 @@ def prepare(device: str = "cpu", place: Place = np.asarray) -> Case:
 
 OPENCV = Peer("OpenCV OpenCL", 0.61, lambda: gpu_peers.opencv_fast(extraction.frame(), 20), "opencl")
 ROWS = [
-    GpuRow("G5", "FAST-9, threshold 20, suppressed", 0.10, [OPENCV], prepare),
+    GpuRow("G5", "FAST-9, threshold 20, suppressed", 0.07, [OPENCV], prepare),
     CpuRow("C4", "FAST-9, threshold 20, suppressed", 4, "OpenCV", prepare),
 ]

@@ -177,23 +177,23 @@ def _top_two_row(
 
 ROWS = [
     _top_two_row(
-        "G6", "top-2 L2, uint8, 8,192² × 128", 0.10, (_bytes, "l2", 8192), torch=0.70, cudasift=1.20
+        "G6", "top-2 L2, uint8, 8,192² × 128", 0.08, (_bytes, "l2", 8192), torch=0.70, cudasift=1.20
     ),
-    _top_two_row("G7", "top-2 L2, uint8, 65,536² × 128", 2.0, (_bytes, "l2", 65536), torch=39, cudasift=55),
+    _top_two_row("G7", "top-2 L2, uint8, 65,536² × 128", 0.95, (_bytes, "l2", 65536), torch=39, cudasift=55),
     _top_two_row(
         "G8",
         "top-2 L2, float32, 8,192² × 128",
-        0.40,
+        0.18,
         (_floats, "l2", 8192),
         torch=2.0,
         cudasift=1.20,
         opencv=7.1,
     ),
-    _top_two_row("G9", "top-2 Hamming, 8,192² × 256 bits", 0.15, (_bits, "hamming", 8192), opencv=67),
+    _top_two_row("G9", "top-2 Hamming, 8,192² × 256 bits", 0.08, (_bits, "hamming", 8192), opencv=67),
     GpuRow(
         "G15",
         f"match_many, 8,192 SIFT, each pair of {_IMAGES} images (from NumPy: the first {_PAIRS_FROM_HOST:,})",
-        0.08,
+        0.04,
         [Peer("CudaSift, one direction,", 1.20)],
         _many,
         tensor_cores=True,

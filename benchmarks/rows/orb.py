@@ -53,7 +53,7 @@ def agreement(device: str) -> Iterator[str]:
 
 OPENCV = Peer("OpenCV OpenCL", 27, lambda: gpu_peers.opencv_orb(frame(), COUNT), "opencl")
 ROWS = [
-    GpuRow("G3", "ORB, 8,192 features", 0.30, [OPENCV], on_gpu),
+    GpuRow("G3", "ORB, 8,192 features", 0.16, [OPENCV], on_gpu),
     CpuRow("C2", "ORB, 8,192 features", 2.5, "OpenCV", on_cpu),
     Report("orb-quality", "matches within 3 px on the 20 Oxford pairs, 4,096 features", quality),
     Report("orb-agreement", "bits of 256 that differ from OpenCV's, given its keypoints", agreement),

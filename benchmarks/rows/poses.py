@@ -131,12 +131,12 @@ ROWS = [
     GpuRow(
         "G13",
         f"{_WORK}, 1,024 queries",
-        2.0,
+        0.40,
         [Peer("torch", 40, partial(_torch, _BATCH))],
         partial(_on_gpu, _BATCH),
     ),
     GpuRow(
-        "G14", f"{_WORK}, one query", 0.12, [Peer("torch", 0.43, partial(_torch, 1))], partial(_on_gpu, 1)
+        "G14", f"{_WORK}, one query", 0.09, [Peer("torch", 0.43, partial(_torch, 1))], partial(_on_gpu, 1)
     ),
     CpuRow("C10", f"{_WORK}, 1,024 queries", 1.5, "SciPy cKDTree (inexact)", _against_scipy),
     Report("pose-loop", "100,000 steps of one add and one knn", _planner_loop),

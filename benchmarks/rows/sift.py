@@ -71,10 +71,10 @@ def memory(device: str) -> Iterator[str]:
 
 ROWS = [
     GpuRow(
-        "G1", "SIFT, 8,192 features", 0.35, [Peer("CudaSift, 6,493 points,", 0.44)], partial(on_gpu, False)
+        "G1", "SIFT, 8,192 features", 0.22, [Peer("CudaSift, 6,493 points,", 0.44)], partial(on_gpu, False)
     ),
     GpuRow(
-        "G2", "SIFT, 8,192, upsampled", 0.65, [Peer("CudaSift, 9,263 points,", 0.83)], partial(on_gpu, True)
+        "G2", "SIFT, 8,192, upsampled", 0.40, [Peer("CudaSift, 9,263 points,", 0.83)], partial(on_gpu, True)
     ),
     CpuRow("C1", "SIFT, upsampled, 8,192", 3, "OpenCV", on_cpu),
     Report("sift-quality", "matches within 3 px on the 20 Oxford pairs, 4,096 features", quality),
