@@ -117,7 +117,9 @@ def main() -> None:
     everything = all_rows()
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "rows", nargs="*", help=f"G, C, J, S or any of {', '.join(row.name for row in everything)}; default: all"
+        "rows",
+        nargs="*",
+        help=f"G, C, J, S or any of {', '.join(row.name for row in everything)}; default: all",
     )
     parser.add_argument("--device", action="append", help="may be repeated; default: the first of each kind")
     parser.add_argument(

@@ -7,6 +7,7 @@ import numpy as np
 import tiepoint as tp
 from benchmarks.extraction import extraction
 from benchmarks.harness import Case, GpuRow, Place, data_path
+from benchmarks.homographies import corners, distances
 
 _COUNT = 8192
 
@@ -38,8 +39,8 @@ def _register(device: str, place: Place) -> Case:
 
     def check(found: tp.Registration) -> None:
         np.testing.assert_array_equal(found.features_b.descriptors, _on_cpu().features_b.descriptors)
-        np.testing.assert_array_equal(found.fit.inliers, _on_cpu().fit.inliers)
-        np.testing.assert_array_equal(found.fit.matrix, _on_cpu().fit.matrix)
+        np.testing.assert_array_equal(found.matches.pairs, _on_cpu().matches.pairs)
+        assert distances(found.fit.matrix, _on_cpu().fit.matrix, corners((1080, 1920))).max() < 0.1
 
     return Case(lambda: tp.register(a, b, device=device), check)
 

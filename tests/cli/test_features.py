@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 
 import tiepoint as tp
 
@@ -70,3 +71,9 @@ def test_nothing_to_read_is_bad_input(run, name):
     Path("text.png").write_text("not a picture")
     done = run("features", name, "-o", "out")
     assert done.status == 2 and len(done.errors) == 1 and name in done.errors[0]
+
+
+def test_a_stack_is_not_cut_to_its_first_frame_in_silence(run):
+    tifffile.imwrite("stack.tif", [tp.read_image("a.png")] * 2, photometric="minisblack")
+    assert "Only the first frame of stack.tif" in run("features", "stack.tif", "-o", "out").err
+    assert not run("features", "a.png", "-o", "out").err

@@ -11,8 +11,8 @@ from benchmarks.homographies import corners, distances, mapped
 from benchmarks.oxford import SCENES
 from support import data_path, texture
 from tiepoint.geometry.find import FINDERS, MODELS
-from tiepoint.pipelines.registration import convincing, fit_options
-from tiepoint.two_view.pair import fit_of
+from tiepoint.pipelines.registration import convincing
+from tiepoint.two_view.pair import fit_of, fit_options
 
 
 def fit_matches(matches, model, threshold, seed, device):

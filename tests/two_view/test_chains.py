@@ -11,20 +11,21 @@ from support import texture
 from tiepoint.devices.call import Call, to_host
 from tiepoint.features.sift.gpu import SiftPlan
 from tiepoint.geometry.find import FINDERS, MODELS
-from tiepoint.pipelines.registration import fit_options
 from tiepoint.two_view.many import match_and_fit_many
+from tiepoint.two_view.pair import fit_options
 
 SCENE = texture(260, 340)
 A, B = SCENE[:240, :320], SCENE[13:, 9:]
 
 
-def in_separate_calls(a, b, extractor, model):
+def in_separate_calls(a, b, extractor, model, device):
+    """The CPU's features and matches, and the device's own fit, whose last digits may differ."""
     features = extractor.extract(a, device="cpu"), extractor.extract(b, device="cpu")
     matches = tp.match(*features, device="cpu")
     return (
         *features,
         matches,
-        FINDERS[model](matches.xy_a, matches.xy_b, quality=-matches.ratio, device="cpu"),
+        FINDERS[model](matches.xy_a, matches.xy_b, quality=-matches.ratio, device=device),
     )
 
 
@@ -47,13 +48,13 @@ def test_register_is_the_separate_calls_and_keeps_its_results(gpu_device, extrac
     pairs = [(A, B), (A[::-1], B[::-1]), (A[:, ::-1], B[:, ::-1])]
     results = [tp.register(*pair, features=extractor, model=model, device=gpu_device) for pair in pairs]
     for found, pair in zip(results, pairs, strict=True):
-        assert_as_separate_calls(found, *pair, extractor, model)
+        assert_as_separate_calls(found, *pair, extractor, model, gpu_device)
 
 
 def test_register_makes_room_for_more_candidates(gpu_device, monkeypatch):
     tp.release_memory()
     monkeypatch.setattr(SiftPlan, "usual_candidates", lambda _: 64)
-    assert_as_separate_calls(tp.register(A, B, device=gpu_device), A, B, tp.SIFT(), "homography")
+    assert_as_separate_calls(tp.register(A, B, device=gpu_device), A, B, tp.SIFT(), "homography", gpu_device)
     tp.release_memory()
 
 
@@ -74,7 +75,7 @@ def test_arrays_on_the_card_are_answered_there(cupy):
     for found in results[::2]:
         arrays = found.features_a.xy, found.features_b.descriptors, found.matches.pairs, found.fit.matrix
         assert all(isinstance(array, cupy.ndarray) for array in arrays)
-        a, b, matches, fit = in_separate_calls(A, B, tp.SIFT(), "homography")
+        a, b, matches, fit = in_separate_calls(A, B, tp.SIFT(), "homography", "cuda")
         for ours, expected in zip(arrays, (a.xy, b.descriptors, matches.pairs, fit.matrix), strict=True):
             np.testing.assert_array_equal(to_host(ours), expected)
 
@@ -119,5 +120,5 @@ def test_many_pairs_are_matched_and_fitted_as_one_by_one(device, monkeypatch):
         assert_same(matches, tp.match(features[i], features[j], device="cpu"))
         if fit:
             assert_same(
-                fit, tp.find_fundamental(matches.xy_a, matches.xy_b, quality=-matches.ratio, device="cpu")
+                fit, tp.find_fundamental(matches.xy_a, matches.xy_b, quality=-matches.ratio, device=device)
             )

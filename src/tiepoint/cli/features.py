@@ -29,6 +29,7 @@ def features(
     """Extract the features of images: photo.jpg gives DIR/photo.jpg.npz."""
     from tiepoint.features.many import outcomes
     from tiepoint.images.folders import absolute, image_files
+    from tiepoint.images.series import Frames
 
     extractor, paths, chosen = extraction.extractor(), image_files(images), usable_device(device)
     # Whole names, below the folder that all the images share, cannot collide.
@@ -47,6 +48,8 @@ def features(
             target = output / f"{absolute(path).relative_to(root)}.npz"
             make_folder(target.parent)
             found.save(target)
+            if Frames(path).count() != 1:
+                note(f"Only the first frame of {path} was used. tiepoint.read_frames gives the others.")
             say(f"{target}: {len(found):,} features")
     if skipped == len(paths):
         raise InputError(f"none of the {skipped} files could be used")

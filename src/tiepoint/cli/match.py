@@ -42,8 +42,8 @@ def match(
     """Match two images, fit a model and print it. With -o, also write the matches and pictures."""
     from tiepoint import checks
     from tiepoint.geometry.find import MODELS
-    from tiepoint.pipelines.registration import convincing, describing, fit_options, read_views
-    from tiepoint.two_view.pair import relate
+    from tiepoint.pipelines.registration import convincing, describing, read_views
+    from tiepoint.two_view.pair import fit_options, relate
 
     extractor = describing(extraction.extractor())
     checks.number("--ratio", ratio, 0, 1, above=True)

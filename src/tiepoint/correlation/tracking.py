@@ -14,9 +14,9 @@ from tiepoint.devices.call import Call, contiguous, to_host
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.features.sift.options import SIFT
-from tiepoint.geometry.find import find_homography
-from tiepoint.matching.search import match
+from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.primitives.points import as_points
+from tiepoint.two_view.pair import DEFAULT_RATIO, View, fit_options, relate
 
 
 def track(
@@ -78,10 +78,8 @@ def matrix_from_features(
     """The homography between two pictures, for the guess "features"."""
     if guess != "features":
         raise InputError(f"guess must be displacements, Tracks, a 3 × 3 matrix or 'features', not {guess!r}")
-    sift, device = SIFT(), call.device
-    before = sift.extract(reference.pixels, mask=mask, device=device)
-    matches = match(before, sift.extract(deformed.pixels, device=device), device=device)
-    try:
-        return to_host(find_homography(matches.xy_a, matches.xy_b, device=device).matrix)
-    except NoFitError as error:
-        raise NoFitError(f"the features give no guess ({error}); give one, or a larger search") from error
+    views = View("the reference", reference.pixels, mask), View("the deformed image", deformed.pixels)
+    fit = relate(views, SIFT(), DEFAULT_RATIO, HOMOGRAPHY, fit_options(HOMOGRAPHY), call.device).fit
+    if isinstance(fit, NoFitError):
+        raise NoFitError(f"the features give no guess ({fit}); give one, or a larger search") from fit
+    return to_host(fit.matrix)

@@ -14,16 +14,13 @@ from tiepoint.features.sift.options import SIFT
 from tiepoint.files import FilePath
 from tiepoint.geometry.find import MODELS
 from tiepoint.geometry.fit import Fit
-from tiepoint.geometry.model import Model
-from tiepoint.geometry.search import Options
 from tiepoint.images.read import read_image
 from tiepoint.matching.record import Matches
 from tiepoint.read_ahead import map_ahead
-from tiepoint.two_view.pair import View, relate
+from tiepoint.two_view.pair import DEFAULT_RATIO, View, fit_options, relate
 
 # Fewer can pass the chance test on a repeated pattern, a logo or a caption that two scenes share.
 MIN_INLIERS = 15
-DEFAULT_RATIO = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +78,6 @@ def register(
     choose_device(device)
     a, b, matches, fit = relate(read_views(image_a, image_b), extractor, ratio, kind, options, device)
     return Registration(a, b, matches, convincing(matches, fit))
-
-
-def fit_options(model: Model, threshold: float | None, seed: int) -> Options:
-    """The options of a fit, with the defaults of the model's own function."""
-    return Options(model.threshold if threshold is None else threshold, 0.9999, 10_000, seed, True)
 
 
 def read_views(*images: Array | FilePath) -> list[View]:

@@ -23,7 +23,7 @@ from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.fitting import given_back
 from tiepoint.geometry.model import Model
 from tiepoint.geometry.on_device import StartedFits, finish_fits, start_fits
-from tiepoint.geometry.search import Options
+from tiepoint.geometry.options import Options
 from tiepoint.images.frame import Frame
 from tiepoint.matching.gpu.matches import match_features
 from tiepoint.matching.measures import Measure, choose_measure

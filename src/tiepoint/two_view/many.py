@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.many import fit_many
 from tiepoint.geometry.model import Model
 from tiepoint.geometry.on_device import StartedFits, finish_fits, start_fits
-from tiepoint.geometry.search import Options
+from tiepoint.geometry.options import Options
 from tiepoint.matching.descriptors import Descriptors, DescriptorSets
 from tiepoint.matching.gpu.many import match_batches
 from tiepoint.matching.many import match_many
@@ -55,7 +56,9 @@ def match_and_fit_many(
     for matched, searched, following in match_batches(sets, load, len(features), pairs, filters, start):
         found = {}
         if following:
-            columns = [(one.xy_a, one.xy_b, one.ratio) for one in map(matched.__getitem__, searched)]
+            columns: list[Any] = [
+                (one.xy_a, one.xy_b, one.ratio) for one in map(matched.__getitem__, searched)
+            ]
             found = dict(zip(searched, finish_fits(sets.call, *following, columns), strict=True))
         for at, one in enumerate(matched):
             fit = found.get(at)

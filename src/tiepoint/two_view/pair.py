@@ -12,11 +12,13 @@ from tiepoint.features.record import Features
 from tiepoint.geometry.find import FINDERS, declare_kernels
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Model
-from tiepoint.geometry.search import Options
+from tiepoint.geometry.options import Options
 from tiepoint.images.frame import take_frame
 from tiepoint.matching.record import Matches, checked_filters
 from tiepoint.matching.search import match
 from tiepoint.two_view import gpu
+
+DEFAULT_RATIO = 0.8
 
 
 class View(NamedTuple):
@@ -34,6 +36,11 @@ class Related(NamedTuple):
     features_b: Features
     matches: Matches
     fit: Fit | NoFitError
+
+
+def fit_options(model: Model, threshold: float | None = None, seed: int = 0) -> Options:
+    """The options of a fit, with the defaults of the model's own function."""
+    return Options(model.threshold if threshold is None else threshold, 0.9999, 10_000, seed, True)
 
 
 def relate(

@@ -24,7 +24,7 @@ from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.collection.store import Store, opened_store
 from tiepoint.pipelines.collection.summary import Collection, summarise
 from tiepoint.pipelines.collection.threads import Threads
-from tiepoint.pipelines.registration import DEFAULT_RATIO
+from tiepoint.two_view.pair import DEFAULT_RATIO
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]

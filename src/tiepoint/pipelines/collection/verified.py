@@ -11,8 +11,9 @@ from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.many import fit_many
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.pipelines.collection.settings import Settings
-from tiepoint.pipelines.registration import MIN_INLIERS, fit_options
+from tiepoint.pipelines.registration import MIN_INLIERS
 from tiepoint.two_view.many import match_and_fit_many
+from tiepoint.two_view.pair import fit_options
 
 Block = list[tuple[int, int]]
 """Pairs of image ids, among few enough images that their features are in memory together."""
