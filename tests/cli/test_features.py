@@ -75,5 +75,5 @@ def test_nothing_to_read_is_bad_input(run, name):
 
 def test_a_stack_is_not_cut_to_its_first_frame_in_silence(run):
     tifffile.imwrite("stack.tif", [tp.read_image("a.png")] * 2, photometric="minisblack")
-    assert "Only the first frame of stack.tif" in run("features", "stack.tif", "-o", "out").err
-    assert not run("features", "a.png", "-o", "out").err
+    assert "Only the first frame of stack.tif" in run("features", "stack.tif", "-o", "out").errors[0]
+    assert not run("features", "a.png", "-o", "out").errors
