@@ -1,3 +1,4 @@
+import signal
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from PIL import Image
 import tiepoint as tp
 from album import contents
 from tiepoint import plot
+from tiepoint.pipelines.collection import colmap
 from tiepoint.pipelines.collection.store import Store
 
 
@@ -43,6 +45,15 @@ def test_ctrl_c_says_how_to_resume(run, monkeypatch):
         patch.setattr(Store, "add_pairs", interrupt)
         stopped = run("collect", ".", "--database", "scene.db")
     assert stopped.status == 130 and "resumes" in stopped.errors[-1]
+    assert "Extracted 0 images and tried 3 pairs" in run("collect", ".", "--database", "scene.db").out
+
+
+def test_sigterm_leaves_one_file_to_resume(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(colmap, "add_pairs", lambda *arguments: signal.raise_signal(signal.SIGTERM))
+        stopped = run("collect", ".", "--database", "scene.db")
+    assert stopped.status == 128 + signal.SIGTERM and "resumes" in stopped.errors[-1]
+    assert [path.name for path in Path().glob("scene*")] == ["scene.db"]
     assert "Extracted 0 images and tried 3 pairs" in run("collect", ".", "--database", "scene.db").out
 
 

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +16,6 @@ from tiepoint.cli.terminal import note, say
 from tiepoint.errors import InputError
 
 _OVERLAP, _NEIGHBOURS = 10, 20
-_INTERRUPTED = 130
 _MOST_SIZES = 10
 
 
@@ -69,6 +69,7 @@ def collect(
     device: DeviceOption = "auto",
 ) -> None:
     """Extract and match photos or video into a COLMAP database. Run it again to resume, or to add photos."""
+    from tiepoint.cli.signals import Signals
     from tiepoint.pipelines.collection.photos import PICTURE_SUFFIX
     from tiepoint.pipelines.collection.run import DEFAULT_FEATURES
     from tiepoint.plot.figures import save_connections
@@ -81,10 +82,10 @@ def collect(
         if neighbours != _NEIGHBOURS:
             raise InputError("--neighbours needs --pairs retrieval or --priors")
     try:
-        with _client(scheduler, workers) as client, _bars() as progress:
-            collection = tp.collect(
-                images,
-                database,
+        with _client(scheduler, workers) as client, _bars() as progress, Signals() as signals:
+            run = partial(
+                tp.collect,
+                database=database,
                 hloc=hloc,
                 frames=frames,
                 step=step,
@@ -107,9 +108,10 @@ def collect(
                 progress=progress,
                 device=device,
             )
-    except KeyboardInterrupt:
+            (collection,) = signals.interruptible(map(run, [images]))  # a transaction may be cut anywhere
+    except (KeyboardInterrupt, typer.Exit):
         note(f"Interrupted. The same command{', without --overwrite,' if overwrite else ''} resumes.")
-        raise typer.Exit(_INTERRUPTED) from None
+        raise
     _report(collection)
     picture = collection.database.with_suffix(PICTURE_SUFFIX)
     save_connections(picture, collection)
