@@ -26,6 +26,7 @@ CHOSEN = {
     "matching/test_many": "as_from_match.*options0-l2",
     "geometry/test_many": "single_calls.*options1",
     "two_view/test_chains": "keeps_its_results.*extractor1 blank_image one_by_one",
+    "geometry/test_on_device": "single_calls",
     "correlation/test_track": "each_refinement best_score just_fits masked_crack as_cupy",
     "correlation/test_normxcorr": "modes_pad",
     "poses/test_index": "random_poses.*-(1-10-se3|1-300-se3|33-pseudo) every_sample_misses",

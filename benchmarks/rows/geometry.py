@@ -8,7 +8,7 @@ import numpy as np
 
 import tiepoint as tp
 from benchmarks import fountain, homographies
-from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path, median_ms
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path, median_ms, verdict
 from tiepoint.devices.call import to_host
 
 TRUTH = np.array([[0.9, 0.12, 40], [-0.08, 1.05, 25], [6e-5, -4e-5, 1]])
@@ -18,6 +18,7 @@ ACCURACY_SETS = 200
 FOUNTAIN, GAPS = "sfm/fountain-P11", (1, 2, 3)
 # A batch has each real pair of views this many times, with matches drawn afresh and wrong ones added.
 COPIES, REAL, WRONG = 10, 500, 200
+PAIRS_A_SECOND = 12_000
 
 
 def matches(seed: int, noise: float = 1.0) -> tuple[Any, Any]:
@@ -110,19 +111,22 @@ def pairs_a_second(device: str) -> Iterator[str]:
         for pair in pairs:
             peer(*pair)
         theirs = len(pairs) / (time.perf_counter() - start)
-        yield f"{model}: {1e3 * len(pairs) / ms:,.0f} pairs a second, a loop over USAC_MAGSAC {theirs:,.0f}"
+        ours = 1e3 * len(pairs) / ms
+        target = f", target {PAIRS_A_SECOND:,} {verdict(ours >= PAIRS_A_SECOND)}"
+        target *= model == "fundamental" and device.startswith("cuda")
+        yield f"{model}: {ours:,.0f} pairs a second{target}; a loop over USAC_MAGSAC {theirs:,.0f}"
 
 
 ROWS = [
     GpuRow(
         "G10",
         "homography, 2,000 matches, 25% inliers, 10,000 hypotheses, refined",
-        0.35,
+        0.16,
         [Peer("CudaSift, unrefined,", 1.23)],
         every_sample,
     ),
     CpuRow("C7", "homography as G10, early stop allowed", 1.5, "OpenCV USAC_MAGSAC", early_stop),
     Report("homography", f"mean corner error over {ACCURACY_SETS} sets as G10", accuracy),
     Report("fundamental", "fountain-P11, 1, 2 and 3 views apart: distance from the truth", epipolar_accuracy),
-    Report("fit_many", f"fountain-P11 pairs of {REAL} matches and {WRONG} wrong ones", pairs_a_second),
+    Report("J6", f"fit_many on fountain-P11 pairs of {REAL} matches and {WRONG} wrong ones", pairs_a_second),
 ]

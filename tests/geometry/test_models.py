@@ -159,6 +159,22 @@ def test_quality_finds_what_uniform_samples_miss(model, find):
     assert find(a, b, quality=np.arange(2000), max_iterations=600).inliers[-80:].mean() > 0.95
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, ">f8"])
+def test_quality_is_an_order_in_which_ties_keep_their_rows(device, dtype):
+    a, b = matches("affine", 300, 0)  # in noise, any other order would give another answer
+    quality = np.random.default_rng(0).normal(0, 9, 300).astype(dtype)
+    quality[::5], quality[1::9], quality[2::11] = 0.0, -0.0, quality[0]
+    if dtype != np.int8:
+        quality[[7, 8, 13]] = np.inf, -np.inf, np.finfo(dtype).smallest_subnormal
+    order = np.argsort(-quality.astype(float), kind="stable")
+    options = {"check_chance": False, "max_iterations": 300, "device": device}
+    fit = tp.find_affine(a, b, quality=quality, **options)
+    ranked = tp.find_affine(a, b, quality=-np.argsort(order), **options)
+    presorted = tp.find_affine(a[order], b[order], quality=-np.arange(300), **options)
+    np.testing.assert_equal(vars(fit), vars(ranked))
+    np.testing.assert_array_equal(fit.inliers[order], presorted.inliers)
+
+
 def test_devices_try_the_same_models(model, gpu_device):
     # In noise, any other sample would give another answer.
     a, b = matches(model, 300, 0)
@@ -224,3 +240,31 @@ def test_gpu_arrays_come_back_in_kind(cupy, model, find, library):
             np.testing.assert_array_equal(cupy.from_dlpack(getattr(fit, name)).get(), getattr(expected, name))
     with pytest.raises(tp.NoFitError, match="too few"):
         find(place(a[:0]), place(b[:0]))
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+@pytest.mark.parametrize(("count", "right", "ranked"), [(301, 250, False), (1000, 350, True), (7, 7, True)])
+def test_float32_on_the_gpu_gives_the_fit_of_host_arrays(cupy, model, library, count, right, ranked):
+    place = cupy.asarray if library == "cupy" else lambda xy: pytest.importorskip("torch").tensor(xy).cuda()
+    a, b = (xy.astype(np.float32) for xy in matches(model, count, right, 0.01))
+    quality = (a[:, 0] - 400).round(-1) if ranked else None
+    expected = FINDERS[model](a, b, quality=quality, device="cuda")
+    fit = FINDERS[model](place(a), place(b), quality=place(quality) if ranked else None)
+    assert type(fit.matrix) is type(fit.inliers) is type(place(a))
+    on_host = {name: cupy.from_dlpack(getattr(fit, name)).get() for name in ("matrix", "inliers")}
+    np.testing.assert_equal(vars(fit) | on_host, vars(expected))
+
+
+def test_float32_on_the_gpu_gets_the_same_errors(cupy, model):
+    a, b = (cupy.asarray(xy, np.float32) for xy in matches(model, 100, 0))
+    for arrays, quality, kind, message in [
+        ((a, b), None, tp.NoFitError, "chance"),
+        ((a[:1], b[:1]), None, tp.NoFitError, "too few"),
+        ((a, b * 0), None, tp.NoFitError, "xy_b are equal"),
+        ((a, b[1:]), None, tp.InputError, "xy_b has 99"),
+        ((a, b / 0), None, tp.InputError, "xy_b is not finite in row 0"),
+        ((a, b), a[:, 0] * np.nan, tp.InputError, "quality is NaN"),
+        ((a, b), a, tp.InputError, "a number for each"),
+    ]:
+        with pytest.raises(kind, match=message):
+            FINDERS[model](*arrays, quality=quality)

@@ -10,8 +10,10 @@ from tiepoint.devices.gpu.interface import Field, Recording
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.gpu.rows import DeviceRows, laid_out
 from tiepoint.geometry import gpu, on_device
+from tiepoint.geometry.columns import FIRST
 from tiepoint.geometry.find import FINDERS, MODELS
 from tiepoint.geometry.options import Options
+from tiepoint.geometry.search import Searches
 
 COLUMNS = {"xy_a": (np.float32, (2,)), "xy_b": (np.float32, (2,)), "ratio": (np.float32, ())}
 CAPACITY, LONGEST = 1500, 400
@@ -112,6 +114,32 @@ def test_the_device_tries_the_later_rounds_by_itself(gpu_device, monkeypatch):
         fits = stage.fits(sets)
     stage.check(sets, fits)
     assert fits[0].iterations == 512 < fits[1].iterations <= 4096 < fits[2].iterations
+
+
+def test_the_device_looks_for_a_dominant_plane_by_itself(gpu_device, monkeypatch):
+    sets = [ranked("fundamental", count, right) for count, right in ((400, 350), (10, 10), (0, 0), (99, 80))]
+    stage = Stage(gpu_device, "fundamental", len(sets))
+    with monkeypatch.context() as patch:
+        patch.delattr(gpu, "try_round")
+        fits = stage.fits(sets)
+    stage.check(sets, fits)
+
+
+def test_the_device_s_planes_are_the_host_s(gpu_device, monkeypatch):
+    """Most planes leave no trace in the fit, so they are looked at where they are found."""
+    planes, run = [], Searches.run
+
+    def run_and_note(searches, call):
+        run(searches, call)
+        if searches.model.name == "homography":
+            planes.extend(searches.table[:, FIRST:].tolist())
+
+    monkeypatch.setattr(Searches, "run", run_and_note)
+    sets = [ranked("fundamental", count, count - 30, planar=count // 2) for count in (380, 99)]
+    for options in {}, {"confidence": 1, "max_iterations": 5}:
+        stage = Stage(gpu_device, "fundamental", len(sets), **options)
+        stage.check(sets, stage.fits(sets))
+        assert planes[-4:-2] == planes[-2:] and planes[-1] != planes[-2]
 
 
 def test_rounds_beyond_the_device_s_are_left_to_the_host(gpu_device):

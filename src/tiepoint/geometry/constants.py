@@ -54,6 +54,13 @@ SCORE_AT = 9
 SUPPORT_AT = 10
 CANDIDATE_SIZE = 11
 
+# A dominant plane among the inliers of a fundamental matrix is found by so many samples of so many of them.
+PLANE_SAMPLES, PLANE_MATCHES = 64, 256
+# A match is on the plane within this many thresholds: a transfer error has the noise of all four coordinates.
+PLANE_WIDTH = 2.5
+# Any epipole fits two matches off the plane, and a few more by luck. It takes this many to be worth a search.
+LEAST_PARALLAX = 6
+
 # The seven-point solver projects two vectors onto its equations' null space. These are no camera's matrix.
 GENERIC = np.array([3, -8, 5, 7, 2, -9, -4, 6, 1, -6, 4, 7, 1, -8, -3, 9, 5, -2], np.float32)
 # Keeps that solver finite when its equations repeat one another, as those of an exact plane do.

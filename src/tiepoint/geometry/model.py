@@ -38,6 +38,19 @@ class Matched(NamedTuple):
     ordered: bool
 
 
+class Challenge(NamedTuple):
+    """Further searches that follow a model's own.
+
+    Attributes:
+        start: Takes a queue and `DeviceSearches` that have had their rounds; queues a second search for each.
+        finish: Takes the call, its `Sets`, their finished `Searches`, and the table of those second searches
+            or None; puts any better matrices in the `Searches`.
+    """
+
+    start: Callable[[Any, Any], None]
+    finish: Callable[[Any, Any, Any, Ints | None], None]
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """A kind of model.
@@ -57,8 +70,7 @@ class Model:
         maps_points: It sends a point to a point, and errors are two residuals in b. Otherwise it sends a
             point to a line, and errors are one residual that a and b share.
         fixed_by_line: Matches along one line are enough to fix it.
-        challenge: Takes the call, its `Sets` and their finished `Searches`, and looks for better models
-            where those may have been misled.
+        challenge: Looks for a better model where a search may have been misled.
     """
 
     name: str
@@ -73,7 +85,7 @@ class Model:
     reach_per_noise: float = 100.0
     maps_points: bool = True
     fixed_by_line: bool = False
-    challenge: Callable[[Any, Any, Any], None] | None = None
+    challenge: Challenge | None = None
 
     @property
     def residuals(self) -> int:

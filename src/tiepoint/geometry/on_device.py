@@ -4,7 +4,6 @@ The device normalises and orders each set, and tries its first rounds. The host 
 there once it has the matches, so a fit is exactly that of the model's own function.
 """
 
-import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,22 +27,18 @@ from tiepoint.geometry.constants import (
     ROUND_GROWTH,
 )
 from tiepoint.geometry.fit import Fit
-from tiepoint.geometry.model import Floats, Model
+from tiepoint.geometry.model import Floats, Ints, Model
 from tiepoint.geometry.options import Options
 
 _LAY_OUT_ITEMS, _MATCHES_PER_GROUP, _ADVANCE_ITEMS = 4 * QUANTILE_SAMPLE, 32, 32
 # Every set is launched for, and has room for the scores of, a third round of up to so many samples.
 _LARGEST_THIRD_ROUND = 1 << 14
 
+SHARED_CONSTANTS = constants_of(constants) | {"SEARCH_WORDS": SEARCH_WORDS}
 _PROGRAM = Program(
-    ["geometry/search.h", "geometry/start.cl"],
-    constants_of(constants)
-    | {
-        "SEARCH_WORDS": SEARCH_WORDS,
-        "ITEMS": _LAY_OUT_ITEMS,
-        "MATCHES_PER_GROUP": _MATCHES_PER_GROUP,
-        "ADVANCE_ITEMS": _ADVANCE_ITEMS,
-    },
+    ["geometry/double.h", "geometry/search.h", "geometry/start.cl"],
+    SHARED_CONSTANTS
+    | {"ITEMS": _LAY_OUT_ITEMS, "MATCHES_PER_GROUP": _MATCHES_PER_GROUP, "ADVANCE_ITEMS": _ADVANCE_ITEMS},
 )
 PROGRAMS = [_PROGRAM]
 
@@ -55,6 +50,40 @@ class StartedFits(NamedTuple):
     options: Options
     buffer: Buffer
     nbytes: int
+
+    def tables(self, downloaded: NDArray[np.uint8]) -> Ints:
+        """A view of the table of searches and, if the model has a challenge, of that one's after it."""
+        tables = _tables_of(self.model)
+        shape = tables, self.nbytes // (4 * tables * SEARCH_WORDS), SEARCH_WORDS
+        return np.ndarray(shape, np.int32, downloaded)
+
+
+class DeviceSearches(NamedTuple):
+    """The memory of searches on a GPU. A challenge has as many rows again, and as much room for matches.
+
+    Attributes:
+        inputs: The table and the matches: see ``search.h``.
+        thresholds: Each set's normalised threshold, as a double.
+        shift: How many words the matches of the sets' own searches have.
+        room: How many of `scores` each set has: at least those of a first round.
+    """
+
+    options: Options
+    sets: int
+    inputs: Buffer
+    thresholds: Buffer
+    scores: Buffer
+    candidates: Buffer
+    shift: int
+    room: int
+
+    def try_rounds(self, queue: Queue, model: Model, rows: int, rounds: list[int]) -> None:
+        """Queue the round that the first `rows` have planned, and the later ones for those that need them."""
+        stopping = _bits(self.options.confidence), self.options.max_iterations
+        for most, following in zip(rounds, [*rounds[1:], 0], strict=True):
+            gpu.enqueue_round(queue, model, rows, most, self.inputs, self.scores, self.candidates)
+            arguments = self.inputs, rows, self.candidates, *stopping, following
+            queue.launch(_PROGRAM, "advance", ceil_div(rows, _ADVANCE_ITEMS), _ADVANCE_ITEMS, *arguments)
 
 
 class Source(NamedTuple):
@@ -96,7 +125,7 @@ def finish_fits(
     from tiepoint.geometry import fitting, points
 
     matched = [points.checked_matches(call, xy_a, xy_b, -ratio) for xy_a, xy_b, ratio in sets]
-    begun = np.ndarray((len(sets), SEARCH_WORDS), np.int32, downloaded)
+    begun = started.tables(downloaded)[:, : len(sets)]
     return fitting.fit_sets(call, started.model, matched, started.options, begun)
 
 
@@ -114,25 +143,27 @@ def start_searches(
     queue: Queue, model: Model, options: Options, source: Source, sets: int, capacity: int, rounds: list[int]
 ) -> StartedFits:
     """Queue those of these rounds that are needed, for sets with at most `capacity` matches in all."""
-    # As bits, since a device without double precision has no such parameters.
-    threshold, confidence = np.frombuffer(struct.pack("2d", options.threshold, options.confidence), np.int64)
-    inputs, room = queue.allocate(4 * gpu.input_words(sets, capacity)), max(rounds) * model.solutions
+    rows, room = sets * _tables_of(model), max(*rounds, FIRST_ROUND) * model.solutions
+    words = gpu.input_words(sets, capacity)
+    sizes = 4 * words * _tables_of(model), 8 * sets, 4 * sets * room, 4 * rows * CANDIDATES * CANDIDATE_SIZE
+    inputs, thresholds, scores, candidates = map(queue.allocate, sizes)
     groups = ceil_div(source.longest, _MATCHES_PER_GROUP) or 1, sets
-    settings = (
-        model.sample_size,
-        int(not model.maps_points),
-        threshold,
-        np.uint32(options.seed),
-        rounds[0],
-        room,
+    draw = model.sample_size, int(not model.maps_points), _bits(options.threshold), np.uint32(options.seed)
+    queue.launch(
+        _PROGRAM, "lay_out", groups, _LAY_OUT_ITEMS, *source, inputs, thresholds, rows, *draw, rounds[0], room
     )
-    queue.launch(_PROGRAM, "lay_out", groups, _LAY_OUT_ITEMS, *source, inputs, *settings)
-    scores, candidates = (
-        queue.allocate(4 * sets * room),
-        queue.allocate(4 * sets * CANDIDATES * CANDIDATE_SIZE),
+    searches = DeviceSearches(
+        options, sets, inputs, thresholds, scores, candidates, words - sets * SEARCH_WORDS, room
     )
-    for most, following in zip(rounds, [*rounds[1:], 0], strict=True):
-        gpu.enqueue_round(queue, model, sets, most, inputs, scores, candidates)
-        arguments = inputs, sets, candidates, confidence, options.max_iterations, following
-        queue.launch(_PROGRAM, "advance", ceil_div(sets, _ADVANCE_ITEMS), _ADVANCE_ITEMS, *arguments)
-    return StartedFits(model, options, inputs, 4 * sets * SEARCH_WORDS)
+    searches.try_rounds(queue, model, sets, rounds)
+    if model.challenge:
+        model.challenge.start(queue, searches)
+    return StartedFits(model, options, inputs, 4 * rows * SEARCH_WORDS)
+
+
+def _tables_of(model: Model) -> int:
+    return 2 if model.challenge else 1
+
+
+def _bits(number: float) -> np.int64:
+    return np.float64(number).view(np.int64)

@@ -2,10 +2,10 @@
 // normalised matches. columns.py gives the CPU the same fields.
 typedef struct {
   int points_at, stride;  // the rows xa, ya, xb and yb, padded with NaN to `stride`; then any pinned matches
-  int sampled;            // samples are drawn from, and scored on, so many at the start; 0 if there is no search
+  int sampled;            // samples are drawn from, and scored on, so many at the start; 0 for no search
   int drawn;              // so many matches of a sample are drawn, and the pinned ones complete it
   int ordered;            // the sampled matches are best first
-  int least_support;      // enough samples are drawn to find a model with this support, or with the best one's
+  int least_support;      // enough samples are drawn to find this much support, or the best model's
   u32 seed;
   float limit;            // the squared threshold
 
@@ -16,3 +16,5 @@ typedef struct {
   int support, score, narrow;
   float matrix[9];
 } Search;
+
+#define PADDING as_float(0x7fc00000)

@@ -113,24 +113,25 @@ def search_sets(
     begun: Ints | None = None,
     without_repeats: bool = False,
 ) -> Searches:
-    """Search each set. `begun` is the table of a device that has tried the first rounds of some."""
+    """Search each set. `begun` has the tables of a device that has begun: see `StartedFits.tables`."""
     searches = Searches(
         model, len(sets.spans), sets.points.shape[1], options.confidence, options.max_iterations
     )
     if begun is not None:
-        searches.table[:] = begun
-        if (
-            not model.challenge
-            and np.count_nonzero(begun[:, SAMPLED]) == len(begun)
-            and not searches.advance()
-        ):
+        searches.table[:] = begun[0]
+        all_begun = np.count_nonzero(begun[0, :, SAMPLED]) == len(sets.spans)
+        if all_begun and not model.challenge and not searches.advance():
             return searches
     for_each_set(
         _lay_out, sets, model.sample_size, options.seed, without_repeats, searches.table, searches.inputs
     )
     searches.run(call)
     if model.challenge:
-        model.challenge(call, sets, searches)
+        # A second search is void if the first has had more rounds since.
+        second = (
+            None if begun is None else begun[1] * (begun[0, :, FIRST] == searches.table[:, FIRST])[:, None]
+        )
+        model.challenge.finish(call, sets, searches, second)
     return searches
 
 

@@ -8,7 +8,6 @@ from tiepoint.devices.call import Call, as_array
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.devices.gpu.interface import Field
 from tiepoint.errors import NoFitError
-from tiepoint.geometry.columns import SEARCH_WORDS
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.fitting import fit_sets, given_back
 from tiepoint.geometry.model import Model
@@ -58,7 +57,7 @@ def _fit_resident(
             queue.gpu.pinned(started.nbytes + sum([array.nbytes for array in arrays])),
             started.nbytes,
         )
-        queue.download(begun := np.ndarray((1, SEARCH_WORDS), np.int32, pinned), started.buffer)
+        queue.download(begun := started.tables(pinned), started.buffer)
         copies: list[Any] = []
         for array, buffer in zip(arrays, buffers, strict=True):
             copies.append(np.ndarray(array.shape, np.float32, pinned, at))

@@ -1,14 +1,6 @@
 // The host's part of a search, for matches that are on the device: what sets.py and search.py do, to the bit.
 // That takes double precision. A device without it starts no search, and leaves them all to the host.
 
-#if !defined(__OPENCL_VERSION__)
-#define HAS_DOUBLE
-#define as_double __longlong_as_double
-#elif defined(cl_khr_fp64)
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#define HAS_DOUBLE
-#endif
-
 #define PARTS (ITEMS / MATCHES_PER_GROUP)
 
 // An int that is in the order of the floats. Even a NaN has a place, so ranks are always a permutation.
@@ -21,11 +13,12 @@ DEVICE int key_of(float value) {
 // value that is looked at, and then places MATCHES_PER_GROUP matches. A match's place is the count of those
 // before it, which PARTS work-items share: that is quadratic, as the matching was, but takes one launch.
 // `direction` is 1 if low ranks go first, -1 if high ones do, and 0 without ranks. With `ends_at` negative
-// there is one set, of `count` matches.
+// there is one set, of `count` matches. The table has `rows` rows, and each set has `room` for scores.
 KERNEL(ITEMS) lay_out(GLOBAL const float *a, int a_at, GLOBAL const float *b, int b_at,
                       GLOBAL const float *ranks, int ranks_at, int direction,
                       GLOBAL const int *ends, int ends_at, int count, GLOBAL float *RESTRICT inputs,
-                      int sample_size, int one_size, i64 threshold, u32 seed, int samples, int scores) {
+                      GLOBAL i64 *RESTRICT thresholds, int rows, int sample_size, int one_size, i64 threshold,
+                      u32 seed, int samples, int room) {
   SHARED int shares[ITEMS];
   SHARED float low[4], high[4];
   int set = GROUP(1), start = ends_at >= 0 && set ? ends[ends_at + set - 1] : 0;
@@ -61,28 +54,33 @@ KERNEL(ITEMS) lay_out(GLOBAL const float *a, int a_at, GLOBAL const float *b, in
   double size_b = fmax((double)high[2] - low[2], (double)high[3] - low[3]);
   if (!(size_a > 0 && size_b > 0)) return;  // the host looks at all the points
   if (one_size) size_a = size_b = fmax(size_a, size_b);
-  int points_at = GROUPS(1) * SEARCH_WORDS + 4 * (start + set * SPARE_MATCHES);
+  int points_at = rows * SEARCH_WORDS + 4 * (start + set * SPARE_MATCHES);
   axis = ITEM / MATCHES_PER_GROUP;
   if (axis < 4 && match < stride) {
     place = direction && match < count ? 0 : match;
     for (int i = ITEM % MATCHES_PER_GROUP; i < ITEMS; i += MATCHES_PER_GROUP) place += shares[i];
     double centre = ((double)low[axis] + high[axis]) / 2, scale = 1 / (axis < 2 ? size_a : size_b);
-    inputs[points_at + axis * stride + place] =
-        match < count ? (float)(((axis < 2 ? a : b)[2 * match + axis % 2] - centre) * scale) : as_float(0x7fc00000);
+    value = match < count ? (float)(((axis < 2 ? a : b)[2 * match + axis % 2] - centre) * scale) : PADDING;
+    inputs[points_at + axis * stride + place] = value;
   }
   if (GROUP(0) == 0 && ITEM == 0) {
-    double reach = fmin(fmax(as_double(threshold) / size_b, 1 / (double)RESOLVED_STEPS), (double)LARGEST_THRESHOLD);
+    double reach = fmax(as_double(threshold) / size_b, 1 / (double)RESOLVED_STEPS);
+    reach = fmin(reach, (double)LARGEST_THRESHOLD);
+    ((GLOBAL double *)thresholds)[set] = reach;
     search->points_at = points_at, search->stride = stride, search->sampled = count;
     search->drawn = sample_size, search->ordered = direction != 0, search->seed = seed;
-    search->limit = (float)(reach * reach), search->scores_at = set * scores, search->samples = samples;
+    search->limit = (float)(reach * reach), search->scores_at = set * room, search->samples = samples;
   }
 #endif
 }
 
+DEVICE i64 merit(int score, int narrow) { return (i64)score * (narrow ? NARROW_MERIT : WIDE_MERIT); }
+
 // A work-item keeps the best candidate of its search's round, and plans the next round. If that has more than
 // `most` samples, it is left to the host.
-KERNEL(ADVANCE_ITEMS) advance(GLOBAL Search *RESTRICT searches, int count, GLOBAL const int *RESTRICT candidates,
-                              i64 confidence, int max_iterations, int most) {
+KERNEL(ADVANCE_ITEMS) advance(GLOBAL Search *RESTRICT searches, int count,
+                              GLOBAL const int *RESTRICT candidates, i64 confidence, int max_iterations,
+                              int most) {
 #ifdef HAS_DOUBLE
   int row = GROUP(0) * ADVANCE_ITEMS + ITEM;
   if (row >= count || !searches[row].samples) return;
@@ -91,7 +89,7 @@ KERNEL(ADVANCE_ITEMS) advance(GLOBAL Search *RESTRICT searches, int count, GLOBA
   candidates += row * CANDIDATES * CANDIDATE_SIZE;
   UNROLL for (int i = 0; i < CANDIDATES; i++) {
     int score = candidates[i * CANDIDATE_SIZE + SCORE_AT];
-    if ((i64)score * (i % 2 ? NARROW_MERIT : WIDE_MERIT) > (i64)own.score * (own.narrow ? NARROW_MERIT : WIDE_MERIT))
+    if (merit(score, i % 2) > merit(own.score, own.narrow))
       own.score = score, own.narrow = i % 2, best = i * CANDIDATE_SIZE;
   }
   if (best >= 0) {

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.geometry.model import Doubles, Model
+from tiepoint.geometry.model import Challenge, Doubles, Model
+from tiepoint.geometry.models.parallax_gpu import start_planes
 
 # Exact matches that fix a step less well than this, as those of a plane do, do not move the matrix that way.
 _UNDETERMINED = 1e-6
@@ -19,10 +20,10 @@ def _polish(matrix: Doubles, points: Doubles) -> Doubles:
     return np.asarray(left @ entries.reshape(3, 3) @ right)
 
 
-def _challenge(call: Any, sets: Any, searches: Any) -> None:
+def _finish_challenge(call: Any, sets: Any, searches: Any, begun: Any) -> None:
     from tiepoint.geometry.models import parallax
 
-    parallax.look_off_the_plane(call, sets, searches)
+    parallax.look_off_the_plane(call, sets, searches, begun)
 
 
 FUNDAMENTAL = Model(
@@ -38,5 +39,5 @@ FUNDAMENTAL = Model(
     # Five deviations: a wrong match can lie close to a line, as it seldom does to a point.
     reach_per_noise=25.0,
     maps_points=False,
-    challenge=_challenge,
+    challenge=Challenge(start_planes, _finish_challenge),
 )

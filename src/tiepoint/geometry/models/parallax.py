@@ -26,27 +26,27 @@ from tiepoint.geometry.columns import (
     STRIDE,
     SUPPORT,
 )
+from tiepoint.geometry.constants import LEAST_PARALLAX, PLANE_MATCHES, PLANE_SAMPLES, PLANE_WIDTH
+from tiepoint.geometry.model import Ints
 from tiepoint.geometry.models import epipolar_float64, transfer_float64
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.search import Searches, begin, merit
 from tiepoint.geometry.sets import THRESHOLD, Sets, for_each_set
 
-# A plane is dominant if it holds this share of the inliers. So many samples of so many inliers find it.
-_DOMINANT, _PLANE_SAMPLES, _PLANE_MATCHES = 2 / 3, 64, 256
+# A plane is dominant if it holds this share of the inliers.
+_DOMINANT = 2 / 3
 _PLANE_SAMPLE_SIZE = HOMOGRAPHY.sample_size
-# A match is on the plane within this many thresholds: a transfer error has the noise of all four coordinates.
-_PLANE_WIDTH = 2.5
-# Any epipole fits two matches off the plane, and a few more by luck. It takes this many to be worth a search.
-_LEAST_PARALLAX = 6
 _PENTAGON = tuple((math.cos(0.4 * math.pi * i), math.sin(0.4 * math.pi * i)) for i in range(5))
 
 _Searches = tuple[Out2[i32], Out1[f32]]
 
 
-def look_off_the_plane(call: Call, sets: Sets, searches: Searches) -> None:
+def look_off_the_plane(call: Call, sets: Sets, searches: Searches, begun: Ints | None) -> None:
     """Give each search the matrix from plane and parallax, if it has a dominant plane and that is better."""
     count, table, main = len(searches.table), searches.table, (searches.table, searches.inputs)
-    planes = Searches(HOMOGRAPHY, count, count * _PLANE_MATCHES, 1.0, _PLANE_SAMPLES)
+    planes = Searches(HOMOGRAPHY, count, count * PLANE_MATCHES, 1.0, PLANE_SAMPLES)
+    if begun is not None:
+        planes.table[:] = begun
     for_each_set(_begin_planes, sets, main, (planes.table, planes.inputs))
     planes.run(call)
     rivals = Searches(
@@ -99,17 +99,17 @@ def _begin_planes(first: int, stop: int, sets: Sets, main: _Searches, planes: _S
     for row in range(first, stop):
         search, threshold = main[0][row], sets.frames[row, THRESHOLD]
         count = search[SAMPLED]
-        if not search[SCORE] or count < search[DRAWN] + _LEAST_PARALLAX:
+        if not search[SCORE] or count < search[DRAWN] + LEAST_PARALLAX:
             continue
         marks, order = np.empty(count, np.bool_), np.empty(count, i64)
         inliers = _mark(epipolar_float64.error, _matrix_of(search), search, main[1], threshold, marks)
         if inliers < search[DRAWN]:
             continue
         _list_marked_last(marks, inliers, order)
-        some = order[count - inliers :: (inliers - 1) // _PLANE_MATCHES + 1]
+        some = order[count - inliers :: (inliers - 1) // PLANE_MATCHES + 1]
         draw = len(some), _PLANE_SAMPLE_SIZE, 0, 0, search[SEED]
         place = begin(
-            planes[0], planes[1], row, row * _PLANE_MATCHES, len(some), draw, _PLANE_WIDTH * threshold
+            planes[0], planes[1], row, row * PLANE_MATCHES, len(some), draw, PLANE_WIDTH * threshold
         )
         _copy_matches(search, main[1], some, planes[1], place)
 
@@ -138,12 +138,12 @@ def _begin_parallax(
         count, homography = i64(search[SAMPLED]), _matrix_of(plane)
         marks, order = np.empty(count, np.bool_), np.empty(count, i64)
         off = count - _mark(
-            transfer_float64.error, homography, search, main[1], _PLANE_WIDTH * threshold, marks
+            transfer_float64.error, homography, search, main[1], PLANE_WIDTH * threshold, marks
         )
-        if off < _LEAST_PARALLAX:
+        if off < LEAST_PARALLAX:
             continue
         _list_marked_last(marks, count - off, order)
-        draw = off, search[DRAWN] - len(_PENTAGON), search[ORDERED], _LEAST_PARALLAX, search[SEED]
+        draw = off, search[DRAWN] - len(_PENTAGON), search[ORDERED], LEAST_PARALLAX, search[SEED]
         at, stride = place = begin(table, inputs, row, sets.spans[row, 0], count, draw, threshold)
         _copy_matches(search, main[1], order, inputs, place)
         centre_x, spread_x = _mean_and_deviation(inputs[at + off : at + count])
