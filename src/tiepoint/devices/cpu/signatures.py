@@ -12,21 +12,21 @@ from itertools import product
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 import numpy as np
-from numpy.typing import NDArray
 
 T = TypeVar("T", bound=np.generic)
 
 AnyPixel = TypeVar("AnyPixel", np.uint8, np.uint16, np.float32)
 ByteOrFloat = TypeVar("ByteOrFloat", np.uint8, np.float32)
 
-In1 = Annotated[NDArray[T], 1, False]
-In2 = Annotated[NDArray[T], 2, False]
-In3 = Annotated[NDArray[T], 3, False]
-In4 = Annotated[NDArray[T], 4, False]
-Out1 = Annotated[NDArray[T], 1, True]
-Out2 = Annotated[NDArray[T], 2, True]
-Out3 = Annotated[NDArray[T], 3, True]
-Out4 = Annotated[NDArray[T], 4, True]
+_Array = np.ndarray[Any, np.dtype[T]]  # not NDArray, whose arguments differ between versions of NumPy
+In1 = Annotated[_Array[T], 1, False]
+In2 = Annotated[_Array[T], 2, False]
+In3 = Annotated[_Array[T], 3, False]
+In4 = Annotated[_Array[T], 4, False]
+Out1 = Annotated[_Array[T], 1, True]
+Out2 = Annotated[_Array[T], 2, True]
+Out3 = Annotated[_Array[T], 3, True]
+Out4 = Annotated[_Array[T], 4, True]
 
 
 class Number(NamedTuple):
