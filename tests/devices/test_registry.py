@@ -14,6 +14,7 @@ def no_runtimes(unprobed, monkeypatch):
     for kind, package in (("cuda", "cupy"), ("opencl", "pyopencl")):
         monkeypatch.setitem(sys.modules, package, None)
         monkeypatch.delitem(sys.modules, f"tiepoint.devices.gpu.{kind}_devices", raising=False)
+    monkeypatch.delitem(sys.modules, "cupy.cuda", raising=False)
 
 
 def test_each_device_is_chosen_by_itself_and_by_its_name():

@@ -104,7 +104,7 @@ class ExtractionPlan(Plan, ABC):
     def make_room(self, queue: Queue, capacity: int) -> None:
         """Replace the buffers that grow with the number of candidates. A failure leaves no room."""
         self.nbytes = self._fixed_bytes = self._fixed_bytes or self.nbytes
-        self.capacity, self.recording, self._was_full = 0, Recording(), False
+        self.capacity, self.recording = 0, Recording()
         self.table = FeatureTable(min(self.limit, capacity), self.descriptor_size)
         self.features = self.reserve(queue.gpu, self.table.nbytes)
         self.rows, self._counted = self.table.over(self.features), Recording()
@@ -135,17 +135,16 @@ class ExtractionPlan(Plan, ABC):
             queue.download(whole := queue.gpu.pinned(self.table.nbytes), self.features)
         else:
             queue.replay(self._counted, self._enqueue_and_count)
-            rows = rows.copy(queue) if queue.resident else rows
-            # The last frame's count is likely again if it was the limit, so make the views while kernels run.
-            columns = rows.export(queue, self.limit) if self._was_full and queue.resident else None
+            if queue.resident:  # views take longer to make than to cut, so make them while the kernels run
+                rows = rows.copy(queue)
+                columns = queue.export(rows.buffer, *rows.columns.values())
         queue.wait()
         if (count := self.count_in(self._counters if whole is None else whole)) is None:
             self.grow(queue, self._counters if whole is None else whole)
             return self.run(queue)
-        self._was_full = count == self.limit
         if whole is not None:
             return rows.in_download(queue, whole, count)
-        return columns if columns and self._was_full else rows.export(queue, count)
+        return rows.export(queue, count) if columns is None else rows.cut(columns, count)
 
     def columns(self, queue: Queue) -> Sequence[Array]:
         """The results of `enqueue_all` on another queue, which has been waited for."""

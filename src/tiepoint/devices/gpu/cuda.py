@@ -106,7 +106,10 @@ class CudaQueue(Queue):
                 runtime.setDevice(self._callers_device)
 
     def _from_pool(self, nbytes: int) -> Buffer:
-        return take_memory(self.gpu, cupy.cuda.alloc, size_class(nbytes))
+        return take_memory(self.gpu, self._pooled, nbytes)
+
+    def _pooled(self, nbytes: int) -> Buffer:
+        return cupy.cuda.alloc(size_class(nbytes))
 
     def _transfer(self, target: int, source: int, nbytes: int) -> None:
         if nbytes:
@@ -203,8 +206,8 @@ class _SideQueue(CudaQueue):
         super().__init__(gpu, resident=False)
         self._stream, self._pool = cupy.cuda.Stream(non_blocking=True), cupy.cuda.MemoryPool()
 
-    def _from_pool(self, nbytes: int) -> Buffer:
-        return take_memory(self.gpu, self._pool.malloc, size_class(nbytes))
+    def _pooled(self, nbytes: int) -> Buffer:
+        return self._pool.malloc(size_class(nbytes))
 
 
 class _Recorder(CudaQueue):

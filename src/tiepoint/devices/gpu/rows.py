@@ -71,9 +71,13 @@ class DeviceRows(NamedTuple):
         """The first rows of each column as `Queue.export` gives them, once their count is known."""
         if not queue.resident:
             return queue.read(self.buffer, *self.fields(count))
-        columns = queue.export(self.buffer, *self.fields(count))
+        return self.cut(queue.export(self.buffer, *self.fields(count)), count)
+
+    def cut(self, views: Sequence[Array], count: int) -> Sequence[Array]:
+        """The first rows of views of the columns on the device, for a caller to keep."""
+        views = views if count == len(views[0]) else [view[:count] for view in views]
         wasteful = self.is_mostly_empty(2 * count) and self.nbytes > _SMALL_ON_DEVICE
-        return [column.copy() for column in columns] if wasteful else columns
+        return [view.copy() for view in views] if wasteful else views
 
     def fetch(self, queue: Queue) -> tuple[list[int], Sequence[Array]]:
         """Wait, and give the sets' ends and the columns of all their rows. If resident, they are views."""

@@ -26,7 +26,7 @@ _MOST_SLABS = 32  # of which a bundle fits the shared memory of a portable kerne
 _ONE_PASS_SCORE_BITS = 25  # they leave a key six for a query's place in its warp
 _POOLED_BYTES = 64 << 20
 _BUSY_QUERIES = 1024
-_UNUSABLE = Field(16, np.int32, (1,))  # after the table of one pair: whether a float could not be used
+UNUSABLE = Field(16, np.int32, (1,))  # after the table of one pair: whether a float could not be used
 
 
 class Layout(NamedTuple):
@@ -98,7 +98,7 @@ def _kernels(measure: Measure, slabs: int, half_slab: bool, tensor_cores: str) -
         "RELATIVE_SLACK": 1.25 / 2**10 + columns / 2**20,  # see bounds.cu
         "SLACK": columns / 2**36,
     }
-    files = ["measure.h", "batch.h", "bank.h", pack, *(search if finds_two else [])]
+    files = ["measure.h", "batch.h", "bank.h", pack, "pack_sets.cl", *(search if finds_two else [])]
     return Program([f"matching/gpu/{name}" for name in files], constants, tensor_cores), finds_two, one_pass
 
 
@@ -154,10 +154,10 @@ class Bank:
 
     @classmethod
     def of_rows(cls, queue: Queue, measure: Measure, a: DeviceRows, b: DeviceRows) -> tuple[Self, Batch]:
-        """A bank of two sets' uint8 "descriptors". Its batch has their capacities for lengths on the host."""
+        """A bank of two sets' "descriptors". Its batch has their capacities for lengths on the host."""
         width, first_b = a.columns["descriptors"].shape[1], padded(a.longest)
         bank = cls(queue, layout_for(measure, width, queue.gpu.tensor_cores), first_b + padded(b.longest))
-        bank.used, table = bank.capacity, queue.allocate(16)
+        bank.used, table = bank.capacity, bank._table(queue)
         sets = [
             value
             for buffer, ends, columns, room in (a, b)
@@ -174,16 +174,20 @@ class Bank:
         (count_a, width), count_b = a.rows.shape, len(b.rows)
         rows_a, rows_b = Rows(self.used, count_a), Rows(self.used + padded(count_a), count_b)
         self.used = rows_b.first + padded(count_b)
-        groups, table = (self.used - rows_a.first) // (ITEMS // SLAB_CHUNKS), queue.allocate(_UNUSABLE.end)
-        if self.layout.measure.on_floats:
-            queue.zero(table, _UNUSABLE.end)
+        groups, table = (self.used - rows_a.first) // (ITEMS // SLAB_CHUNKS), self._table(queue)
         sets = queue.borrow(a.rows), queue.borrow(b.rows), *rows_a, *rows_b, width
         queue.launch(self.layout.program, "pack", groups, ITEMS, *sets, table, *self._packed)
         return Batch([(rows_a, rows_b)], table, (count_a, count_b))
 
+    def _table(self, queue: Queue) -> Buffer:
+        table = queue.allocate(UNUSABLE.end)
+        if self.layout.measure.on_floats:
+            queue.zero(table, UNUSABLE.end)
+        return table
+
     def check_values(self, queue: Queue, added: Batch, a: Descriptors, b: Descriptors) -> None:
         """Refuse the sets of `add` if they have floats that cannot be used. It waits, so call it late."""
-        if self.layout.measure.on_floats and queue.read(added.table, _UNUSABLE)[0].item():
+        if self.layout.measure.on_floats and queue.read(added.table, UNUSABLE)[0].item():
             fields = [Field(4 * first, np.float32, (length,)) for first, length in added.pairs[0]]
             for given, norms in zip((a, b), queue.read(self.norms, *fields), strict=True):
                 refuse_rows(given.name, np.isnan(norms))

@@ -11,10 +11,23 @@ DEVICE int padded_bundles(int trains) {
   return (trains + TRAIN_TILE - 1) / TRAIN_TILE * (TRAIN_TILE / BUNDLE);
 }
 
+// The queries of set `own` of a batch from `skipped` on, and the other set of its pair.
+struct Block {
+  int first_query, queries, first_train, trains;
+};
+
+DEVICE Block block_of(const Rows *batch, int own, int skipped) {
+  Rows ours = batch[own], theirs = batch[own ^ 1];
+  return {ours.first + skipped, ours.length - skipped, theirs.first, theirs.length};
+}
+
 // bounds[query][bundle], less the query's norm. A work-group sweeps a tile of queries over a span.
-SWEEP_KERNEL bound(const uint4 *RESTRICT halves, const float *RESTRICT norms, int first_query,
-                   int first_train, int trains, float *RESTRICT bounds) {
+SWEEP_KERNEL bound(const uint4 *RESTRICT halves, const float *RESTRICT norms, const Rows *RESTRICT batch, int own,
+                   int skipped, float *RESTRICT bounds) {
+  const Block block = block_of(batch, own, skipped);
+  const int first_query = block.first_query, first_train = block.first_train, trains = block.trains;
   int start = span_start(GROUP(1), trains), stop = span_start(GROUP(1) + 1, trains);
+  if (GROUP(0) * QUERY_TILE >= block.queries || start == stop) return;
   i64 pitch = padded_bundles(trains);
   float *ours = bounds + LANE_QUERY * pitch + start / BUNDLE + LANE;
   auto write = [&](u32 place, const float *train_norms, const Products &products) {
@@ -31,12 +44,14 @@ SWEEP_KERNEL bound(const uint4 *RESTRICT halves, const float *RESTRICT norms, in
 // The k nearest rows of each query, at `first_result` + k query. A warp takes a query, and a lane one row of
 // a bundle. The two bundles with the least bounds give a k-th score; then every other bundle whose bound
 // is within that score is measured too, four at a time.
-KERNEL(ITEMS) confirm(const uint4 *RESTRICT rows, const float *RESTRICT norms, int first_query,
-                      int first_train, int trains, const float *RESTRICT bounds, int queries, int k,
-                      i64 first_result, i64 total, i64 *RESTRICT indices) {
+KERNEL(ITEMS) confirm(const uint4 *RESTRICT rows, const float *RESTRICT norms, const Rows *RESTRICT batch,
+                      int own, int skipped, const float *RESTRICT bounds, int k, i64 first_result, i64 total,
+                      i64 *RESTRICT indices) {
+  const Block block = block_of(batch, own, skipped);
+  const int first_query = block.first_query, first_train = block.first_train, trains = block.trains;
   constexpr int FLOAT_CHUNKS = 2 * ROW_CHUNKS;
   int query = GROUP(0) * (ITEMS / 32) + ITEM / 32, lane = ITEM % 32, slot = lane / BUNDLE;
-  if (query >= queries) return;
+  if (query >= block.queries) return;
   int bundles = (trains + BUNDLE - 1) / BUNDLE;
   float norm = norms[first_query + query];
   bounds += (i64)query * padded_bundles(trains);

@@ -42,7 +42,13 @@ def match_features(
     queue: Queue, a: DeviceRows, b: DeviceRows, measure: Measure, filters: Filters
 ) -> DeviceRows:
     """The matches between two sets with the columns "xy" and "descriptors", of uint8."""
-    bank, batch = Bank.of_rows(queue, measure, a, b)
+    return match_packed(queue, *Bank.of_rows(queue, measure, a, b), a, b, filters)
+
+
+def match_packed(
+    queue: Queue, bank: Bank, batch: Batch, a: DeviceRows, b: DeviceRows, filters: Filters
+) -> DeviceRows:
+    """The same, after `Bank.of_rows`."""
     sides = zip((a, b), batch.pairs[0], strict=True)
     xy_a, xy_b = (
         Positions(rows.buffer, rows.columns["xy"].offset // 8 - place.first) for rows, place in sides

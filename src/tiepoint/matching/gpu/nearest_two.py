@@ -23,7 +23,6 @@ from tiepoint.matching.gpu.bank import (
     TRAIN_TILE,
     Bank,
     Batch,
-    Rows,
     block_length,
     padded,
 )
@@ -54,8 +53,9 @@ def search_integers(
     queue.launch(program, "rescore", grid, ITEMS, *common, side, spans, count, k, result)
 
 
-def search_floats(queue: Queue, bank: Bank, queries: Rows, trains: Rows, results: Results) -> None:
-    """Search one pair of sets, in blocks of queries."""
+def search_floats(queue: Queue, bank: Bank, batch: Batch, pair: int, side: int, results: Results) -> None:
+    """Search from one side of one pair, in blocks of queries."""
+    queries, trains = batch.pairs[pair][side], batch.pairs[pair][1 - side]
     program, query_bytes = bank.layout.program, 4 * round_up(trains.length, TRAIN_TILE) // BUNDLE
     block = min(block_length(queue, query_bytes, QUERY_TILE), padded(queries.length))
     bounds, k = queue.allocate(block * query_bytes), results.k
@@ -63,11 +63,11 @@ def search_floats(queue: Queue, bank: Bank, queries: Rows, trains: Rows, results
         count = min(block, queries.length - start)
         query_tiles = ceil_div(count, QUERY_TILE)
         spans = span_count(query_tiles, ceil_div(trains.length, TRAIN_TILE), queue.gpu.compute_units)
-        common = bank.norms, queries.first + start, *trains, bounds
+        common = bank.norms, batch.table, 2 * pair + side, start, bounds
         queue.launch(program, "bound", (query_tiles, spans), SWEEP_ITEMS, bank.halves, *common)
         place = np.int64(results.first + k * start), np.int64(results.total), results.buffer
         queue.launch(
-            program, "confirm", ceil_div(count, _CONFIRM_QUERIES), ITEMS, bank.rows, *common, count, k, *place
+            program, "confirm", ceil_div(count, _CONFIRM_QUERIES), ITEMS, bank.rows, *common, k, *place
         )
 
 

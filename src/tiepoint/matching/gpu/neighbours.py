@@ -21,7 +21,7 @@ def nearest(queue: Queue, bank: Bank, batch: Batch, side: int, k: int, constrain
     for number, pair in enumerate(batch.pairs):
         results = Results(neighbours, total, k, number * each)
         if finds_two:
-            nearest_two.search_floats(queue, bank, pair[side], pair[1 - side], results)
+            nearest_two.search_floats(queue, bank, batch, number, side, results)
         else:
             lists.search(queue, bank, pair[side], pair[1 - side], constraint, results)
     return neighbours

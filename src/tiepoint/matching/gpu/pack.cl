@@ -1,3 +1,8 @@
+typedef u8 Element;
+typedef int Partial;
+#define BANK GLOBAL uint4 *rows, GLOBAL int *norms
+#define BANK_ARGUMENTS rows, norms
+
 // A word of a packed row. A pair of bits becomes one set bit among four, so that two pairs which differ
 // do so in exactly two bits.
 DEVICE u32 packed_word(GLOBAL const u8 *row, int at, int width) {
@@ -44,21 +49,4 @@ DEVICE void pack_rows(GLOBAL const u8 *RESTRICT a, GLOBAL const u8 *RESTRICT b, 
     UNROLL for (int i = 1; i < SLAB_CHUNKS; i++) sum += squares[ITEM + i];
     norms[row] = real ? sum : NO_SCORE;
   }
-}
-
-KERNEL(ITEMS) pack(GLOBAL const u8 *a, GLOBAL const u8 *b, int first_a, int count_a, int first_b, int count_b,
-                   int width, GLOBAL Rows *batch, GLOBAL uint4 *rows, GLOBAL int *norms) {
-  SHARED int squares[ITEMS];
-  pack_rows(a, b, first_a, count_a, first_b, count_b, width, batch, rows, norms, squares);
-}
-
-// The same for two sets whose counts are on the device. Each buffer has the count and the descriptors at the
-// given bytes, and room for so many of them.
-KERNEL(ITEMS) pack_counted(GLOBAL const u8 *a, int count_a_at, i64 rows_a_at, int room_a, GLOBAL const u8 *b,
-                           int count_b_at, i64 rows_b_at, int room_b, int first_b, int width,
-                           GLOBAL Rows *batch, GLOBAL uint4 *rows, GLOBAL int *norms) {
-  SHARED int squares[ITEMS];
-  int count_a = min(*(GLOBAL const int *)(a + count_a_at), room_a);
-  int count_b = min(*(GLOBAL const int *)(b + count_b_at), room_b);
-  pack_rows(a + rows_a_at, b + rows_b_at, 0, count_a, first_b, count_b, width, batch, rows, norms, squares);
 }

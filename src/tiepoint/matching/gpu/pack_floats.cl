@@ -1,7 +1,12 @@
-// The `pack` of pack.cl for float32 rows. Eight work-items share a row, each taking every eighth column.
+// The `pack_rows` of pack.cl for float32 rows. Eight work-items share a row, each taking every eighth column.
 //
 // Under cosine rows get the length 1. A row with a value that cannot be used gets the norm NaN, and sets the word
 // after the batch. With HALVES, rows are also rounded to float16 and their norms lowered, for bounds.cu.
+
+typedef float Element;
+typedef float Partial;
+#define BANK GLOBAL float *rows, GLOBAL float *norms, GLOBAL u16 *halves
+#define BANK_ARGUMENTS rows, norms, halves
 
 #define COLUMNS (ROW_CHUNKS * 8)
 #define LARGEST_HALF 65504.0f
@@ -19,10 +24,9 @@ DEVICE float over_row(float value, LOCAL float *parts, bool largest) {
   return value;
 }
 
-KERNEL(ITEMS) pack(GLOBAL const float *RESTRICT a, GLOBAL const float *RESTRICT b, int first_a, int count_a,
-                   int first_b, int count_b, int width, GLOBAL Rows *batch, GLOBAL float *RESTRICT rows,
-                   GLOBAL float *RESTRICT norms, GLOBAL u16 *RESTRICT halves) {
-  SHARED float parts[ITEMS];
+DEVICE void pack_rows(GLOBAL const float *RESTRICT a, GLOBAL const float *RESTRICT b, int first_a, int count_a,
+                      int first_b, int count_b, int width, GLOBAL Rows *batch, GLOBAL float *RESTRICT rows,
+                      GLOBAL float *RESTRICT norms, GLOBAL u16 *RESTRICT halves, LOCAL float *parts) {
   write_pair(batch, first_a, count_a, first_b, count_b);
   int row = first_a + GROUP(0) * (ITEMS / SLAB_CHUNKS) + ITEM / SLAB_CHUNKS, lane = ITEM % SLAB_CHUNKS;
   bool in_b = row >= first_b;

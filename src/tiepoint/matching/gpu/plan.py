@@ -10,32 +10,41 @@ from tiepoint.devices.device import Array
 from tiepoint.devices.gpu.interface import Buffer, Field, Queue, Recording
 from tiepoint.devices.gpu.rows import DeviceRows, laid_out
 from tiepoint.devices.plans import Plan, checkout
+from tiepoint.devices.sizes import round_up
 from tiepoint.matching.constraint import UNCONSTRAINED, Constraint
 from tiepoint.matching.descriptors import Descriptors
-from tiepoint.matching.gpu.bank import Bank, layout_for
-from tiepoint.matching.gpu.matches import match_features
+from tiepoint.matching.gpu.bank import UNUSABLE, Bank, Batch, layout_for
+from tiepoint.matching.gpu.matches import match_packed
 from tiepoint.matching.gpu.neighbours import NEIGHBOUR_BYTES, nearest
 from tiepoint.matching.measures import Measure
 from tiepoint.matching.record import Filters
 
 T = TypeVar("T")
 
-# Capacities are powers of two, so that sets of any size in this range share a few plans.
-_LEAST_ROWS, MOST_ROWS, _MOST_WIDTH = 1024, 16384, 256
+# Sets of any size in this range share a few plans. Capacities are powers of two up to the step.
+_LEAST_ROWS, _STEP_ROWS, MOST_ROWS = 1024, 8192, 65536
+_MOST_BYTES = 8 << 20  # of a set, which is copied into the plan
 _MOST_RECORDINGS = 4
 _COUNT = Field(0, np.int32, (1,))
 
 
 class PairPlan(Plan):
-    """Room for two sets of uint8 rows, and a recording of each kind of search that was made on them."""
+    """Room for two sets of rows, and a recording of each kind of search that was made on them."""
 
     def __init__(self, queue: Queue, measure: Measure, width: int, *capacities: int) -> None:
         self._measure, self._counts = measure, [0, 0]
         self._recordings: dict[Hashable, Recording] = {}
         self._sets = []
+        self._unusable = queue.gpu.pinned(4)
+        self._unusable[:] = 0
         for capacity in capacities:
             columns = laid_out(
-                _COUNT.end, capacity, {"xy": (np.float32, (2,)), "descriptors": (np.uint8, (width,))}
+                _COUNT.end,
+                capacity,
+                {
+                    "xy": (np.float32, (2,)),
+                    "descriptors": (np.float32 if measure.on_floats else np.uint8, (width,)),
+                },
             )
             buffer = self.reserve(queue.gpu, columns["descriptors"].end)
             self._sets.append(DeviceRows(buffer, _COUNT, columns, capacity))
@@ -51,7 +60,7 @@ class PairPlan(Plan):
         return queue.export(found, Field(0, np.int64, shape), Field(8 * places, np.float32, shape))
 
     def _enqueue_knn(self, k: int, queue: Queue) -> Buffer:
-        return nearest(queue, *Bank.of_rows(queue, self._measure, *self._sets), 0, k, UNCONSTRAINED)
+        return nearest(queue, *self._pack(queue), 0, k, UNCONSTRAINED)
 
     def match(self, queue: Queue, a: Descriptors, b: Descriptors, filters: Filters) -> DeviceRows:
         """The matches, in a buffer that a caller on this device may keep."""
@@ -63,7 +72,18 @@ class PairPlan(Plan):
         return matches.copy(queue) if queue.resident else matches
 
     def _enqueue_match(self, filters: Filters, queue: Queue) -> DeviceRows:
-        return match_features(queue, self._sets[0], self._sets[1], self._measure, filters)
+        return match_packed(queue, *self._pack(queue), self._sets[0], self._sets[1], filters)
+
+    def _pack(self, queue: Queue) -> tuple[Bank, Batch]:
+        bank, batch = Bank.of_rows(queue, self._measure, *self._sets)
+        if self._measure.on_floats:
+            queue.download(self._unusable, batch.table, UNUSABLE.offset)
+        return bank, batch
+
+    @property
+    def met_unusable_value(self) -> bool:
+        """Whether the last search, once waited for, had a float that `Bank.check_values` would refuse."""
+        return bool(self._unusable[0])
 
     def _load(self, queue: Queue, *descriptors: Array) -> None:
         for side, rows in enumerate(descriptors):
@@ -86,17 +106,15 @@ def plan_for(
 ) -> checkout[PairPlan] | None:
     """A plan for a ``with`` block, if the search is one that a plan serves."""
     (count_a, width), count_b = a.rows.shape, len(b.rows)
-    if (
-        measure.on_floats
-        or width > _MOST_WIDTH
-        or max(count_a, count_b) > MOST_ROWS
-        or not constraint.allows_all
-    ):
+    layout, longest = layout_for(measure, width, queue.gpu.tensor_cores), _capacity(max(count_a, count_b))
+    small = longest <= MOST_ROWS and longest * width * a.rows.itemsize <= _MOST_BYTES
+    if not (small and layout.finds_two and constraint.allows_all):
         return None
-    sizes = (
-        width,
-        max(1 << (count_a - 1).bit_length(), _LEAST_ROWS),
-        max(1 << (count_b - 1).bit_length(), _LEAST_ROWS),
-    )
-    layout = layout_for(measure, width, queue.gpu.tensor_cores)
+    sizes = width, _capacity(count_a), _capacity(count_b)
     return checkout((PairPlan, queue.gpu, layout.program, sizes), lambda: PairPlan(queue, measure, *sizes))
+
+
+def _capacity(count: int) -> int:
+    return (
+        round_up(count, _STEP_ROWS) if count > _STEP_ROWS else max(1 << (count - 1).bit_length(), _LEAST_ROWS)
+    )

@@ -31,7 +31,8 @@ def knn(
         with loan as plan:
             found = plan.knn(queue, query, train, k)
             queue.wait()
-            return found
+            if not plan.met_unusable_value:  # which the search below then names
+                return found
     bank, batch = _pack(queue, query, train, measure)
     neighbours, shape = nearest(queue, bank, batch, 0, k, constraint), (len(query.rows), k)
     found = queue.export(neighbours, Field(0, np.int64, shape), Field(8 * shape[0] * k, np.float32, shape))
@@ -62,7 +63,9 @@ def match(
     """The columns of `Matches`. The positions of a side that has none are not filled in."""
     if loan := plan_for(queue, a, b, measure, constraint):
         with loan as plan:
-            return plan.match(queue, a, b, filters).fetch(queue)[1]
+            _, columns = plan.match(queue, a, b, filters).fetch(queue)
+            if not plan.met_unusable_value:
+                return columns
     bank, batch = _pack(queue, a, b, measure)
     sides = zip((a, b), batch.pairs[0], strict=True)
     xy_a, xy_b = (
