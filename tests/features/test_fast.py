@@ -31,11 +31,13 @@ def by_definition(image, threshold=20, arc_length=9, nonmax=True, score="thresho
 
 
 def assert_is_opencvs(image, threshold, nonmax, device):
-    ours = rows_of(tp.FAST(threshold=threshold, nonmax=nonmax).extract(image, device=device))
+    ours = tp.FAST(threshold=threshold, nonmax=nonmax).extract(image, device=device)
     theirs = cv2.FastFeatureDetector_create(threshold, nonmax).detect(image)
-    compared = 3 if nonmax else 2  # OpenCV scores only when it suppresses
     assert len(theirs) > 0
-    assert sorted(row[:compared] for row in ours) == sorted((*p.pt, p.response)[:compared] for p in theirs)
+    by_rows = np.lexsort(ours.xy.T)
+    np.testing.assert_array_equal(ours.xy[by_rows], cv2.KeyPoint_convert(theirs))
+    if nonmax:  # OpenCV scores only when it suppresses
+        np.testing.assert_array_equal(ours.response[by_rows], [point.response for point in theirs])
 
 
 @pytest.mark.parametrize("nonmax", [True, False])
