@@ -135,6 +135,7 @@ DRAWING = {
 # These expect `lay_out_files` in the working folder.
 FILING = {
     "read_image": (tp.read_image, {"path": "photos/a.png"}),
+    "read_frames": (tp.read_frames, {"source": "photos"}),
     "read_poses": (tp.read_poses, {"path": "poses.txt"}),
     "Features.load": (tp.Features.load, {"path": "features.npz"}),
     "Features.save": (FEATURES_A.save, {"path": "saved.npz"}),

@@ -37,7 +37,7 @@ LAYOUTS = {
 @st.composite
 def laid_out(draw, array):
     """The same values and type, elsewhere in memory."""
-    for name in draw(st.lists(st.sampled_from(list(LAYOUTS)), max_size=2)):
+    for name in draw(st.lists(st.sampled_from(list(LAYOUTS)), max_size=2, unique=True)):
         array = LAYOUTS[name](array)
     return array
 
@@ -53,14 +53,16 @@ def noise(draw, shape, dtypes=REAL_DTYPES):
 @st.composite
 def spoiled(draw, array):
     """A valid array with another shape, dtype or scale, or with extreme values."""
-    cuts = tuple(draw(st.just(slice(None)) | st.slices(side)) for side in array.shape)
+    # Often it keeps its shape and dtype, or a call's other arrays would have it refused at the first check.
+    cuts = draw(st.just(...) | st.tuples(*(st.just(slice(None)) | st.slices(side) for side in array.shape)))
+    dtype = draw(st.just(array.dtype) | st.sampled_from([float, *REAL_DTYPES]))
     values, extreme = array[cuts].astype(float, order="C"), draw(st.sampled_from(EXTREMES))
     with np.errstate(all="ignore"):
         if draw(st.booleans()):
             values *= extreme
         else:
             values.flat[draw(st.slices(values.size))] = extreme
-        return draw(laid_out(values.astype(draw(st.just(float) | st.sampled_from(REAL_DTYPES)))))
+        return draw(laid_out(values.astype(dtype)))
 
 
 # No text has a slash or a dot, so that as a path it stays in the working folder.

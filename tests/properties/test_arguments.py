@@ -61,11 +61,11 @@ def test_an_awkward_value_for_each_argument(name):
 @given(data=st.data())
 def test_odd_shapes_dtypes_and_values(device, name, data):
     key, array = data.draw(st.sampled_from(list(arrays_of(name).items())))
-    odd = data.draw(spoiled(array) | any_arrays)
-    before = odd.copy()
-    with suppress(tp.TiepointError):
-        call(name, device, **{key: odd})
-    np.testing.assert_array_equal(odd, before)
+    for odd in (data.draw(spoiled(array)), data.draw(any_arrays)):
+        before = odd.copy()
+        with suppress(tp.TiepointError):
+            call(name, device, **{key: odd})
+        np.testing.assert_array_equal(odd, before)
 
 
 @pytest.mark.parametrize(("name", "device"), on_devices(COMPUTING | OPENCV))
@@ -75,6 +75,16 @@ def test_byte_order_strides_and_alignment_change_nothing(device, name):
         found = call(name, device, **{key: move(array) for key, array in arrays_of(name).items()})
         for leaf, wanted in zip(leaves(found), expected, strict=True):
             np.testing.assert_array_equal(leaf, wanted, layout)
+
+
+@pytest.mark.xfail(raises=TypeError, strict=True, reason='CPU kernels refuse a buffer whose format is "<d"')
+def test_a_native_byte_order_may_be_spelt_out():
+    """As it is in big-endian data that was swapped."""
+    swap = LAYOUTS["swapped bytes"]
+    for name in filter(arrays_of, COMPUTING | OPENCV):
+        found = call(name, "cpu", **{key: swap(swap(array)) for key, array in arrays_of(name).items()})
+        for leaf, wanted in zip(leaves(found), leaves(call(name, "cpu")), strict=True):
+            np.testing.assert_array_equal(leaf, wanted, name)
 
 
 def test_a_whole_result_is_no_array_and_the_error_names_its_parts():

@@ -45,8 +45,9 @@ def test_radius_search_and_match(device, sets, radius, mutual):
     order = np.lexsort((distances[rows, columns], rows))
     assert_array_equal(offsets, rows.searchsorted(range(len(a) + 1)))
     assert_array_equal([indices, found], [columns[order], distances[rows, columns][order]])
-    matches = tp.match(a, b, metric=metric, mutual=mutual, device=device)
-    assert_array_equal(matches.pairs, true_pairs(distances, mutual=mutual))
+    for ratio in (None, 0.8):  # noise seldom passes a ratio test
+        matches = tp.match(a, b, ratio=ratio, metric=metric, mutual=mutual, device=device)
+        assert_array_equal(matches.pairs, true_pairs(distances, ratio, mutual))
 
 
 @examples(15)

@@ -142,7 +142,7 @@ def test_damaged_images(folder, format, data):
     assert tp.read_image(written(folder, encoded(format))).size == 24 * 32
     path = written(folder, data.draw(damaged(encoded(format))))
     with suppress(tp.InputError):
-        list(Series(path, []).read(0, deque()))
+        list(Series(path, [path]).read(0, deque()))
     try:
         assert tp.read_image(path).ndim == 2
     except tp.InputError as error:
