@@ -33,7 +33,7 @@ def test_it_writes_what_register_finds(run, device):
     columns = [matches.xy_a, matches.xy_b, matches.distance, matches.ratio, fit.inliers]
     np.testing.assert_array_equal(table, np.column_stack(columns))
     with Image.open("out/overlay.png") as overlay:
-        assert np.ptp(np.asarray(overlay), axis=2).mean() < 1
+        assert np.ptp(np.asarray(overlay), axis=2).mean() < 0.05
 
 
 @pytest.mark.parametrize(

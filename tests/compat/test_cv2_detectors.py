@@ -57,7 +57,7 @@ def test_features_are_opencvs_and_match_them(name, options):
     a, b = table(keypoints)[here], table(expected)[there]
     assert np.median(a[:, 4] / b[:, 4]) == pytest.approx(1, abs=0.02)
     assert np.mean(a[:, 5].astype(int) & 0xFFFF == b[:, 5].astype(int) & 0xFFFF) > 0.9
-    assert np.median(np.abs(a[:, 5] // 65536 - b[:, 5] // 65536)) < 20  # SIFT's offset within the layer
+    assert np.median(np.abs(a[:, 5] // 65536 - b[:, 5] // 65536)) < 8  # SIFT's offset within the layer
     assert np.mean(a[:, 6] == b[:, 6]) > 0.95
     nearest = real.BFMatcher(peer.defaultNorm()).match(expected_rows[there], rows)
     assert np.mean([match.trainIdx for match in nearest] == here) > 0.95
@@ -89,7 +89,7 @@ def test_orb_describes_other_keypoints_at_their_octave_and_drops_those_at_the_bo
     (keypoints, rows), (expected, expected_rows) = (m("ORB").compute(IMAGE, given) for m in (ours, theirs))
     assert 0 < len(keypoints) < len(given)
     np.testing.assert_array_equal(table(keypoints), table(expected))
-    assert np.unpackbits(rows ^ expected_rows, axis=1).sum(axis=1).mean() < 1
+    assert np.unpackbits(rows ^ expected_rows, axis=1).sum(axis=1).mean() < 0.02
     with pytest.raises(cv2.error, match="octave"):
         ours("ORB").compute(IMAGE, theirs("SIFT").detect(IMAGE))
 

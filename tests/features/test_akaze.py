@@ -37,16 +37,16 @@ def test_with_opencvs_threshold_we_find_opencvs_points(image, device):
     same = distance < 0.3 * theirs.size
     assert same.mean() > 0.97
     assert len(ours) == pytest.approx(len(theirs), rel=0.03)
-    assert np.median(distance) < 0.01
-    assert np.median(turn_between(ours.angle[rows], theirs.angle)) < 0.05
-    assert np.quantile(abs(ours.response[rows] / theirs.response - 1)[same], 0.9) < 0.02
+    assert np.median(distance) < 1e-4
+    assert np.median(turn_between(ours.angle[rows], theirs.angle)) < 0.01
+    assert np.quantile(abs(ours.response[rows] / theirs.response - 1)[same], 0.9) < 0.001
 
 
 @pytest.mark.parametrize("upright", [False, True])
 def test_opencvs_keypoints_get_opencvs_descriptors(image, device, upright):
     theirs = opencv_features(image, **{"descriptor_type": UPRIGHT_MLDB} if upright else {})
     bits = differing_bits(tp.AKAZE(upright=upright).describe(image, theirs, device=device), theirs)
-    assert bits.mean() < 0.1
+    assert bits.mean() < 0.015
     assert bits.max() < 8
 
 

@@ -88,7 +88,7 @@ def test_points_of_an_image_turned_half_round_have_no_offset(extractor, device):
     distance, nearest = KDTree(back).query(upright.xy)
     offsets = (back[nearest] - upright.xy)[distance < 2]
     assert len(offsets) > 0.7 * len(upright)
-    assert abs(offsets.mean(axis=0)).max() < 0.05
+    assert abs(offsets.mean(axis=0)).max() < 0.02
 
 
 def test_a_mask_is_applied_before_the_limit(extractor, device):

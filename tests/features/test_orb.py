@@ -21,7 +21,7 @@ def test_opencvs_keypoints_get_opencvs_descriptors(device, wta_k, scale_factor, 
     image, orb = texture(*shape), tp.ORB(wta_k=wta_k, scale_factor=scale_factor)
     theirs = by_opencv(cv2.ORB_create(2000, scale_factor, WTA_K=wta_k), image, orb)
     assert theirs.level.max() >= 2
-    assert differing_bits(orb.describe(image, theirs, device=device), theirs).mean() < 0.02
+    assert differing_bits(orb.describe(image, theirs, device=device), theirs).mean() < 0.005
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_without_a_limit_it_finds_opencvs_features(device, ranking, score):
     np.testing.assert_allclose(ours.size[rows], theirs.size, rtol=1e-6)
     np.testing.assert_allclose(ours.response[rows], np.maximum(theirs.response, 0), rtol=1e-4, atol=1e-8)
     assert turn_between(ours.angle[rows], theirs.angle).max() < 0.02
-    assert differing_bits(ours[rows], theirs).mean() < 0.2
+    assert differing_bits(ours[rows], theirs).mean() < 0.06
 
 
 def test_without_blur_it_samples_the_image_itself(device):
@@ -104,7 +104,7 @@ def test_it_registers_a_turned_and_zoomed_image(wta_k):
     truth = np.vstack([cv2.getRotationMatrix2D((205, 151), 50, 0.7), [0, 0, 1]])
     turned = cv2.warpPerspective(PHOTO, truth, PHOTO.shape[::-1])
     fit = tp.register(PHOTO, turned, features=tp.ORB(wta_k=wta_k), device="cpu").fit
-    assert distances(fit.matrix, truth, np.array([[120, 80], [300, 90], [200, 230]])).max() < 0.5
+    assert distances(fit.matrix, truth, np.array([[120, 80], [300, 90], [200, 230]])).max() < 0.2
 
 
 def test_a_pyramid_too_large_to_index_says_what_to_change(device):

@@ -28,7 +28,7 @@ def test_with_opencvs_settings_our_features_match_opencvs(image, device):
     their_rows, our_rows = matches.pairs.T
     assert (np.linalg.norm(matches.xy_a - matches.xy_b, axis=1) < 1).sum() > 0.8 * len(theirs)
     assert np.median(matches.distance) < 0.12 * 512
-    assert np.median(turn_between(ours.angle[our_rows], theirs.angle[their_rows])) < 2
+    assert np.median(turn_between(ours.angle[our_rows], theirs.angle[their_rows])) < 1.5
     assert np.median(ours.size[our_rows] / theirs.size[their_rows]) == pytest.approx(1, abs=0.02)
     assert np.median(ours.response[our_rows] / theirs.response[their_rows]) == pytest.approx(1, abs=0.05)
 
@@ -62,8 +62,8 @@ def test_the_angle_points_uphill_clockwise_from_x(device, degrees):
     image = np.exp(-(x**2 + y**2) / 32) + 0.15 * slope
     features = tp.SIFT().extract(image, value_range=(0, 1), device=device)
     distance, nearest = KDTree(features.xy).query([50, 50])
-    assert distance < 0.1
-    assert turn_between(features.angle[nearest], degrees) < 2
+    assert distance < 0.01
+    assert turn_between(features.angle[nearest], degrees) < 0.6
 
 
 def test_a_point_with_several_directions_gives_a_feature_for_each_in_order(device):
@@ -117,7 +117,7 @@ def test_features_survive_a_turn_and_a_zoom(device):
     turned = ndimage.affine_transform(image, inverse, offset)
     matches = tp.match(*(tp.SIFT().extract(view, device=device) for view in (image, turned)), device=device)
     errors = np.linalg.norm(matches.xy_b[:, ::-1] @ inverse.T + offset - matches.xy_a[:, ::-1], axis=1)
-    assert (errors < 1).sum() > max(300, 0.95 * len(errors))
+    assert (errors < 1).sum() > max(1600, 0.95 * len(errors))
 
 
 @pytest.mark.parametrize("options", [{"layers": 2, "sigma": 2.5}, {"layers": 5, "sigma": 0.6}])

@@ -57,7 +57,19 @@ def test_it_is_as_accurate_as_least_squares_on_the_right_matches(model, find, pe
     assert ours < 1.03 * best
 
 
-@pytest.mark.parametrize("share", [0.05, 0.1, 0.25, 0.5, 0.9])
+# Below these shares, so few successes are predicted that none at all would pass.
+LOW_SHARES = {
+    "similarity": (0.05, 0.1),
+    "affine": (0.05, 0.1),
+    "homography": (0.1, 0.15),
+    "fundamental": (0.3, 0.4),
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "share"),
+    [(model, share) for model, low in LOW_SHARES.items() for share in (*low, 0.25, 0.5, 0.9)],
+)
 def test_it_succeeds_as_often_as_predicted(model, device, share):
     count, right, trials = 400, round(400 * share), 40
     clean = math.comb(right, SAMPLE_SIZES[model]) / math.comb(count, SAMPLE_SIZES[model])
@@ -69,7 +81,7 @@ def test_it_succeeds_as_often_as_predicted(model, device, share):
         (fit,) = tp.fit_many([pair], model=model, max_iterations=samples, seed=seed, device=device)
         found += fit is not None and fit.inliers[:right].mean() > 0.9
     # Refinement can only add successes, from samples that are nearly right.
-    assert found >= trials * predicted - 2.5 * math.sqrt(trials * predicted * (1 - predicted))
+    assert found >= trials * predicted - 2.5 * math.sqrt(trials * predicted * (1 - predicted)) > 0
 
 
 def test_pure_noise_seldom_gets_a_fit(model, device):

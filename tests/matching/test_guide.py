@@ -72,7 +72,7 @@ def views(folder):
     return [sift.extract(tp.read_image(folder / f"img{view}.png"), device="cpu") for view in range(1, 7)]
 
 
-def test_a_guide_finds_more_right_matches_at_no_lower_precision(device):
+def test_a_guide_finds_more_right_matches_at_a_higher_precision(device):
     right, total = np.zeros((2, 2))
     for scene in SCENES:
         folder = data_path(f"oxford/{scene}")
@@ -86,8 +86,8 @@ def test_a_guide_finds_more_right_matches_at_no_lower_precision(device):
             for which, matches in enumerate([plain, guided]):
                 right[which] += count_right(matches, folder, view)
                 total[which] += len(matches)
-    assert right[1] > right[0]
-    assert right[1] / total[1] >= right[0] / total[0]
+    assert right[1] > 1.1 * right[0]
+    assert right[1] / total[1] > right[0] / total[0] + 0.04
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def corner_error(matrix, truth, shape):
 
 def test_a_known_homography_is_found(device):
     result = tp.register(A, B, device=device)
-    assert corner_error(result.fit.matrix, TRUTH, A.shape) < 0.5
+    assert corner_error(result.fit.matrix, TRUTH, A.shape) < 0.05
     assert (result.features_a.image_shape, result.features_b.image_shape) == (A.shape, B.shape)
     np.testing.assert_array_equal(result.matches.xy_b, result.features_b.xy[result.matches.pairs[:, 1]])
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).fit.matrix, result.fit.matrix)
@@ -41,7 +41,7 @@ def test_a_known_homography_is_found(device):
 def test_a_simpler_model_is_found(model):
     truth = np.array([[0.9, -0.25, 50], [0.25, 0.9, -20], [0, 0, 1]])
     fit = tp.register(A, cv2.warpPerspective(A, truth, (300, 260)), model=model).fit
-    assert (fit.model, fit.threshold) == (model, 3) and corner_error(fit.matrix, truth, A.shape) < 0.3
+    assert (fit.model, fit.threshold) == (model, 3) and corner_error(fit.matrix, truth, A.shape) < 0.05
 
 
 def test_a_scene_with_depth_needs_a_fundamental_matrix():
@@ -106,7 +106,7 @@ def test_an_unusable_image_is_named(tmp_path):
 def test_gpu_arrays_stay_there(cupy):
     result = tp.register(cupy.asarray(A), cupy.asarray(B))
     assert isinstance(result.matches.pairs, cupy.ndarray)
-    assert corner_error(cupy.asnumpy(result.fit.matrix), TRUTH, A.shape) < 0.5
+    assert corner_error(cupy.asnumpy(result.fit.matrix), TRUTH, A.shape) < 0.05
 
 
 def test_oxford_corner_errors(device):
@@ -118,8 +118,7 @@ def test_oxford_corner_errors(device):
             result = tp.register(folder / "img1.png", folder / f"img{view}.png", device=device)
             truth = np.loadtxt(folder / f"H1to{view}.txt")
             errors[scene, view] = corner_error(result.fit.matrix, truth, result.features_a.image_shape)
-    assert sum(error <= 5 for error in errors.values()) >= 16, errors
-    assert max(errors.values()) <= 8, errors
+    assert len(errors) == 17 and max(errors.values()) <= 5, errors
 
 
 def test_unrelated_photos_have_no_fit(device):

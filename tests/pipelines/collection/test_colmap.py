@@ -55,8 +55,8 @@ def test_the_mapper_reconstructs_a_rendered_room(tmp_path, device):
     )
     centres = {f"{view}.png": camera(view)[0] for view in range(VIEWS)}
     quality = reconstruct(tmp_path / "scene.db", photos, centres)
-    assert quality.images == VIEWS and quality.points > 300
-    assert quality.reprojection < 0.4 and quality.position < 0.015
+    assert quality.images == VIEWS and quality.points > 550
+    assert quality.reprojection < 0.4 and quality.position < 0.006
 
 
 @pytest.mark.parametrize("extractor", [tp.SIFT(), tp.ORB(), tp.AKAZE()], ids=lambda one: one.kind)
@@ -67,13 +67,13 @@ def test_inliers_and_their_matrix_agree_with_the_true_geometry(tmp_path, extract
         photos = save_views(tmp_path / "photos", [view])
         tp.collect(photos, tmp_path / "scene.db", features=extractor, max_size=max_size)
     geometry, a, b = verified(tmp_path / "scene.db", "0.png", "1.png")
-    assert geometry.config == KINDS.UNCALIBRATED and len(a) > 50
+    assert geometry.config == KINDS.UNCALIBRATED and len(a) > 400
     centre, rotation = camera(1)
     truth = (seen_points(0, a[:, :2])[0] - centre) @ rotation @ INTRINSICS.T
     truth /= truth[:, 2:]
     assert np.median(np.linalg.norm(truth - b, axis=1)) < 1.2
     lines = a @ geometry.F.T
-    assert np.median(abs(np.sum(lines * truth, axis=1)) / np.hypot(*lines.T[:2])) < 0.25
+    assert np.median(abs(np.sum(lines * truth, axis=1)) / np.hypot(*lines.T[:2])) < 0.12
     tables = contents(tmp_path / "scene.db")
     assert len(tables["descriptors"]) == (2 if extractor.metric == "l2" else 0)
 
@@ -115,9 +115,9 @@ def test_features_are_like_colmaps_own_in_a_photo_that_exif_turns(tmp_path):
     assert repr(our_camera) == repr(their_camera)
     distances, nearest = cKDTree(ours).query(theirs)  # in position, scale and angle at once
     same = distances < 0.5
-    assert same.mean() > 0.4
+    assert same.mean() > 0.75
     assert abs(np.median(ours[nearest[same]] - theirs[same], axis=0)).max() < 0.02
-    assert np.median(np.linalg.norm(our_rows[nearest[same]] - their_rows[same].astype(float), axis=1)) < 100
+    assert np.median(np.linalg.norm(our_rows[nearest[same]] - their_rows[same].astype(float), axis=1)) < 65
 
 
 def test_focal_lengths_come_from_exif(tmp_path):
