@@ -75,6 +75,7 @@ def test_local_workers_and_a_scheduler(run):
         ((), "nowhere to write"),
         (("--database", "."), "is a folder"),
         (("--database", "a.png/scene.db"), "cannot write"),
+        (("--database", "x" * 300), "cannot write"),
         (("--database", "a.png", "--overwrite"), "an image or a list"),
         (("--database", "scene.db", "--overlap", 1), "--pairs sequential"),
         (("--database", "scene.db", "--neighbours", 1), "--pairs retrieval"),

@@ -53,9 +53,9 @@ def with_frames(
 
     Without a folder for `frames`, that is done only if there are no photos, whose names it would change.
     """
-    target = (frames or database.with_suffix(_SUFFIX)).resolve()
+    target = (frames or database.parent / (database.stem + _SUFFIX)).resolve()
     files = given.files
-    if target.is_dir():  # frames that we saved may lie among the files
+    if _exists(target):  # frames that we saved may lie among the files
         ours = {_subfolder(target, name) for name in files}
         files = {
             name: path
@@ -64,9 +64,7 @@ def with_frames(
         }
     series, skipped = _find_series(files, among_photos=frames is not None)
     for name, reason in skipped.items():
-        if (
-            _subfolder(target, name) / SOURCE_RECORD
-        ).exists():  # its frames would pass for gone, and be pruned
+        if _exists(_subfolder(target, name) / SOURCE_RECORD):  # its frames would be taken for gone
             raise InputError(reason)
     if series and not (frames or overwrite) and stored_names(database, series):
         series = {}  # see `warn_of_first_pages`
@@ -100,6 +98,11 @@ def warn_of_first_pages(stored: Iterable[Path]) -> None:
 
 class _UnreadableError(Exception):
     """A series is damaged. The frames before the damage are still used."""
+
+
+def _exists(path: Path) -> bool:
+    """False also for a path that cannot be looked at. Writing there will say why."""
+    return os.access(path, os.F_OK)
 
 
 def _subfolder(target: Path, name: str) -> Path:
