@@ -1,7 +1,6 @@
 """Paths as callers give them, and writing a file so that it is either whole or untouched."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,7 +27,7 @@ def written_atomically(path: FilePath) -> Iterator[BinaryIO]:
     """Yield a new file that takes the place of `path` once the block has ended without an error."""
     target = as_path("path", path)
     # Not tempfile, whose files are private to their owner whatever the umask says.
-    partial = target.parent / f".tiepoint-{secrets.token_hex(8)}.partial"
+    partial = target.parent / f".tiepoint-{os.urandom(8).hex()}.partial"
     with blamed_on_writing(target):
         file = partial.open("xb")
         try:

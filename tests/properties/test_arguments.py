@@ -77,7 +77,6 @@ def test_byte_order_strides_and_alignment_change_nothing(device, name):
             np.testing.assert_array_equal(leaf, wanted, layout)
 
 
-@pytest.mark.xfail(raises=TypeError, strict=True, reason='CPU kernels refuse a buffer whose format is "<d"')
 def test_a_native_byte_order_may_be_spelt_out():
     """As it is in big-endian data that was swapped."""
     swap = LAYOUTS["swapped bytes"]

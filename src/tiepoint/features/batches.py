@@ -18,7 +18,7 @@ from tiepoint.devices.device import Array
 from tiepoint.devices.gpu.interface import Gpu, Queue, Recording
 from tiepoint.devices.plans import Plan, checkout
 from tiepoint.features.algorithm import Algorithm, Recipe
-from tiepoint.features.gpu import ExtractionPlan
+from tiepoint.features.gpu import ExtractionPlan, form_of, new_plan
 from tiepoint.features.job import Done, Job, attempt
 from tiepoint.images.frame import Frame
 
@@ -50,7 +50,7 @@ class Batch(Plan):
         # Arrays that are on the device already are ordered on the caller's stream.
         with call.queue() if call.resident else self._queue as queue:
             if len(self._loaded) == len(self._plans):
-                self._plans.append(kind(queue, settings, frame.shape, frame.mask is not None))
+                self._plans.append(new_plan(queue, kind, settings, frame))
             plan = self._plans[len(self._loaded)]
             # Frames are alike, so the room that one has needed is made for all.
             capacity = max([other.capacity for other in self._plans]) or plan.usual_candidates()
@@ -116,13 +116,13 @@ def in_batches(extractor: Algorithm, jobs: Iterable[Job]) -> Generator[Done, Non
         with loan:
             return batch.finish()
 
-    def plan_of(job: Job) -> tuple[Gpu, Recipe, tuple[int, int], bool]:
+    def plan_of(job: Job) -> tuple[Gpu, Recipe, tuple[int, int], bool, int]:
         assert job.call.gpu is not None
-        return job.call.gpu, extractor._recipe(job.frame), job.frame.shape, job.frame.mask is not None
+        return job.call.gpu, extractor._recipe(job.frame), *form_of(job.frame)
 
     try:
         for key, alike in groupby(jobs, plan_of):
-            gpu, recipe, (height, width), _ = key
+            gpu, recipe, (height, width), *_ = key
             size = min(max(_BATCH_PIXELS // (height * width), 1), _BATCH_FRAMES)
             most, most_bytes = 2 if height * width > _LONG_PIXELS else 3, gpu.memory // _MEMORY_SHARE
             for first in alike:

@@ -10,7 +10,6 @@ import numpy as np
 from tiepoint.devices.call import Call, contiguous
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
-from tiepoint.features import many
 from tiepoint.features.algorithm import Algorithm
 from tiepoint.features.columns import Points, empty_columns
 from tiepoint.features.record import Features
@@ -75,7 +74,9 @@ class Extractor(Algorithm):
             >>> [len(features) for features in tp.ORB(max_features=50).extract_many(frames)]
             [50, 50, 50]
         """
-        return many.extract_many(self, images, mask, value_range, device)
+        from tiepoint.features.many import extract_many  # slow to import, with its readers and threads
+
+        return extract_many(self, images, mask, value_range, device)
 
     def describe(
         self,

@@ -15,7 +15,7 @@ from tiepoint.devices.plans import Plan, checkout
 from tiepoint.devices.sizes import round_up
 from tiepoint.features.columns import Points, column_types
 from tiepoint.images.frame import Frame
-from tiepoint.images.intensity.gpu import intensity
+from tiepoint.images.intensity.gpu import intensity, intensity_of_bytes
 
 _HEADER_BYTES = 256
 _COUNTERS, _COUNT = Field(0, np.int32, (2,)), Field(4, np.int32, (1,))
@@ -73,7 +73,7 @@ class ExtractionPlan(Plan, ABC):
         self.shape, self.masked, self.limit, self.eight_bit = shape, masked, limit, eight_bit
         self.intensity = self.reserve(queue.gpu, (1 if eight_bit else 4) * max(shape[0] * shape[1], pixels))
         self.mask = self.reserve(queue.gpu, shape[0] * shape[1]) if masked else self.intensity
-        self.capacity = self._fixed_bytes = 0
+        self.capacity = self._fixed_bytes = self._plain_channels = 0
         self._counters = queue.gpu.pinned(_COUNTERS.end)
 
     @abstractmethod
@@ -92,12 +92,25 @@ class ExtractionPlan(Plan, ABC):
         """Queue everything from `intensity` and a table's count, xy, size and angle to its descriptors."""
         raise NotImplementedError
 
+    def expect_bytes(self, queue: Queue, channels: int) -> None:
+        """Take only frames with these `plain_channels`, so that their conversion is part of the recording."""
+        self._plain_channels = channels
+        self._pixels = self.reserve(queue.gpu, channels * self.shape[0] * self.shape[1])
+
+    def enqueue_intensity(self, queue: Queue) -> None:
+        """Queue whatever `load` has left to do."""
+        if self._plain_channels:
+            count = self.shape[0] * self.shape[1]
+            intensity_of_bytes(queue, self._pixels, count, self._plain_channels, self.intensity)
+
     def load(self, queue: Queue, frame: Frame) -> None:
-        """Fill `intensity` and `mask`."""
+        """Take in a frame and its mask."""
         if frame.mask is not None:
             queue.write(self.mask, frame.mask)
         if self.eight_bit:
             queue.write(self.intensity, frame.pixels)
+        elif self._plain_channels:
+            queue.write(self._pixels, frame.pixels)
         else:
             intensity(queue, frame, self.mask if self.masked else None, self.intensity)
 
@@ -119,6 +132,7 @@ class ExtractionPlan(Plan, ABC):
     def enqueue_all(self, queue: Queue) -> DeviceRows:
         """Queue the work for the loaded frame. Its features are whole unless `count_in` says otherwise."""
         queue.zero(self.features, _COUNTERS.end)
+        self.enqueue_intensity(queue)
         self.enqueue(queue)
         return self.rows
 
@@ -169,10 +183,25 @@ PlanMaker = Callable[[Queue, Any, tuple[int, int], bool], ExtractionPlan]
 """A subclass of `ExtractionPlan`, which is made from (queue, settings, shape, masked)."""
 
 
+def form_of(frame: Frame) -> tuple[tuple[int, int], bool, int]:
+    """What frames must share to share a plan."""
+    return frame.shape, frame.mask is not None, frame.plain_channels
+
+
+def new_plan(queue: Queue, kind: PlanMaker, settings: Hashable, frame: Frame) -> ExtractionPlan:
+    """A plan for frames of this one's form."""
+    shape, masked, plain_channels = form_of(frame)
+    plan = kind(queue, settings, shape, masked)
+    if plain_channels and not plan.eight_bit:
+        plan.expect_bytes(queue, plain_channels)
+    return plan
+
+
 def plan_for(queue: Queue, kind: PlanMaker, settings: Hashable, frame: Frame) -> checkout[ExtractionPlan]:
     """The plan for a frame, for a ``with`` block."""
-    arguments = (settings, frame.shape, frame.mask is not None)
-    return checkout((kind, queue.gpu, *arguments), lambda: kind(queue, *arguments))
+    return checkout(
+        (kind, queue.gpu, settings, form_of(frame)), lambda: new_plan(queue, kind, settings, frame)
+    )
 
 
 def extract(call: Call, kind: PlanMaker, settings: Hashable, frame: Frame) -> Sequence[Array]:
@@ -193,6 +222,7 @@ def describe(call: Call, kind: PlanMaker, settings: Hashable, frame: Frame, poin
         queue.write(features, np.array([count, count], np.int32))
         for column, field in zip(points, fields, strict=False):
             queue.write(features, column, field.offset)
+        plan.enqueue_intensity(queue)
         plan.enqueue_descriptors(queue, features, table)
         queue.wait()
         return queue.export(features, fields[-1])[0]

@@ -13,6 +13,7 @@ MAX_PIXELS = 1 << 28
 CHANNELS = ((1,), (3,), (4,))
 
 ValueRange = tuple[float, float]
+BYTE_RANGE = (0.0, 255.0)
 
 
 class Frame(NamedTuple):
@@ -37,6 +38,11 @@ class Frame(NamedTuple):
     def channels(self) -> int:
         """1, 3 or 4."""
         return int(self.pixels.shape[2]) if self.pixels.ndim == 3 else 1
+
+    @property
+    def plain_channels(self) -> int:
+        """Its channels if it is uint8 with the usual range, whose intensity needs no look at it; else 0."""
+        return self.channels if self.pixels.itemsize == 1 and self.value_range == BYTE_RANGE else 0
 
 
 def take_pixels(call: Call, name: str, image: Any) -> Array:
@@ -65,7 +71,7 @@ def take_frame(call: Call, image: Any, mask: Any = None, value_range: ValueRange
     if value_range is not None:
         value_range = checked_range(value_range)
     elif pixels.itemsize == 1:
-        value_range = (0.0, 255.0)
+        value_range = BYTE_RANGE
     return Frame(pixels, mask, value_range)
 
 

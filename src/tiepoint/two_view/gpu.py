@@ -20,7 +20,6 @@ from tiepoint.features.algorithm import Algorithm
 from tiepoint.features.gpu import COUNTER_BYTES, ExtractionPlan, plan_for
 from tiepoint.features.record import Features
 from tiepoint.geometry.fit import Fit
-from tiepoint.geometry.fitting import given_back
 from tiepoint.geometry.model import Model
 from tiepoint.geometry.on_device import StartedFits, finish_fits, start_fits
 from tiepoint.geometry.options import Options
@@ -78,6 +77,8 @@ def relate(
     extractor: Algorithm, sides: Sequence[Side], filters: Filters, model: Model, options: Options
 ) -> tuple[Features, Features, Matches, Fit | NoFitError]:
     """The features of both images, their matches, and the fit or why there is none."""
+    from tiepoint.geometry.fitting import given_back  # which loads LLVM
+
     call, measure = sides[0].call, choose_measure(extractor.metric or "", of_bytes=True)
     with call.queue() as queue:
         first, second = (plan_for(queue, *extractor._recipe(frame), frame) for _, _, frame in sides)
@@ -87,12 +88,11 @@ def relate(
                     plan.load(queue, side.frame)
             results, host, counts = _run(queue, (plan_a, plan_b), measure, filters, model, options)
         count = results.matches.ends.view(host).item()
-        on_host = [field.view(host) for field in results.matches.fields(count)]
         *features, matches = (
             rows.export(queue, length) if call.resident else rows.in_download(queue, host, length)
             for rows, length in zip((*results.features, results.matches), (*counts, count), strict=True)
         )
-    _, _, ratio, xy_a, xy_b = on_host
+    _, _, ratio, xy_a, xy_b = results.matches.views(host, count) if call.resident else matches
     (fit,) = finish_fits(call, results.fit, host[results.fit_at :], [(xy_a, xy_b, ratio)])
     a, b = (extractor._features(call, side.frame, found) for side, found in zip(sides, features, strict=True))
     return (

@@ -165,8 +165,9 @@ SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, 
         LOCAL const float4 *own_window = window + (own_y * PITCH + own_x) / 4;
         correlate(own_window, block, weights, rows, whole, &sums);
         BARRIER();
-        for (int column = ITEM; whole && column < BLOCK_WIDTH + TILE - 1; column += ITEMS)
-          sum_column((LOCAL float *)window + column, rows);
+        // Every work-item takes the same number of turns. PoCL on AVX-512 miscompiles a loop in which they differ.
+        UNROLL for (int first = 0; first < BLOCK_WIDTH + TILE - 1; first += ITEMS)
+          if (whole && first + ITEM < BLOCK_WIDTH + TILE - 1) sum_column((LOCAL float *)window + first + ITEM, rows);
         BARRIER();
         if (whole) add_columns(own_window, sums.plain), add_columns(own_window + TILE * PITCH / 4, sums.squared);
         BARRIER();

@@ -6,6 +6,7 @@ for each tuple, number and array of a signature, and uses only Python's stable C
 
 import ctypes
 import pickle
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -25,7 +26,8 @@ _TUPLE, _INTEGER, _TRUTH, _REAL, _ARRAY = range(5)
 # the size of an element, a bit for each format letter that will do, and the flags that ask for its buffer.
 _KIND, _PARENT, _PLACE, _LENGTH, _ITEMSIZE, _LETTERS, _FLAGS, _ROW = range(8)
 _FORMAT_LETTERS = {"b": "?", "i": "bhilq", "u": "BHILQ", "f": "fd"}
-_FIRST_LETTER, _UNALIGNED = ord("?"), ord("=")
+_FIRST_LETTER = ord("?")
+_UNALIGNED, _OWN_ORDER = ord("="), ord("<" if sys.byteorder == "little" else ">")  # either may come first
 _CONTIGUOUS_WITH_FORMAT, _WRITABLE = 0x3C, 0x01
 # Each row's scratch is a Py_buffer, whose words these are, and then the row's object.
 _DATA, _OWNER, _ELEMENT_BYTES, _DIMENSIONS, _FORMAT, _SHAPE, _OBJECT, _SCRATCH = 0, 1, 3, 4, 5, 6, 10, 11
@@ -47,7 +49,8 @@ _i64: Any = np.int64
 @helper
 def _is_as_declared(view: int, row: Any) -> bool:
     letters = peek(view, _FORMAT)
-    letter = byte_at(letters + (byte_at(letters) == _UNALIGNED)) - _FIRST_LETTER
+    first = byte_at(letters)
+    letter = byte_at(letters + ((first == _UNALIGNED) | (first == _OWN_ORDER))) - _FIRST_LETTER
     alike = (peek(view, _DIMENSIONS) >> 32 == row[_LENGTH]) & (peek(view, _ELEMENT_BYTES) == row[_ITEMSIZE])
     return bool(alike & (letter >= 0) & (row[_LETTERS] >> (letter & 63) & 1))
 

@@ -23,7 +23,7 @@ _MOST_IDLE = 256 << 20
 # A smaller result is copied in a few microseconds.
 _SMALLEST_KEPT = 64 << 10
 # A smaller part of a copy does not repay waking a thread, and more threads do not get more from the memory.
-_SMALLEST_PART, _MOST_PARTS = 256 << 10, 4
+_SMALLEST_PART, _MOST_PARTS = 128 << 10, 8
 
 Bytes = NDArray[np.uint8]
 

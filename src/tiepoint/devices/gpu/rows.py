@@ -46,6 +46,12 @@ class DeviceRows(NamedTuple):
         """The first rows of each column."""
         return [Field(offset, dtype, (count, *shape[1:])) for offset, dtype, shape in self.columns.values()]
 
+    def views(self, memory: NDArray[np.uint8], count: int) -> list[NDArray[Any]]:
+        """The first rows of each column, in a host copy of the buffer."""
+        return [
+            np.ndarray((count, *shape[1:]), dtype, memory, at) for at, dtype, shape in self.columns.values()
+        ]
+
     def is_mostly_empty(self, count: int) -> bool:
         """Whether so many rows are less than half of the capacity."""
         return 2 * count < next(iter(self.columns.values())).shape[0]
@@ -63,9 +69,8 @@ class DeviceRows(NamedTuple):
     def in_download(self, queue: Queue, pinned: NDArray[np.uint8], count: int) -> list[NDArray[Any]]:
         """The first rows of each column for a caller to keep, from a download of the buffer."""
         if self.is_mostly_empty(count):
-            return [field.view(pinned).copy() for field in self.fields(count)]
-        memory = queue.gpu.host.as_result(pinned)
-        return [field.view(memory) for field in self.fields(count)]
+            return [view.copy() for view in self.views(pinned, count)]
+        return self.views(queue.gpu.host.as_result(pinned), count)
 
     def export(self, queue: Queue, count: int) -> Sequence[Array]:
         """The first rows of each column as `Queue.export` gives them, once their count is known."""

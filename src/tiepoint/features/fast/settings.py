@@ -26,8 +26,7 @@ class Search(NamedTuple):
 
     def in_eight_bits(self, frame: Frame) -> bool:
         """Whether the frame's pixels are its intensity already, and strengths fit their type."""
-        plain = frame.pixels.itemsize == 1 and frame.channels == 1 and frame.value_range == (0, 255)
-        return plain and not self.summed
+        return frame.plain_channels == 1 and not self.summed
 
 
 class Settings(NamedTuple):

@@ -54,3 +54,11 @@ def intensity(queue: Queue, frame: Frame, mask: Buffer | None, out: Buffer) -> N
 
     offset, gain = offset_and_gain(frame, digits)
     queue.launch(program, "convert_pixels", groups, _ITEMS, pixels, count, frame.channels, offset, gain, out)
+
+
+def intensity_of_bytes(queue: Queue, pixels: Buffer, count: int, channels: int, out: Buffer) -> None:
+    """The same for a frame with `plain_channels` that is on the device. This can be recorded."""
+    groups, offset, gain = ceil_div(count, _ITEMS * _PIXELS_PER_ITEM), 0.0, float(STEPS)
+    queue.launch(
+        _BY_PIXEL_BYTES[1], "convert_pixels", groups, _ITEMS, pixels, count, channels, offset, gain, out
+    )
