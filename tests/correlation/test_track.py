@@ -30,6 +30,13 @@ def test_each_refinement_finds_the_motion_of_points_between_pixels(device, refin
         assert np.abs(tracks.gradient - (MOTION[:2, :2] - np.eye(2))).max() < 1e-3
 
 
+def test_a_small_subset_and_search_find_the_motion(device):
+    """Their window is wider than a work-group, in a loop that PoCL once miscompiled."""
+    options = {"subset": 17, "search": 5, "refine": "peak", "device": device}
+    tracks = tp.track(REFERENCE, np.roll(REFERENCE, 2, axis=1), POINTS, **options)
+    assert_allclose(tracks.displacement, np.broadcast_to((2, 0), POINTS.shape), atol=0.15)
+
+
 def test_points_may_have_opencvs_shape_and_are_copied(device):
     points = POINTS[:, None].copy()
     tracks = tp.track(REFERENCE, DEFORMED, points, device=device)

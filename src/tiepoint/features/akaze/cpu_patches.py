@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8, u64
 from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out2
-from tiepoint.devices.cpu.simd import Vector, fma, load, load_one, maximum, minimum, store
+from tiepoint.devices.cpu.simd import fma, load, load_one, maximum, minimum, store
 from tiepoint.devices.cpu.stages import Schedule, first_part, next_part
 from tiepoint.features.akaze.cpu_extrema import fit_peak, level_at, response_at
 from tiepoint.features.akaze.evolution import Level
@@ -143,10 +143,13 @@ def sum_cells(samples: Floats, cosine: Any, sine: Any, strips: Floats, values: F
     """Each cell's intensity and its gradient along and across: first summed across strips, then along."""
     for strip in range(STRIP_COUNT):
         first = STRIPS[strip, 0]
-        sums: Vector = load(samples, ROW_FLOATS * first, ROW_FLOATS)
+        # LLVM carries a vector round a loop lane by lane unless its length is a power of two.
+        front, back = load(samples, ROW_FLOATS * first, 64), load(samples, ROW_FLOATS * first + 64, 32)
         for row in range(first + 1, first + STRIPS[strip, 1]):
-            sums += load(samples, ROW_FLOATS * row, ROW_FLOATS)
-        store(strips, ROW_FLOATS * strip, sums)
+            front += load(samples, ROW_FLOATS * row, 64)
+            back += load(samples, ROW_FLOATS * row + 64, 32)
+        store(strips, ROW_FLOATS * strip, front)
+        store(strips, ROW_FLOATS * strip + 64, back)
     for cell in range(CELL_COUNT):
         start = ROW_FLOATS * CELLS[cell, 0] + 4 * CELLS[cell, 1]
         total = load(strips, start, 4)
