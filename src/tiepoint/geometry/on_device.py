@@ -106,9 +106,8 @@ def start_fits(queue: Queue, model: Model, options: Options, matches: DeviceRows
     a, b, ratio, buffer = *(matches.columns[name] for name in ("xy_a", "xy_b", "ratio")), matches.buffer
     points = buffer, a.offset // 4, buffer, b.offset // 4
     source = Source(*points, buffer, ratio.offset // 4, 1, buffer, matches.ends.offset // 4, matches.longest)
-    return start_searches(
-        queue, model, options, source, matches.ends.shape[0], ratio.shape[0], round_sizes(options)
-    )
+    (sets,), (capacity,) = matches.ends.shape, ratio.shape
+    return start_searches(queue, model, options, source, sets, capacity, round_sizes(options))
 
 
 def finish_fits(

@@ -16,7 +16,7 @@ from tiepoint.geometry.options import Options
 from tiepoint.geometry.points import checked_matches, is_at_hand
 from tiepoint.primitives.points import as_points
 
-# The device orders matches in quadratic time. Beyond this many, the host is quicker.
+# The device orders matches in quadratic time, so more than this many are left to the host.
 _MOST_MATCHES = 1 << 15
 _MATRIX = Field(0, np.float64, (3, 3))
 
@@ -53,10 +53,8 @@ def _fit_resident(
         started = start_searches(queue, model, options, source, 1, count, round_sizes(options)[:1])
 
         # All this is done while the device works.
-        pinned, at = (
-            queue.gpu.pinned(started.nbytes + sum([array.nbytes for array in arrays])),
-            started.nbytes,
-        )
+        at = started.nbytes
+        pinned = queue.gpu.pinned(at + sum([array.nbytes for array in arrays]))
         queue.download(begun := started.tables(pinned), started.buffer)
         copies: list[Any] = []
         for array, buffer in zip(arrays, buffers, strict=True):
@@ -64,7 +62,7 @@ def _fit_resident(
             queue.download(copies[-1], buffer)
             at += array.nbytes
         mask = Field(_MATRIX.end, np.bool_, (count,))
-        result, staged = queue.allocate(mask.end), pinned[: mask.end]
+        result, staged = queue.allocate(mask.end), pinned[: mask.end]  # free again by then
         matrix, inliers = queue.export(result, _MATRIX, mask)
         queue.wait()
 
