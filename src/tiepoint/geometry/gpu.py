@@ -51,19 +51,19 @@ def program(model: Model) -> Program:
 
 
 def enqueue_round(
-    queue: Queue, model: Model, searches: int, most: int, inputs: Buffer, scores: Buffer, candidates: Buffer
+    queue: Queue, model: Model, searches: int, most: int, inputs: Buffer, outputs: Buffer, candidates_at: int
 ) -> None:
-    """Try the round that each search of the table has planned, of at most `most` samples."""
+    """Try each search's planned round, of at most `most` samples. `outputs` gets scores and candidates."""
     kernels, groups = program(model), (ceil_div(most, _SAMPLES_PER_GROUP), searches)
-    queue.launch(kernels, "score_samples", groups, _SCORE_ITEMS, inputs, scores)
-    queue.launch(
-        kernels, "refine_candidates", (CANDIDATES, searches), _REFINE_ITEMS, inputs, scores, candidates
-    )
+    queue.launch(kernels, "score_samples", groups, _SCORE_ITEMS, inputs, outputs)
+    arguments = inputs, outputs, outputs, candidates_at
+    queue.launch(kernels, "refine_candidates", (CANDIDATES, searches), _REFINE_ITEMS, *arguments)
 
 
 def try_round(queue: Queue, model: Model, inputs: Buffer, planned: Round) -> Floats:
     """The refined candidates of each search that has samples to try."""
-    found = Field(0, np.float32, (planned.searches, CANDIDATES, CANDIDATE_SIZE))
-    scores, candidates = queue.allocate(4 * planned.samples * model.solutions), queue.allocate(found.end)
-    enqueue_round(queue, model, planned.searches, planned.most, inputs, scores, candidates)
-    return queue.read(candidates, found)[0]
+    scores = planned.samples * model.solutions
+    found = Field(4 * scores, np.float32, (planned.searches, CANDIDATES, CANDIDATE_SIZE))
+    outputs = queue.allocate(found.end)
+    enqueue_round(queue, model, planned.searches, planned.most, inputs, outputs, scores)
+    return queue.read(outputs, found)[0]

@@ -59,30 +59,33 @@ class StartedFits(NamedTuple):
 
 
 class DeviceSearches(NamedTuple):
-    """The memory of searches on a GPU. A challenge has as many rows again, and as much room for matches.
+    """Searches on a GPU. A challenge has as many rows again, and as much room for matches.
 
     Attributes:
-        inputs: The table and the matches: see ``search.h``.
-        thresholds: Each set's normalised threshold, as a double.
+        memory: The table and the matches (see ``search.h``), scores for at least a first round, and
+            candidates.
         shift: How many words the matches of the sets' own searches have.
-        room: How many of `scores` each set has: at least those of a first round.
     """
 
     options: Options
     sets: int
-    inputs: Buffer
-    thresholds: Buffer
-    scores: Buffer
-    candidates: Buffer
+    memory: Buffer
     shift: int
-    room: int
+    candidates_at: int
 
     def try_rounds(self, queue: Queue, model: Model, rows: int, rounds: list[int]) -> None:
         """Queue the round that the first `rows` have planned, and the later ones for those that need them."""
-        stopping = _bits(self.options.confidence), self.options.max_iterations
+        options, _, memory, _, candidates_at = self
         for most, following in zip(rounds, [*rounds[1:], 0], strict=True):
-            gpu.enqueue_round(queue, model, rows, most, self.inputs, self.scores, self.candidates)
-            arguments = self.inputs, rows, self.candidates, *stopping, following
+            gpu.enqueue_round(queue, model, rows, most, memory, memory, candidates_at)
+            arguments = (
+                memory,
+                rows,
+                candidates_at,
+                _bits(options.confidence),
+                options.max_iterations,
+                following,
+            )
             queue.launch(_PROGRAM, "advance", ceil_div(rows, _ADVANCE_ITEMS), _ADVANCE_ITEMS, *arguments)
 
 
@@ -141,23 +144,26 @@ def round_sizes(options: Options) -> list[int]:
 def start_searches(
     queue: Queue, model: Model, options: Options, source: Source, sets: int, capacity: int, rounds: list[int]
 ) -> StartedFits:
-    """Queue those of these rounds that are needed, for sets with at most `capacity` matches in all."""
-    rows, room = sets * _tables_of(model), max(*rounds, FIRST_ROUND) * model.solutions
-    words = gpu.input_words(sets, capacity)
-    sizes = 4 * words * _tables_of(model), 8 * sets, 4 * sets * room, 4 * rows * CANDIDATES * CANDIDATE_SIZE
-    inputs, thresholds, scores, candidates = map(queue.allocate, sizes)
+    """Queue those of these rounds that are needed, for sets with at most `capacity` matches in all.
+
+    Without ends, the source's arrays are copied to just after the tables, so that one download brings all.
+    """
+    tables = _tables_of(model)
+    rows, room = sets * tables, max(*rounds, FIRST_ROUND) * model.solutions
+    shift, copy_at = gpu.input_words(sets, capacity) - sets * SEARCH_WORDS, rows * SEARCH_WORDS
+    points_at = copy_at + (5 * capacity if source.ends_at < 0 else 0)
+    scores_at = points_at + tables * shift
+    candidates_at = scores_at + sets * room
+    memory = queue.allocate(4 * (candidates_at + rows * CANDIDATES * CANDIDATE_SIZE))
     groups = ceil_div(source.longest, _MATCHES_PER_GROUP) or 1, sets
+    places = memory, copy_at, points_at, scores_at, room
     draw = model.sample_size, int(not model.maps_points), _bits(options.threshold), np.uint32(options.seed)
-    queue.launch(
-        _PROGRAM, "lay_out", groups, _LAY_OUT_ITEMS, *source, inputs, thresholds, rows, *draw, rounds[0], room
-    )
-    searches = DeviceSearches(
-        options, sets, inputs, thresholds, scores, candidates, words - sets * SEARCH_WORDS, room
-    )
+    queue.launch(_PROGRAM, "lay_out", groups, _LAY_OUT_ITEMS, *source, *places, *draw, rounds[0])
+    searches = DeviceSearches(options, sets, memory, shift, candidates_at)
     searches.try_rounds(queue, model, sets, rounds)
     if model.challenge:
         model.challenge.start(queue, searches)
-    return StartedFits(model, options, inputs, 4 * rows * SEARCH_WORDS)
+    return StartedFits(model, options, memory, 4 * copy_at)
 
 
 def _tables_of(model: Model) -> int:

@@ -121,7 +121,7 @@ DEVICE float solve_step(float *sums, float *step) {
 // Work-group c refines the best of the models c, c + CANDIDATES and so on. Its work-items share the matches,
 // and each solves the small system for itself. Two work-items share a column of sums, to fit 32 KB.
 KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT inputs, GLOBAL const int *RESTRICT scores,
-                                GLOBAL float *RESTRICT candidates) {
+                                GLOBAL float *RESTRICT candidates, int candidates_at) {
   SHARED float shares[SUMS][ITEMS / 2 + 1];  // the odd width spreads a column over the banks
   SHARED float totals[SUMS];
   SHARED u64 keys[ITEMS];
@@ -169,7 +169,8 @@ KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT inputs, GLOBAL cons
   int score = group_sum_int(share.x, counts, ITEMS);
   int support = group_sum_int(share.y, counts, ITEMS);
   if (ITEM == 0) {
-    GLOBAL float *candidate = candidates + (GROUP(1) * CANDIDATES + GROUP(0)) * CANDIDATE_SIZE;
+    GLOBAL float *candidate = candidates + candidates_at;
+    candidate += (GROUP(1) * CANDIDATES + GROUP(0)) * CANDIDATE_SIZE;
     UNROLL for (int i = 0; i < 9; i++) candidate[i] = matrix[i];
     ((GLOBAL int *)candidate)[SCORE_AT] = solved ? score : 0;
     ((GLOBAL int *)candidate)[SUPPORT_AT] = support;

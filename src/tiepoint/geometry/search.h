@@ -17,4 +17,6 @@ typedef struct {
   float matrix[9];
 } Search;
 
+// A search that the device begins pins nothing, and keeps its threshold there as an aligned double.
+#define THRESHOLD_AT(points_at, stride) (((points_at) + 4 * (stride) + 1) & ~1)
 #define PADDING as_float(0x7fc00000)

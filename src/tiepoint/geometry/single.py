@@ -53,22 +53,20 @@ def _fit_resident(
         started = start_searches(queue, model, options, source, 1, count, round_sizes(options)[:1])
 
         # All this is done while the device works.
-        at = started.nbytes
-        pinned = queue.gpu.pinned(at + sum([array.nbytes for array in arrays]))
-        queue.download(begun := started.tables(pinned), started.buffer)
-        copies: list[Any] = []
-        for array, buffer in zip(arrays, buffers, strict=True):
-            copies.append(np.ndarray(array.shape, np.float32, pinned, at))
-            queue.download(copies[-1], buffer)
-            at += array.nbytes
+        pinned = queue.gpu.pinned(started.nbytes + sum([array.nbytes for array in arrays]))
+        queue.download(pinned, started.buffer)
+        begun, words = started.tables(pinned), pinned[started.nbytes :].view(np.float32)
+        xy_a, xy_b = words[: 4 * count].reshape(2, count, 2)
+        ranks = None if quality is None else words[4 * count :]
         mask = Field(_MATRIX.end, np.bool_, (count,))
         result, staged = queue.allocate(mask.end), pinned[: mask.end]  # free again by then
         matrix, inliers = queue.export(result, _MATRIX, mask)
+        staged_matrix, staged_mask = _MATRIX.view(staged), mask.view(staged)
         queue.wait()
 
-        (fit,) = fit_sets(call, model, [checked_matches(call, *copies)], options, begun)
+        (fit,) = fit_sets(call, model, [checked_matches(call, xy_a, xy_b, ranks)], options, begun)
         if isinstance(fit, NoFitError):
             raise fit
-        _MATRIX.view(staged)[:], mask.view(staged)[:] = fit.matrix, fit.inliers
+        staged_matrix[:], staged_mask[:] = fit.matrix, fit.inliers
         queue.upload(result, staged)
     return Fit(fit.model, call.give(matrix), call.give(inliers), fit.rms, fit.iterations, fit.threshold)

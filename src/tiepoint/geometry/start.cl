@@ -13,22 +13,25 @@ DEVICE int key_of(float value) {
 // value that is looked at, and then places MATCHES_PER_GROUP matches. A match's place is the count of those
 // before it, which PARTS work-items share: that is quadratic, as the matching was, but takes one launch.
 // `direction` is 1 if low ranks go first, -1 if high ones do, and 0 without ranks. With `ends_at` negative
-// there is one set, of `count` matches. The table has `rows` rows, and each set has `room` for scores.
+// there is one set, of `count` matches, whose a, b and any ranks are also copied to `copy_at`.
 KERNEL(ITEMS) lay_out(GLOBAL const float *a, int a_at, GLOBAL const float *b, int b_at,
                       GLOBAL const float *ranks, int ranks_at, int direction,
-                      GLOBAL const int *ends, int ends_at, int count, GLOBAL float *RESTRICT inputs,
-                      GLOBAL i64 *RESTRICT thresholds, int rows, int sample_size, int one_size, i64 threshold,
-                      u32 seed, int samples, int room) {
+                      GLOBAL const int *ends, int ends_at, int count,
+                      GLOBAL float *RESTRICT inputs, int copy_at, int points_at, int scores_at, int room,
+                      int sample_size, int one_size, i64 threshold, u32 seed, int samples) {
   SHARED int shares[ITEMS];
   SHARED float low[4], high[4];
   int set = GROUP(1), start = ends_at >= 0 && set ? ends[ends_at + set - 1] : 0;
   if (ends_at >= 0) count = ends[ends_at + set] - start;
   GLOBAL Search *search = (GLOBAL Search *)inputs + set;
   if (GROUP(0) == 0 && ITEM < SEARCH_WORDS) ((GLOBAL int *)search)[ITEM] = 0;
+  a += a_at + 2 * start, b += b_at + 2 * start, ranks += ranks_at + start;
+  if (ends_at < 0)
+    for (int i = GROUP(0) * ITEMS + ITEM; i < (direction ? 5 : 4) * count; i += GROUPS(0) * ITEMS)
+      inputs[copy_at + i] = i < 2 * count ? a[i] : i < 4 * count ? b[i - 2 * count] : ranks[i - 4 * count];
 #ifdef HAS_DOUBLE
   int stride = (count + LANES - 1) / LANES * LANES;
   if (count < sample_size || GROUP(0) * MATCHES_PER_GROUP >= stride) return;
-  a += a_at + 2 * start, b += b_at + 2 * start, ranks += ranks_at + start;
 
   int step = (count + QUANTILE_SAMPLE - 1) / QUANTILE_SAMPLE, seen = (count + step - 1) / step;
   int axis = ITEM / QUANTILE_SAMPLE, own = ITEM % QUANTILE_SAMPLE, place = 0;
@@ -54,7 +57,7 @@ KERNEL(ITEMS) lay_out(GLOBAL const float *a, int a_at, GLOBAL const float *b, in
   double size_b = fmax((double)high[2] - low[2], (double)high[3] - low[3]);
   if (!(size_a > 0 && size_b > 0)) return;  // the host looks at all the points
   if (one_size) size_a = size_b = fmax(size_a, size_b);
-  int points_at = rows * SEARCH_WORDS + 4 * (start + set * SPARE_MATCHES);
+  points_at += 4 * (start + set * SPARE_MATCHES);
   axis = ITEM / MATCHES_PER_GROUP;
   if (axis < 4 && match < stride) {
     place = direction && match < count ? 0 : match;
@@ -66,10 +69,11 @@ KERNEL(ITEMS) lay_out(GLOBAL const float *a, int a_at, GLOBAL const float *b, in
   if (GROUP(0) == 0 && ITEM == 0) {
     double reach = fmax(as_double(threshold) / size_b, 1 / (double)RESOLVED_STEPS);
     reach = fmin(reach, (double)LARGEST_THRESHOLD);
-    ((GLOBAL double *)thresholds)[set] = reach;
+    *(GLOBAL double *)(inputs + THRESHOLD_AT(points_at, stride)) = reach;
     search->points_at = points_at, search->stride = stride, search->sampled = count;
     search->drawn = sample_size, search->ordered = direction != 0, search->seed = seed;
-    search->limit = (float)(reach * reach), search->scores_at = set * room, search->samples = samples;
+    search->limit = (float)(reach * reach);
+    search->scores_at = scores_at + set * room, search->samples = samples;
   }
 #endif
 }
@@ -78,15 +82,14 @@ DEVICE i64 merit(int score, int narrow) { return (i64)score * (narrow ? NARROW_M
 
 // A work-item keeps the best candidate of its search's round, and plans the next round. If that has more than
 // `most` samples, it is left to the host.
-KERNEL(ADVANCE_ITEMS) advance(GLOBAL Search *RESTRICT searches, int count,
-                              GLOBAL const int *RESTRICT candidates, i64 confidence, int max_iterations,
-                              int most) {
+KERNEL(ADVANCE_ITEMS) advance(GLOBAL Search *searches, int count, int candidates_at, i64 confidence,
+                              int max_iterations, int most) {
 #ifdef HAS_DOUBLE
   int row = GROUP(0) * ADVANCE_ITEMS + ITEM;
   if (row >= count || !searches[row].samples) return;
   Search own = searches[row];
   int best = -1;
-  candidates += row * CANDIDATES * CANDIDATE_SIZE;
+  GLOBAL const int *candidates = (GLOBAL int *)searches + candidates_at + row * CANDIDATES * CANDIDATE_SIZE;
   UNROLL for (int i = 0; i < CANDIDATES; i++) {
     int score = candidates[i * CANDIDATE_SIZE + SCORE_AT];
     if (merit(score, i % 2) > merit(own.score, own.narrow))

@@ -12,7 +12,7 @@ DEVICE bool is_inlier(const float *f, GLOBAL const float *match, int stride, dou
 
 // A work-group counts the inliers of a search, and then copies evenly spaced ones to the search for their
 // plane. That is in the table's second half, and its matches are `shift` words further on.
-KERNEL(ITEMS) begin_planes(GLOBAL float *inputs, GLOBAL const i64 *RESTRICT thresholds, int shift, int room) {
+KERNEL(ITEMS) begin_planes(GLOBAL float *inputs, int shift) {
   SHARED int counts[ITEMS];
   GLOBAL Search *plane = (GLOBAL Search *)inputs + GROUPS(0) + GROUP(0);
   if (ITEM < SEARCH_WORDS) ((GLOBAL int *)plane)[ITEM] = 0;
@@ -22,7 +22,8 @@ KERNEL(ITEMS) begin_planes(GLOBAL float *inputs, GLOBAL const i64 *RESTRICT thre
   if (!own.score || own.sampled < own.drawn + LEAST_PARALLAX) return;
   GLOBAL const float *points = inputs + own.points_at;
   GLOBAL float *some = inputs + own.points_at + shift;
-  double threshold = as_double(thresholds[GROUP(0)]), width = PLANE_WIDTH * threshold;
+  double threshold = *(GLOBAL double *)(inputs + THRESHOLD_AT(own.points_at, own.stride));
+  double width = PLANE_WIDTH * threshold;
   int inliers = 0;
   for (int i = ITEM; i < own.sampled; i += ITEMS)
     inliers += is_inlier(own.matrix, points + i, own.stride, threshold);
@@ -45,7 +46,7 @@ KERNEL(ITEMS) begin_planes(GLOBAL float *inputs, GLOBAL const i64 *RESTRICT thre
   if (ITEM == 0) {
     plane->points_at = own.points_at + shift, plane->stride = stride, plane->sampled = count;
     plane->drawn = PLANE_SAMPLE_SIZE, plane->seed = own.seed, plane->limit = (float)(width * width);
-    plane->scores_at = GROUP(0) * room, plane->samples = PLANE_SAMPLES;
+    plane->scores_at = own.scores_at, plane->samples = PLANE_SAMPLES;
   }
 #endif
 }

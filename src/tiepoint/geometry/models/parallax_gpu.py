@@ -17,6 +17,5 @@ PROGRAMS = [_PROGRAM]
 
 def start_planes(queue: Queue, searches: DeviceSearches) -> None:
     """Queue the search for a plane among the inliers of each set."""
-    arguments = searches.inputs, searches.thresholds, searches.shift, searches.room
-    queue.launch(_PROGRAM, "begin_planes", searches.sets, _ITEMS, *arguments)
+    queue.launch(_PROGRAM, "begin_planes", searches.sets, _ITEMS, searches.memory, searches.shift)
     searches.try_rounds(queue, HOMOGRAPHY, 2 * searches.sets, [PLANE_SAMPLES])
