@@ -7,6 +7,7 @@ import tiepoint as tp
 from tiepoint.devices.call import Call
 from tiepoint.devices.gpu import pinned
 from tiepoint.devices.gpu.interface import Field, Recording
+from tiepoint.devices.plans import aligned_empty
 
 SIZE = 1 << 20
 
@@ -72,3 +73,12 @@ def test_a_recording_keeps_its_scratch_and_repeats_its_transfers(gpu_device):
         np.testing.assert_array_equal(target, source[24:40])
     assert all(scratch is scratches[0] for scratch in scratches)
     assert recording.nbytes == 192
+
+
+@pytest.mark.parametrize("for_gpu", [False, True])
+@pytest.mark.parametrize(("skipped", "nbytes"), [(0, SIZE), (0, SIZE + 77), (3, SIZE + 1), (0, 1000)])
+def test_staging_copies_every_byte_and_no_more(three_threads, for_gpu, skipped, nbytes):
+    source = np.random.default_rng(0).integers(1, 256, nbytes + 1, np.uint8)[1:]
+    (target := aligned_empty(2 * SIZE, np.uint8)).fill(0)
+    pinned.stage(target[skipped:], source, for_gpu)
+    np.testing.assert_array_equal(target, np.pad(source, (skipped, 2 * SIZE - skipped - nbytes)))

@@ -83,7 +83,7 @@ class PinnedPool:
                     self._in_results[lease.block.address] = lease.block.size
                     self.result_bytes += lease.block.size
                     return pinned
-        stage(copy := np.empty_like(pinned), pinned)
+        stage(copy := np.empty_like(pinned), pinned, for_gpu=False)
         return copy
 
     def empty(self) -> None:
@@ -110,14 +110,14 @@ def is_pinned(array: NDArray[Any]) -> bool:
     return type(base) is _Lease
 
 
-def stage(target: Bytes, source: Bytes) -> None:
+def stage(target: Bytes, source: Bytes, for_gpu: bool = True) -> None:
     """Copy bytes into or out of pinned memory, which takes one thread longer than their transfer."""
     if len(source) <= 2 * _SMALLEST_PART:
         target[: len(source)] = source
     else:
         from tiepoint.devices.cpu.copying import copy_on_threads
 
-        copy_on_threads(target, source, max(ceil_div(len(source), _MOST_PARTS), _SMALLEST_PART))
+        copy_on_threads(target, source, max(ceil_div(len(source), _MOST_PARTS), _SMALLEST_PART), for_gpu)
 
 
 # A forked child either lacks a driver's pinned pages or shares them with its parent, who will reuse them.
