@@ -114,7 +114,11 @@ def test_many_pairs_are_matched_and_fitted_as_one_by_one(device, monkeypatch):
     images = A, B, texture(120, 160, 5), np.zeros((50, 50), np.uint8), SCENE[30:, 40:]
     features = [tp.SIFT(max_features=400).extract(image, device="cpu") for image in images]
     pairs, model = [(i, j) for i in range(5) for j in range(i)], MODELS["fundamental"]
-    found = list(match_and_fit_many(features, pairs, 0.8, model, fit_options(model, None, 0), 15, device))
+    found = [
+        (tp.Matches(*(column[part] for column in vars(batch.matches).values())), fit)
+        for batch in match_and_fit_many(features, pairs, 0.8, model, fit_options(model), device)
+        for part, fit in zip(batch.parts(), batch.fits, strict=True)
+    ]
     assert [pair for pair, (_, fit) in zip(pairs, found, strict=True) if fit] == [(1, 0), (4, 0), (4, 1)]
     for (i, j), (matches, fit) in zip(pairs, found, strict=True):
         assert_same(matches, tp.match(features[i], features[j], device="cpu"))

@@ -19,7 +19,7 @@ Models with one kind of error are a family, and share a file such as ``transfer_
 - ``CHANCE_FACTOR``: in a unit area, a random match is within an error e with odds of this * e ** residuals.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -32,10 +32,14 @@ Ints = NDArray[np.int32]
 
 
 class Matched(NamedTuple):
-    """Matches on the host: (5, N) rows of xa, ya, xb, yb and, if they are `ordered`, their quality."""
+    """Matches on the host: (5, N) rows of xa, ya, xb, yb and, if they are `ordered`, their quality.
+
+    With `ends`, they are several sets end to end, and a call has no others.
+    """
 
     points: Doubles
     ordered: bool
+    ends: Sequence[int] | None = None
 
 
 class Challenge(NamedTuple):

@@ -38,7 +38,7 @@ class Sets(NamedTuple):
 
 def normalised_sets(model: Model, matched: Sequence[Matched], threshold: float) -> Sets:
     """Join sets of matches, and find their frames."""
-    sets = _joined(matched, np.zeros((len(matched), _FRAME)))
+    sets = _joined(matched, np.zeros((len(matched[0].ends or matched), _FRAME)))
     for_each_set(_normalise, sets, model.sample_size, not model.maps_points, threshold)
     return sets
 
@@ -51,8 +51,11 @@ def some_of(sets: Sets, rows: list[int]) -> Sets:
 
 
 def _joined(matched: Sequence[Matched], frames: Doubles) -> Sets:
-    stop = 0
-    spans = [(stop, stop := stop + points.shape[1], ordered) for points, ordered in matched]
+    stop, (_, ordered, ends) = 0, matched[0]
+    if ends:
+        spans = [(stop, stop := end, ordered) for end in ends]
+    else:
+        spans = [(stop, stop := stop + one.points.shape[1], one.ordered) for one in matched]
     points = matched[0].points if len(matched) == 1 else np.concatenate([one.points for one in matched], 1)
     return Sets(points, np.array(spans, np.int64), frames)
 

@@ -62,7 +62,7 @@ def match_many(
         batches: Iterator[gpu_many.Fetched[None]] = gpu_many.match_batches(
             sets, load, len(features), numbers, filters
         )
-        return (matches for batch in batches for matches in batch.matches)
+        return (matches for batch in batches for matches in batch.each(sets.call))
     loaded = ((load(i), load(j)) for i, j in numbers)
     return (match_pair(sets.call, sets.measure, a, b, filters, UNCONSTRAINED) for a, b in loaded)
 

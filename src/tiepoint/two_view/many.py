@@ -1,26 +1,41 @@
-"""The matches and the fit of each of many pairs among a collection of features."""
+"""The matches and the fit of each of many pairs among a collection of features.
+
+Results come in batches with their columns end to end, since Python is too slow to handle each pair's arrays.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint.devices.call import Call
 from tiepoint.devices.device import DeviceLike
 from tiepoint.devices.gpu.interface import Queue
 from tiepoint.devices.gpu.rows import DeviceRows
 from tiepoint.errors import NoFitError
 from tiepoint.features.record import Features
 from tiepoint.geometry.fit import Fit
-from tiepoint.geometry.many import fit_many
 from tiepoint.geometry.model import Model
-from tiepoint.geometry.on_device import StartedFits, finish_fits, start_fits
+from tiepoint.geometry.on_device import StartedFits, start_fits
 from tiepoint.geometry.options import Options
 from tiepoint.matching.descriptors import Descriptors, DescriptorSets
 from tiepoint.matching.gpu.many import match_batches
 from tiepoint.matching.many import match_many
 from tiepoint.matching.record import Matches, checked_filters
+
+
+class FittedBatch(NamedTuple):
+    """The matches of some pairs end to end, the row at which each pair's end, and each pair's fit or None."""
+
+    matches: Matches
+    ends: list[int]
+    fits: list[Fit | None]
+
+    def parts(self) -> list[slice]:
+        """Each pair's rows."""
+        return [slice(start, stop) for start, stop in pairwise([0, *self.ends])]
 
 
 def match_and_fit_many(
@@ -29,19 +44,19 @@ def match_and_fit_many(
     ratio: float,
     model: Model,
     options: Options,
-    least_matches: int,
     device: DeviceLike,
-) -> Iterator[tuple[Matches, Fit | None]]:
-    """For NumPy features, what `match_many` gives, and what `fit_many` gives for the least ambiguous first.
-
-    A pair with fewer than `least_matches` gets no fit.
-    """
+) -> Iterator[FittedBatch]:
+    """For NumPy features, what `match_many` gives, and then `fit_many` with the least ambiguous first."""
     sets = DescriptorSets(device, None, {"features[0]": features[0]})
     if sets.call.gpu is None:
         matched = list(match_many(features, pairs, ratio=ratio, device=device))
-        points = ((one.xy_a, one.xy_b, -one.ratio) for one in matched if len(one) >= least_matches)
-        fits = fit_many(points, model=model.name, **asdict(options), device=device)
-        yield from ((one, next(fits) if len(one) >= least_matches else None) for one in matched)
+        matches = Matches(*map(np.concatenate, zip(*(vars(one).values() for one in matched), strict=True)))
+        ends = list(accumulate(map(len, matched)))
+        yield FittedBatch(
+            matches,
+            ends,
+            fit_joined(sets.call, model, options, matches.xy_a, matches.xy_b, ends, -matches.ratio),
+        )
         return
 
     def load(number: int) -> Descriptors:
@@ -52,14 +67,39 @@ def match_and_fit_many(
         queue.download(searches := queue.gpu.pinned(started.nbytes), started.buffer)
         return started, searches
 
-    filters = checked_filters(ratio, None, True)
-    for matched, searched, following in match_batches(sets, load, len(features), pairs, filters, start):
-        found = {}
-        if following:
-            columns: list[Any] = [
-                (one.xy_a, one.xy_b, one.ratio) for one in map(matched.__getitem__, searched)
-            ]
-            found = dict(zip(searched, finish_fits(sets.call, *following, columns), strict=True))
-        for at, one in enumerate(matched):
-            fit = found.get(at)
-            yield one, None if isinstance(fit, NoFitError) or len(one) < least_matches else fit
+    for batch in match_batches(sets, load, len(features), pairs, checked_filters(ratio, None, True), start):
+        matches, found = Matches(*batch.columns), {}
+        if batch.following:
+            (started, searches), ends = batch.following, [batch.ends[at] for at in batch.searched]
+            fits = fit_joined(
+                sets.call,
+                model,
+                options,
+                matches.xy_a,
+                matches.xy_b,
+                ends,
+                -matches.ratio,
+                started.tables(searches),
+            )
+            found = dict(zip(batch.searched, fits, strict=True))
+        yield FittedBatch(matches, batch.ends, [found.get(at) for at in range(len(batch.ends))])
+
+
+def fit_joined(
+    call: Call,
+    model: Model,
+    options: Options,
+    xy_a: Any,
+    xy_b: Any,
+    ends: list[int],
+    quality: Any = None,
+    begun: Any = None,
+) -> list[Fit | None]:
+    """The fit, or None, of each of several sets of NumPy matches that lie end to end."""
+    from tiepoint.geometry import fitting, points  # which load LLVM
+
+    joined = points.checked_matches(call, xy_a, xy_b, quality)._replace(ends=ends)
+    return [
+        None if isinstance(fit, NoFitError) else fit
+        for fit in fitting.fit_sets(call, model, [joined], options, begun)
+    ]

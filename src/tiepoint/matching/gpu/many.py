@@ -4,7 +4,6 @@ When the bank is full, it is emptied and sets are loaded again as pairs ask for 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import pairwise, starmap
 from typing import Generic, NamedTuple, TypeVar
 
@@ -57,11 +56,29 @@ class _Store:
 
 
 class Fetched(NamedTuple, Generic[T]):
-    """A batch's matches; the numbers of those that were searched for; and what the next stage returned."""
+    """A batch's results.
 
-    matches: list[Matches]
+    Attributes:
+        columns: Those of `Matches`, for all its pairs end to end.
+        ends: Where each pair's rows end.
+        has_xy: For each pair, whether each of its sets has positions.
+        searched: The numbers of the pairs in which neither set is empty.
+        following: What the next stage returned for those pairs.
+    """
+
+    columns: Sequence[Array]
+    ends: list[int]
+    has_xy: list[tuple[bool, bool]]
     searched: list[int]
     following: T | None
+
+    def each(self, call: Call) -> Iterator[Matches]:
+        """Each pair's matches, as the caller's kind of array."""
+        pairs, distance, ratio, xy_a, xy_b = self.columns
+        for part, (has_a, has_b) in zip(starmap(slice, pairwise([0, *self.ends])), self.has_xy, strict=True):
+            yield as_matches(
+                call, (pairs[part], distance[part], ratio[part], xy_a[part], xy_b[part]), has_a, has_b
+            )
 
 
 def match_batches(
@@ -80,19 +97,19 @@ def match_batches(
     running: _Running[T] | None = None
     try:
         for store, waiting in _batches(sets, load, count, pairs):
-            finish = running.fetch() if running else None
+            fetched = running.fetch() if running else None
             running = None  # its memory is freed first
             running = _Running(sets.call, store, waiting, filters, follow)
             del store  # or it would outlive its replacement's allocation
-            if finish:
-                yield finish()
+            if fetched:
+                yield fetched
     except InputError:
         if running:  # the pairs before a bad one's batch still get their matches
-            yield running.fetch()()
+            yield running.fetch()
         raise
     else:
         if running:
-            yield running.fetch()()
+            yield running.fetch()
     finally:
         if running:
             running.queue.wait()
@@ -152,7 +169,7 @@ class _Running(Generic[T]):
         filters: Filters,
         follow: Callable[[Queue, DeviceRows], T] | None,
     ) -> None:
-        self._call, self._pairs, self.queue = call, pairs, call.queue()
+        self._pairs, self.queue = pairs, call.queue()
         self._searched = [at for at, (a, b) in enumerate(pairs) if a.rows.length and b.rows.length]
         self._following: T | None = None
         self.queue.waits_on_leaving = False
@@ -163,29 +180,11 @@ class _Running(Generic[T]):
                 self._matches = match_batch(queue, store.bank, batch, xy, xy, filters)
                 self._following = follow(queue, self._matches) if follow else None
 
-    def fetch(self) -> Callable[[], Fetched[T]]:
-        """Wait for the results. Dividing them among the pairs is left to the function that this returns."""
+    def fetch(self) -> Fetched[T]:
+        """Wait for the results."""
         with self.queue as queue:
-            ends, columns = self._matches.fetch(queue) if self._searched else ([], [])
-        return partial(_divide, self._call, self._pairs, self._searched, ends, columns, self._following)
-
-
-def _divide(
-    call: Call,
-    pairs: list[_Pair],
-    searched: list[int],
-    ends: list[int],
-    columns: Sequence[Array],
-    following: T | None,
-) -> Fetched[T]:
-    parts = dict(zip(searched, starmap(slice, pairwise([0, *ends])), strict=True))
-    matches = [
-        as_matches(
-            call,
-            [column[parts[at]] for column in columns] if at in parts else no_columns(),
-            a.has_xy,
-            b.has_xy,
-        )
-        for at, (a, b) in enumerate(pairs)
-    ]
-    return Fetched(matches, searched, following)
+            found, columns = self._matches.fetch(queue) if self._searched else ([], no_columns())
+        end, ends = 0, dict(zip(self._searched, found, strict=True))
+        every_end = [end := ends.get(at, end) for at in range(len(self._pairs))]
+        has_xy = [(a.has_xy, b.has_xy) for a, b in self._pairs]
+        return Fetched(columns, every_end, has_xy, self._searched, self._following)

@@ -1,18 +1,20 @@
 """Matching a block of pairs, and keeping those whose matches fit two views of one scene."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint.devices.call import Call
 from tiepoint.devices.device import DeviceLike
 from tiepoint.features.record import Features
-from tiepoint.geometry.fit import Fit
-from tiepoint.geometry.many import fit_many
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
+from tiepoint.geometry.models.homography import HOMOGRAPHY
+from tiepoint.geometry.options import Options
 from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.registration import MIN_INLIERS
-from tiepoint.two_view.many import match_and_fit_many
+from tiepoint.two_view.many import FittedBatch, fit_joined, match_and_fit_many
 from tiepoint.two_view.pair import fit_options
 
 Block = list[tuple[int, int]]
@@ -54,29 +56,36 @@ def match_block(block: Block, features: list[Features], settings: Settings, devi
     """Each pair's result, which does not depend on the others. `features` follow `images_of(block)`."""
     places = np.searchsorted(images_of(block), block).tolist()
     options = fit_options(FUNDAMENTAL, settings.threshold, settings.seed)
-    results = list(
-        match_and_fit_many(features, places, settings.ratio, FUNDAMENTAL, options, MIN_INLIERS, device)
-    )
-    accepted: list[tuple[tuple[int, int], Any, Fit, NDArray[np.intp]]] = [
-        (pair, one, fit, inliers)
-        for pair, (one, fit) in zip(block, results, strict=True)
-        if fit and len(inliers := fit.inliers.nonzero()[0]) >= MIN_INLIERS
+    found = [
+        one
+        for batch in match_and_fit_many(features, places, settings.ratio, FUNDAMENTAL, options, device)
+        for one in _geometries(batch, settings, device)
     ]
-    planes = fit_many(
-        ((one.xy_a.take(rows, axis=0), one.xy_b.take(rows, axis=0)) for _, one, _, rows in accepted),
-        model="homography",
-        threshold=_TRANSFER_FACTOR * settings.threshold,
-        max_iterations=_PLANAR_SAMPLES,
-        check_chance=False,
-        seed=settings.seed,
-        device=device,
-    )
-    geometries = {}
-    for (pair, one, fit, inliers), plane in zip(accepted, planes, strict=True):
-        planar = plane and np.count_nonzero(plane.inliers) / len(inliers) > _PLANAR_SHARE
-        homography = plane.matrix if plane and planar else None
-        rows, ratios = one.pairs.astype(np.uint32, order="C"), one.ratio.astype(np.float16)
-        geometries[pair] = Geometry(rows, ratios, inliers, fit.matrix, homography)
-    return [
-        Pair(*pair, len(one), geometries.get(pair)) for pair, (one, _) in zip(block, results, strict=True)
-    ]
+    return [Pair(*pair, *one) for pair, one in zip(block, found, strict=True)]
+
+
+def _geometries(
+    batch: FittedBatch, settings: Settings, device: DeviceLike
+) -> list[tuple[int, Geometry | None]]:
+    """Each pair's number of matches, and its geometry unless it is rejected."""
+    matches: Any = batch.matches
+    parts, supporting = batch.parts(), np.zeros(len(matches), np.bool_)
+    accepted = {
+        at: fit for at, fit in enumerate(batch.fits) if fit and np.count_nonzero(fit.inliers) >= MIN_INLIERS
+    }
+    for at, fit in accepted.items():
+        supporting[parts[at]] = fit.inliers
+    inliers = supporting.nonzero()[0]
+    ends = inliers.searchsorted([parts[at].stop for at in accepted]).tolist()
+    options = Options(_TRANSFER_FACTOR * settings.threshold, 0.9999, _PLANAR_SAMPLES, settings.seed, False)
+    xy_a, xy_b = matches.xy_a.take(inliers, axis=0), matches.xy_b.take(inliers, axis=0)
+    planes = fit_joined(Call(device), HOMOGRAPHY, options, xy_a, xy_b, ends) if accepted else []
+
+    rows, ratios, geometries = matches.pairs.astype(np.uint32), matches.ratio.astype(np.float16), {}
+    for (at, fit), plane, (start, stop) in zip(accepted.items(), planes, pairwise([0, *ends]), strict=True):
+        planar = plane and np.count_nonzero(plane.inliers) / (stop - start) > _PLANAR_SHARE
+        homography, part = plane.matrix if plane and planar else None, parts[at]
+        geometries[at] = Geometry(
+            rows[part], ratios[part], inliers[start:stop] - part.start, fit.matrix, homography
+        )
+    return [(part.stop - part.start, geometries.get(at)) for at, part in enumerate(parts)]
