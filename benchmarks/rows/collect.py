@@ -21,7 +21,7 @@ from benchmarks.reconstruction import Quality, fountain_centres, reconstruct
 from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import thread_count
 from tiepoint.files import written_atomically
-from tiepoint.pipelines.collection.run import DEFAULT_FEATURES
+from tiepoint.pipelines.collection.settings import DEFAULT_FEATURES
 from tiepoint.read_ahead import map_ahead
 
 _FOUNTAIN = "sfm/fountain-P11"

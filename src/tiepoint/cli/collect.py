@@ -71,10 +71,11 @@ def collect(
     """Extract and match photos or video into a COLMAP database. Run it again to resume, or to add photos."""
     from tiepoint.cli.signals import Signals
     from tiepoint.pipelines.collection.photos import PICTURE_SUFFIX
-    from tiepoint.pipelines.collection.run import DEFAULT_FEATURES
+    from tiepoint.pipelines.collection.run import settings_to_continue
+    from tiepoint.pipelines.collection.settings import default_features
     from tiepoint.plot.figures import save_connections
 
-    extractor = extraction.extractor(DEFAULT_FEATURES)
+    extractor = extraction.extractor(default_features(settings_to_continue(database, hloc, overwrite)))
     # Left without effect, either would leave all pairs to be matched, which can take days.
     if not (pairs or pairs_file or priors):
         if overlap != _OVERLAP:

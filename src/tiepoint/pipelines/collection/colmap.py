@@ -106,6 +106,13 @@ def _matrices(
     return [(matrix.tobytes(), of_planes.get(at)) for at, matrix in enumerate(fundamentals)]
 
 
+def remove_our_pairs(connection: Connection) -> None:
+    """Remove the pairs that we verified, and leave any that COLMAP has added."""
+    ours = f"SELECT min(a, b) * {PAIR_BASE} + max(a, b) FROM tiepoint_pairs WHERE inliers"
+    for table in ("matches", "two_view_geometries"):
+        connection.sql(f"DELETE FROM {table} WHERE pair_id IN ({ours})")
+
+
 def remove_images(connection: Connection) -> None:
     """Remove the images listed in the table `removed`, and all that only they used."""
     for statement in (

@@ -9,7 +9,7 @@ from pathlib import Path
 from tiepoint.errors import InputError
 from tiepoint.pipelines.collection import colmap_tables
 from tiepoint.pipelines.collection.connection import Connection
-from tiepoint.pipelines.collection.settings import Settings
+from tiepoint.pipelines.collection.settings import OF_MATCHING, Recorded, Settings
 
 VERSION = 1
 
@@ -48,14 +48,34 @@ def open_database(path: Path, settings: Settings, overwrite: bool) -> Connection
         # We nearly only append, which this journal need not record. A write-ahead log would write it twice.
         connection.sql("PRAGMA journal_mode = DELETE")
         with connection.transaction():
-            if settings.colmap and "tiepoint_settings" not in _tables(connection):
-                colmap_tables.make_tables(connection)
-            for table in _TABLES:
-                connection.sql(f"CREATE TABLE IF NOT EXISTS {table}")
-            recorded = {"version": str(VERSION), **settings.recorded()}
-            connection.insert("INSERT OR IGNORE INTO tiepoint_settings", list(recorded.items()))
+            if "tiepoint_settings" not in _tables(connection):  # an earlier version's stays as it is
+                _start(connection, settings)
         unless_ready.pop_all()
     return connection
+
+
+def _start(connection: Connection, settings: Settings) -> None:
+    if settings.colmap:
+        colmap_tables.make_tables(connection)
+    for table in _TABLES:
+        connection.sql(f"CREATE TABLE IF NOT EXISTS {table}")
+    recorded = {"version": str(VERSION), **settings.recorded()}
+    connection.insert("INSERT INTO tiepoint_settings", list(recorded.items()))
+
+
+def recorded_settings(connection: Connection) -> Recorded:
+    """The settings in one of our databases."""
+    return {name: json.loads(value) for name, value in connection.sql("SELECT * FROM tiepoint_settings")}
+
+
+def stored_settings(path: Path) -> Recorded:
+    """Those of a database that can be continued. `open_database` reports one that cannot."""
+    with suppress(OSError, sqlite3.Error):
+        if path.is_file():
+            with closing(Connection(path)) as connection:
+                if (recorded := recorded_settings(connection)).get("version") == VERSION:
+                    return recorded
+    return {}
 
 
 def stored_names(path: Path, names: Iterable[str]) -> list[str]:
@@ -94,15 +114,10 @@ def _objection(path: Path, settings: Settings) -> str | None:
         if "tiepoint_settings" not in tables:
             used = any(connection.sql(f'SELECT 1 FROM "{name}" LIMIT 1') for name in tables)
             return "holds results that tiepoint did not write" if used else None
-        recorded = dict(connection.sql("SELECT name, value FROM tiepoint_settings"))
-    if recorded.get("version") != str(VERSION):
+        recorded = recorded_settings(connection)
+    if recorded.get("version") != VERSION:
         return f"has version {recorded.get('version')} of tiepoint's tables, and this one reads {VERSION}"
-    wanted = settings.recorded()
-    # The options of different extractors cannot be compared.
-    names = ["features"] if recorded["features"] != wanted["features"] else wanted
-    changes = [
-        f"{name} = {recorded[name]}, not {wanted[name]}"
-        for name in names
-        if json.loads(recorded.get(name, wanted[name])) != json.loads(wanted[name])  # 20 is 20.0
-    ]
-    return f"was made with other settings ({'; '.join(changes)})" if changes else None
+    changes = settings.changes(recorded)
+    if changes.keys() - OF_MATCHING:
+        return f"was made with other settings ({'; '.join(changes.values())})"
+    return None

@@ -20,6 +20,7 @@ from tiepoint.features.record import Features
 from tiepoint.files import FilePath, as_path
 from tiepoint.images.folders import absolute, image_files, natural
 from tiepoint.images.formats import Container, open_container
+from tiepoint.images.formats.pillow import ORIENTATION_TAG
 from tiepoint.images.formats.pixels import Options, blamed_on
 from tiepoint.images.formats.video import Video
 from tiepoint.images.read import read_exif, read_image
@@ -30,6 +31,9 @@ from tiepoint.pipelines.collection.settings import Settings
 PICTURE_SUFFIX = ".connections.png"
 # Marks a folder of frames that we saved, and says from what.
 SOURCE_RECORD = ".tiepoint-source.json"
+# For each EXIF orientation, the quarter turns to the left that set a photo upright. As in COLMAP, a mirrored
+# one stays as it is.
+_TURNS = {8: 1, 3: 2, 6: 3}
 
 
 class Stamp(NamedTuple):
@@ -41,7 +45,7 @@ class Stamp(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    """A file's pixels as they are stored, after any shrinking from `shape`."""
+    """A file's pixels as they are stored, after any shrinking from `shape`. `turns` set them upright."""
 
     name: str
     path: Path
@@ -49,6 +53,7 @@ class Decoded(NamedTuple):
     shape: tuple[int, int]
     lens: Lens
     pixels: NDArray[Any]
+    turns: int
 
 
 class Photo(NamedTuple):
@@ -120,7 +125,7 @@ def open_series(name: str, path: Path) -> Container | None:
 
 
 def decode_photo(name: str, path: Path, max_size: int | None) -> Decoded | Skipped:
-    """Read a file as COLMAP does, ignoring its EXIF orientation."""
+    """Read a file as it is stored, which is how COLMAP's mapper sees it."""
     try:
         if open_series(name, path):
             raise InputError(
@@ -131,10 +136,18 @@ def decode_photo(name: str, path: Path, max_size: int | None) -> Decoded | Skipp
         image = read_image(path, upright=False)
     except InputError as error:
         return Skipped(name, str(error))
-    lens = lens_of(read_exif(path), image.shape)
+    lens = lens_of(tags := read_exif(path), image.shape)
     if not lens.label and (path.parent / SOURCE_RECORD).exists():
         lens = Lens(f"frames in {posixpath.dirname(name)}")
-    return Decoded(name, path, stamp, image.shape, lens, _shrunk(image, max_size))
+    return Decoded(
+        name,
+        path,
+        stamp,
+        image.shape,
+        lens,
+        _shrunk(image, max_size),
+        _TURNS.get(tags.get(ORIENTATION_TAG, 1), 0),
+    )
 
 
 def extract_photos(
@@ -145,9 +158,11 @@ def extract_photos(
 
     def images() -> Iterator[NDArray[Any]]:
         for file in files:
+            if isinstance(file, Decoded) and not settings.turn_upright:
+                file = file._replace(turns=0)
             waiting.append(file)
             if isinstance(file, Decoded):
-                yield file.pixels
+                yield np.rot90(file.pixels, file.turns)
 
     with closing(outcomes(settings.features, images(), device=device)) as results:
         for result in results:
@@ -165,16 +180,19 @@ def extract_photos(
 def _photo(file: Decoded, features: Features) -> Photo:
     shrunk = file.pixels.shape
     points = np.column_stack([features.xy, features.size, features.angle, features.response])
-    keypoints = _keypoints(features, enlargement(file.shape, shrunk))
+    for turn in range(file.turns, 0, -1):  # back to the stored pixels, a quarter at a time
+        points[:, 0], points[:, 1] = shrunk[turn % 2] - 1 - points[:, 1], points[:, 0].copy()
+        points[:, 3] = (points[:, 3] + 90) % 360
+    keypoints = _keypoints(points, enlargement(file.shape, shrunk))
     descriptors = np.ascontiguousarray(features.descriptors)
     return Photo(file.name, file.stamp, file.shape, shrunk, file.lens, points, keypoints, descriptors)
 
 
-def _keypoints(features: Features, scales: NDArray[np.float64]) -> NDArray[np.float32]:
+def _keypoints(points: NDArray[np.float32], scales: NDArray[np.float64]) -> NDArray[np.float32]:
     """x, y and the 2 × 2 matrix of each point's scale (half our size) and angle, in the file's pixels."""
-    angle, radius = np.radians(features.angle, dtype=np.float64), features.size / 2
+    angle, radius = np.radians(points[:, 3], dtype=np.float64), points[:, 2] / 2
     cos, sin = radius * np.cos(angle), radius * np.sin(angle)
-    rows = np.array([*(features.xy + 0.5).T, cos, -sin, sin, cos])
+    rows = np.array([*(points[:, :2] + 0.5).T, cos, -sin, sin, cos])
     rows *= scales[[0, 1, 0, 0, 1, 1], None]
     return rows.T.astype(np.float32, order="C")
 

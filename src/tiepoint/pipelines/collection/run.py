@@ -11,16 +11,16 @@ from tiepoint import checks
 from tiepoint.devices.device import DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.features.extractor import Extractor
-from tiepoint.features.sift.options import SIFT
 from tiepoint.files import FilePath, as_path
 from tiepoint.images.folders import has_image_suffix, natural
 from tiepoint.images.formats import VIDEO_SUFFIXES
 from tiepoint.pipelines.collection import hloc as hloc_files
 from tiepoint.pipelines.collection.cluster import Cluster
 from tiepoint.pipelines.collection.frames import Inputs, warn_of_first_pages, with_frames
+from tiepoint.pipelines.collection.opening import stored_settings
 from tiepoint.pipelines.collection.pairs import Choice, Plan, Stage
 from tiepoint.pipelines.collection.photos import Photo, Skipped, named_files, stamp_of
-from tiepoint.pipelines.collection.settings import Settings
+from tiepoint.pipelines.collection.settings import Recorded, Settings, default_features, later_settings
 from tiepoint.pipelines.collection.store import Store, opened_store
 from tiepoint.pipelines.collection.summary import Collection, summarise
 from tiepoint.pipelines.collection.threads import Threads
@@ -29,8 +29,6 @@ from tiepoint.two_view.pair import DEFAULT_RATIO
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
 
-# Ranking by scale keeps coarser points, whose less exact positions show in a reconstruction.
-DEFAULT_FEATURES = SIFT(ranking="contrast")
 # A transaction holds at most this much, which bounds both the memory and what an interruption loses.
 _BATCH_SECONDS, _BATCH_PHOTOS, _BATCH_PAIRS = 2.0, 32, 1024
 
@@ -70,7 +68,7 @@ def collect(
         frames: A folder in which to save the frames of videos (extra ``video``) and stacks. If None, they
             are skipped among photos, and otherwise saved beside the database: scene.frames for scene.db.
         step: Use every so many of those frames.
-        features: The extractor; ``SIFT(ranking="contrast")`` if None.
+        features: The extractor. If None, SIFT as the database has it, or ``SIFT(ranking="contrast")``.
         max_size: Shrink photos to this longer side first, unless None. Coordinates are scaled back.
         cameras: Which photos of one size share a camera: "auto" those with the same EXIF make, model and
             focal length, "shared" all, "folder" those in one folder, "each" none.
@@ -86,7 +84,8 @@ def collect(
         ratio: The limit of the ratio test, as in `match`.
         threshold: The largest Sampson distance of an inlier, in pixels of the shrunk photos.
         seed: Chooses RANSAC's samples and retrieval's vocabulary.
-        overwrite: Delete the database first. Otherwise one with other settings or authors is refused.
+        overwrite: Delete the database first. Otherwise one with other features, cameras or authors is
+            refused, and one with other settings of matching is matched again.
         prune: Remove the images that are no longer among the files.
         client: A ``distributed.Client`` whose workers extract and match (extra ``dask``).
         progress: Called with a stage's name, the work done and its total.
@@ -100,16 +99,6 @@ def collect(
         ...     collect(photos, hloc=folder).unmatched
         ('grace_hopper.jpg', 'logo2.png')
     """
-    settings = Settings(
-        features=DEFAULT_FEATURES if features is None else features,
-        max_size=max_size,
-        ratio=ratio,
-        threshold=threshold,
-        seed=seed,
-        cameras=cameras,
-        camera_model=camera_model,
-        colmap=database is not None,
-    )
     overwrite, prune = checks.flag("overwrite", overwrite), checks.flag("prune", prune)
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function of (stage, done, total), not {progress!r}")
@@ -117,6 +106,18 @@ def collect(
     paths = {"database": database, "hloc": hloc, "frames": frames, "pairs_file": pairs_file, "priors": priors}
     database, hloc, frames, pairs_file, priors = (
         None if path is None else as_path(name, path) for name, path in paths.items()
+    )
+    recorded = settings_to_continue(database, hloc, overwrite)
+    settings = Settings(
+        features=default_features(recorded) if features is None else features,
+        max_size=max_size,
+        ratio=ratio,
+        threshold=threshold,
+        seed=seed,
+        cameras=cameras,
+        camera_model=camera_model,
+        colmap=database is not None,
+        **later_settings(recorded),
     )
     given = Inputs(*named_files(images), skipped={})
     if hloc is not None:
@@ -141,6 +142,10 @@ def collect(
             raise InputError(
                 f"none of the {len(given.files)} files can be used: {next(iter(skipped.values()), '')}"
             )
+        if changes := store.changes():
+            advance = stage(f"Removing the pairs made with {'; '.join(changes.values())}", 1)
+            store.forget_pairs()
+            advance(1)
         matched = _match(store, workers, Plan(choice, store, workers.device, stage), stage)
         collection = summarise(
             store,
@@ -155,6 +160,12 @@ def collect(
             advance = stage("Exporting", len(collection.names) + len(collection.pairs))
             hloc_files.export(store, hloc, advance)
     return collection
+
+
+def settings_to_continue(database: Path | None, hloc: Path | None, overwrite: bool) -> Recorded:
+    """The settings of the database that a run with these arguments would continue."""
+    path = database or (hloc and hloc / hloc_files.STORE)
+    return stored_settings(path) if path and not overwrite else {}
 
 
 def _check_is_no_input(database: Path, lists: Iterable[Path | None]) -> None:

@@ -1,18 +1,43 @@
-"""The settings that results depend on. A database records them, and takes no results made with others."""
+"""The settings that results depend on. A database records them, and takes no results made with others.
+
+Defaults are for new databases. One that exists goes on with its own: see `default_features` and `LATER`.
+"""
 
 import dataclasses
 import importlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tiepoint import checks
 from tiepoint.errors import InputError, TiepointError
 from tiepoint.features.extractor import Extractor
+from tiepoint.features.sift.options import SIFT
 from tiepoint.pipelines.collection.colmap_tables import CAMERA_MODELS
 from tiepoint.pipelines.registration import describing
 
 SHARINGS = ("auto", "shared", "folder", "each")
+# Ranking by scale keeps coarser points, whose less exact positions show in a reconstruction.
+DEFAULT_FEATURES = SIFT(ranking="contrast")
+
+Recorded = Mapping[str, Any]
+"""The settings in a database, by name. A new one has none."""
+
+
+class Later(NamedTuple):
+    """A setting's value in a database that does not record it, and its default for a new one."""
+
+    before: Any
+    default: Any
+
+
+# The settings that the first release did not have. As an argument of `collect`, each is None by default.
+LATER = {
+    "turn_upright": Later(before=False, default=True),
+}
+# A change of these keeps the features, and has the pairs matched again.
+OF_MATCHING = ("ratio", "threshold", "seed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +52,7 @@ class Settings:
     cameras: str
     camera_model: str
     colmap: bool
+    turn_upright: bool
 
     def __post_init__(self) -> None:
         describing(self.features)
@@ -50,6 +76,37 @@ class Settings:
         return {
             name: json.dumps(value, default=lambda scalar: scalar.tolist()) for name, value in values.items()
         }
+
+    def changes(self, recorded: Recorded) -> dict[str, str]:
+        """In words, each setting that a database has another value for."""
+        wanted = {name: json.loads(value) for name, value in self.recorded().items()}
+        held = {name: later.before for name, later in LATER.items()}
+        held |= {f"features.{one.name}": one.default for one in dataclasses.fields(self.features)}  # type: ignore[arg-type]
+        held |= recorded
+        # The options of different extractors cannot be compared.
+        names = ["features"] if held["features"] != wanted["features"] else wanted
+        return {
+            name: f"{name} = {json.dumps(held.get(name))}, not {json.dumps(wanted[name])}"
+            for name in names
+            if held.get(name) != wanted[name]
+        }
+
+
+def default_features(recorded: Recorded) -> SIFT:
+    """SIFT with the options that a database has, if that was made with SIFT."""
+    if recorded.get("features") != "sift":
+        return DEFAULT_FEATURES
+    held = {one.name: recorded.get(f"features.{one.name}", one.default) for one in dataclasses.fields(SIFT)}
+    options: dict[str, Any] = {
+        name: tuple(one) if isinstance(one, list) else one for name, one in held.items()
+    }
+    return SIFT(**options)
+
+
+def later_settings(recorded: Recorded, **given: Any) -> dict[str, Any]:
+    """Each of `LATER`: as given unless that is None, or else the database's, or else the default."""
+    held = {name: recorded.get(name, one.before) if recorded else one.default for name, one in LATER.items()}
+    return held | {name: value for name, value in given.items() if value is not None}
 
 
 def require(module: str, extra: str) -> Any:

@@ -17,7 +17,7 @@ from tiepoint.features.record import Features
 from tiepoint.pipelines.collection import colmap
 from tiepoint.pipelines.collection.cameras import camera_key, focal_length
 from tiepoint.pipelines.collection.connection import Connection
-from tiepoint.pipelines.collection.opening import damage, open_database
+from tiepoint.pipelines.collection.opening import damage, open_database, recorded_settings
 from tiepoint.pipelines.collection.photos import Photo, Stamp, enlargement
 from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.collection.verified import Pair
@@ -162,6 +162,20 @@ class Store:
             if self.settings.colmap:
                 colmap.remove_stray_priors(self._connection)
         self._read_images()
+
+    def changes(self) -> dict[str, str]:
+        """The settings of matching that are not those of the stored pairs, in words."""
+        return self.settings.changes(recorded_settings(self._connection))
+
+    def forget_pairs(self) -> None:
+        """Remove all that depends on the settings of matching, and record the new ones."""
+        changed, values = self.changes(), self.settings.recorded()
+        with self.transaction():
+            if self.settings.colmap:
+                colmap.remove_our_pairs(self._connection)
+            for table in ("pairs", "matches", *(("vocabulary", "signatures") if "seed" in changed else ())):
+                self.sql(f"DELETE FROM tiepoint_{table}")
+            self._connection.insert("REPLACE INTO tiepoint_settings", [(one, values[one]) for one in changed])
 
     def features(self, image_id: int) -> Features:
         """An image's features, in the pixels of the shrunk image."""
