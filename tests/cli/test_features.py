@@ -77,3 +77,11 @@ def test_a_stack_is_not_cut_to_its_first_frame_in_silence(run):
     tifffile.imwrite("stack.tif", [tp.read_image("a.png")] * 2, photometric="minisblack")
     assert "Only the first frame of stack.tif" in run("features", "stack.tif", "-o", "out").errors[0]
     assert not run("features", "a.png", "-o", "out").errors
+
+
+def test_a_warning_is_one_line(run):
+    image = np.float32(tp.read_image("a.png"))
+    image[:40] = -9999
+    tifffile.imwrite("map.tif", image)
+    (line,) = run("features", "map.tif", "-o", "out").errors
+    assert line.startswith("Warning: ") and "mask" in line

@@ -64,6 +64,7 @@ def run(arguments: list[str] | None) -> int:
         # Pillow warns of damaged metadata, which we either do not need or report ourselves.
         with compile_notice(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="PIL")
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
             return app(arguments, prog_name="tiepoint", standalone_mode=False) or 0
     except typer.TyperException as error:
         return _fail(f"{error.format_message()} (see --help)", _BAD_INPUT)

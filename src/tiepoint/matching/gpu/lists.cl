@@ -6,7 +6,7 @@
 #define EACH (TILE / SIDE)
 #define DEPTH 8              // chunks that are staged at a time
 #define ROOM (2 * ROUND)     // for keys in `select_nearest`
-#define INTAKE (2 * ITEMS)   // scores that it looks at between two tests for room
+#define STRETCH (2 * ITEMS)   // scores that it looks at between two tests for room
 
 // See constraint.py.
 DEVICE bool agree(int guide, float4 p, float4 q) {
@@ -109,15 +109,15 @@ KERNEL(ITEMS) select_nearest(GLOBAL const int *scores, int trains, int start, in
     i64 ceiling = wanted <= ITEMS ? keys[wanted - 1] : shut_out - 1;
     BARRIER();
 
-    for (int first = 0; first < trains; first += INTAKE) {
-      for (int train = first + ITEM; train < min(first + INTAKE, trains); train += ITEMS) {
+    for (int first = 0; first < trains; first += STRETCH) {
+      for (int train = first + ITEM; train < min(first + STRETCH, trains); train += ITEMS) {
         i64 key = make_key(row[train], train);
         if (key > done && key <= ceiling) keys[atomic_add(taken, 1)] = key;
       }
       BARRIER();
       held = taken[0];
       BARRIER();
-      bool sorts = held > ROOM - INTAKE || first + INTAKE >= trains;
+      bool sorts = held > ROOM - STRETCH || first + STRETCH >= trains;
       sort_keys(keys, sorts ? held : 0);
       if (sorts && held >= wanted) {
         ceiling = keys[wanted - 1];
