@@ -6,6 +6,7 @@ import pytest
 import tiepoint as tp
 from geometry.scenes import matches
 from tiepoint.geometry import many
+from tiepoint.geometry.arena import Arena
 from tiepoint.geometry.find import FINDERS
 
 
@@ -41,6 +42,24 @@ def test_it_reads_only_a_batch_ahead(count, read_ahead):
     pair, read = matches("similarity", count, count), itertools.count()
     assert next(tp.fit_many((pair for _ in read), model="similarity")).inliers.all()
     assert next(read) == read_ahead
+
+
+@pytest.mark.parametrize("room", [20_000, Arena.nbytes])
+def test_streams_may_take_turns_and_their_fits_outlive_them(room, monkeypatch):
+    tp.release_memory()
+    monkeypatch.setattr(many, "BATCH_PAIRS", 3)
+    monkeypatch.setattr(Arena, "nbytes", room)
+    sets = [matches("affine", 100 + seed, 50 + seed, seed=seed) for seed in range(16)]
+
+    def fitted_meanwhile(pairs):
+        for pair in pairs:
+            assert all(tp.fit_many(sets[:2], model="affine"))
+            yield pair
+
+    streams = (tp.fit_many(part, model="affine") for part in (sets[::2], fitted_meanwhile(sets[1::2])))
+    fits = [fit for both in zip(*streams, strict=True) for fit in both]
+    tp.release_memory()
+    np.testing.assert_equal(list(map(vars, fits)), [vars(tp.find_affine(*pair)) for pair in sets])
 
 
 def test_a_source_may_reuse_its_arrays():

@@ -12,6 +12,7 @@ from tiepoint.devices.cpu.jit import f64, helper, i64, parallel_kernel
 from tiepoint.devices.cpu.signatures import In1, Out1, Out2
 from tiepoint.devices.cpu.simd import load_one, store_one
 from tiepoint.geometry import chance
+from tiepoint.geometry.arena import Empty
 from tiepoint.geometry.constants import RESOLUTION
 from tiepoint.geometry.model import Doubles, Model
 from tiepoint.geometry.options import Options
@@ -73,10 +74,10 @@ def _rules_of(model: Model) -> _Rules:
 
 
 def consensus_of(
-    model: Model, sets: Sets, matrices: NDArray[np.float32], options: Options
+    model: Model, sets: Sets, matrices: NDArray[np.float32], options: Options, empty: Empty
 ) -> list[Consensus]:
     """That of each set's normalised matrix, which is fitted again in float64 if the points are exact."""
-    found = _measured(model, sets, matrices.astype(np.float64), options, RESOLUTION)
+    found = _measured(model, sets, matrices.astype(np.float64), options, RESOLUTION, empty)
     for row, consensus in enumerate(found):
         if consensus.exact:
             found[row] = _refitted(model, some_of(sets, [row]), matrices[row], consensus, options)
@@ -94,14 +95,16 @@ def _refitted(
             moved = one.points[:4, found.inliers].reshape(2, 2, -1) - frame[:, :2]
             support[:4] = (moved * (1 / frame[:, 2:])).reshape(4, -1)
             matrix = model.polish(matrix, support)
-            (found,) = _measured(model, one, matrix.reshape(1, 9).copy(), options, 0.0)
+            (found,) = _measured(model, one, matrix.reshape(1, 9).copy(), options, 0.0, np.empty)
     return found
 
 
-def _measured(model: Model, sets: Sets, matrices: Doubles, options: Options, floor: float) -> list[Consensus]:
+def _measured(
+    model: Model, sets: Sets, matrices: Doubles, options: Options, floor: float, empty: Empty
+) -> list[Consensus]:
     """`matrices` are overwritten. The threshold is raised to `floor`, which is normalised."""
     count, matches = len(matrices), sets.points.shape[1]
-    errors, inliers = np.empty(matches), np.empty(matches, np.bool_)
+    errors, inliers = empty((matches,), np.float64), empty((matches,), np.bool_)
     rms, findings = np.empty(count), np.empty((count, _FINDINGS), np.int64)
     for_each_set(float64_of(model).measure, sets, matrices, errors)
     limits = options.threshold, floor, options.check_chance

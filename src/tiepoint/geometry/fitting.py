@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from tiepoint.devices.call import Call
 from tiepoint.errors import NoFitError
 from tiepoint.geometry import consensus, cpu
+from tiepoint.geometry.arena import Empty
 from tiepoint.geometry.columns import FIRST, SCORE
 from tiepoint.geometry.consensus import Consensus, consensus_of
 from tiepoint.geometry.fit import Fit
@@ -29,17 +32,22 @@ def declare_kernels(model: Model) -> None:
 
 
 def fit_sets(
-    call: Call, model: Model, matched: Sequence[Matched], options: Options, begun: Ints | None = None
+    call: Call,
+    model: Model,
+    matched: Sequence[Matched],
+    options: Options,
+    begun: Ints | None = None,
+    empty: Empty = np.empty,
 ) -> list[Fit | NoFitError]:
     """The fit of each set, with NumPy arrays, or why it has none. `begun` is as for `search_sets`."""
     if not matched:
         return []
-    sets = normalised_sets(model, matched, options.threshold)
-    winners = _winners(sets, search_sets(call, model, sets, options, begun=begun), options)
+    sets = normalised_sets(model, matched, options.threshold, empty)
+    winners = _winners(sets, search_sets(call, model, sets, options, empty, begun), options)
     # Sending many matches to one shared point can outscore the truth, so look again without repeats.
     if rows := [row for row, (found, _) in enumerate(winners) if found and 2 * found.repeats > found.support]:
         some = some_of(sets, rows)
-        rivals = _winners(some, search_sets(call, model, some, options, without_repeats=True), options)
+        rivals = _winners(some, search_sets(call, model, some, options, empty, without_repeats=True), options)
         for row, rival in zip(rows, rivals, strict=True):
             winners[row] = max(winners[row], rival, key=lambda one: one.found.distinct if one.found else 0)
     return [
@@ -59,7 +67,7 @@ def given_back(call: Call, fit: Fit) -> Fit:
 
 
 def _winners(sets: Sets, searches: Searches, options: Options) -> list[_Winner]:
-    found = consensus_of(searches.model, sets, searches.matrices, options)
+    found = consensus_of(searches.model, sets, searches.matrices, options, searches.empty)
     rows = zip(found, searches.table.tolist(), strict=True)
     return [_Winner(one if search[SCORE] else None, search[FIRST]) for one, search in rows]
 

@@ -6,8 +6,10 @@ from typing import Any
 from tiepoint import checks
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.devices.plans import checkout
 from tiepoint.devices.registry import choose_device
 from tiepoint.errors import InputError, NoFitError
+from tiepoint.geometry.arena import Arena
 from tiepoint.geometry.find import MODELS
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Matched, Model
@@ -60,28 +62,40 @@ def fit_many(
     choose_device(device)
     if not checks.is_iterable(point_pairs):
         raise InputError(f"point_pairs must be an iterable of (xy_a, xy_b), not {type(point_pairs).__name__}")
-    return (fit for batch in _batches(point_pairs, device) for fit in _fit_batch(chosen, batch, options))
+    return _fits(chosen, point_pairs, options, device)
 
 
-def _checked_pair(index: int, pair: Any, device: DeviceLike) -> tuple[Call, Matched]:
+def _fits(
+    model: Model, point_pairs: Iterable[Any], options: Options, device: DeviceLike
+) -> Iterator[Fit | None]:
+    with checkout(Arena, Arena) as arena:
+        for batch in _batches(point_pairs, device, arena):
+            yield from _fit_batch(model, batch, options, arena)
+
+
+def _checked_pair(index: int, pair: Any, device: DeviceLike, arena: Arena) -> tuple[Call, Matched]:
     from tiepoint.geometry import points
 
     if not isinstance(pair, tuple | list) or len(pair) not in (2, 3):
         raise InputError(f"pair {index} must be a tuple (xy_a, xy_b) or (xy_a, xy_b, quality)")
     call = Call(device, *pair[:2])
     try:
-        return call, points.checked_matches(call, *pair)
+        return call, points.checked_matches(
+            call, pair[0], pair[1], pair[2] if pair[2:] else None, arena.empty
+        )
     except InputError as error:
         raise InputError(f"in pair {index}, {error}") from None
 
 
-def _batches(point_pairs: Iterable[Any], device: DeviceLike) -> Iterator[_Batch]:
+def _batches(point_pairs: Iterable[Any], device: DeviceLike, arena: Arena) -> Iterator[_Batch]:
     """Runs of pairs that are for one device."""
     batch: _Batch = []
     matches = 0
     try:
         for index, pair in enumerate(point_pairs):
-            call, matched = _checked_pair(index, pair, device)
+            if not batch:
+                arena.clear()
+            call, matched = _checked_pair(index, pair, device, arena)
             if batch and call.device != batch[0][0].device:
                 yield batch
                 batch, matches = [], 0
@@ -96,9 +110,10 @@ def _batches(point_pairs: Iterable[Any], device: DeviceLike) -> Iterator[_Batch]
     yield batch
 
 
-def _fit_batch(model: Model, batch: _Batch, options: Options) -> list[Fit | None]:
+def _fit_batch(model: Model, batch: _Batch, options: Options, arena: Arena) -> list[Fit | None]:
     from tiepoint.geometry.fitting import fit_sets, given_back
 
-    fits = fit_sets(batch[0][0], model, [matched for _, matched in batch], options) if batch else []
+    sets = [matched for _, matched in batch]
+    fits = fit_sets(batch[0][0], model, sets, options, empty=arena.empty) if batch else []
     pairs = zip(batch, fits, strict=True)
     return [None if isinstance(fit, NoFitError) else given_back(call, fit) for (call, _), fit in pairs]

@@ -11,6 +11,7 @@ from tiepoint.devices.cpu.signatures import In2, Out2
 from tiepoint.devices.cpu.simd import load_one
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
+from tiepoint.geometry.arena import Empty
 from tiepoint.geometry.constants import MAX_MATCHES
 from tiepoint.geometry.model import Matched
 from tiepoint.primitives.points import as_points
@@ -21,7 +22,9 @@ _SMALL_BYTES = 1 << 20
 _Real = TypeVar("_Real", np.float32, np.float64)
 
 
-def checked_matches(call: Call, xy_a: Any, xy_b: Any, quality: Any = None) -> Matched:
+def checked_matches(
+    call: Call, xy_a: Any, xy_b: Any, quality: Any = None, empty: Empty = np.empty
+) -> Matched:
     """A copy of the caller's matches, or InputError."""
     a, b = as_points("xy_a", xy_a), as_points("xy_b", xy_b)
     if (count := len(a)) != len(b):
@@ -30,7 +33,8 @@ def checked_matches(call: Call, xy_a: Any, xy_b: Any, quality: Any = None) -> Ma
         raise InputError(f"{count:,} matches are too many; give the best {MAX_MATCHES:,} at most")
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
         a, b = _on_host(call, a, b)
-    points, dtype = np.empty((5, count)), np.float32 if a.dtype == b.dtype == np.float32 else np.float64
+    points = empty((5, count), np.float64)
+    dtype = np.float32 if a.dtype == b.dtype == np.float32 else np.float64
     try:
         _copy_finite(contiguous(a, dtype), contiguous(b, dtype), points)
     except FloatingPointError:

@@ -16,6 +16,7 @@ from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, parallel_ker
 from tiepoint.devices.cpu.signatures import In3, Out1, Out2
 from tiepoint.devices.cpu.simd import load, reinterpret, store, store_one
 from tiepoint.geometry import cpu, gpu
+from tiepoint.geometry.arena import Empty
 from tiepoint.geometry.columns import (
     DRAWN,
     FIRST,
@@ -71,13 +72,14 @@ class Searches:
     Attributes:
         inputs: The table, followed by room for the matches, as a device's kernels take them.
         table: A row for each search: see `columns`. One that is left at zero finds nothing.
+        empty: Where `inputs` came from, for the searches that follow.
     """
 
     def __init__(
-        self, model: Model, count: int, matches: int, confidence: float, max_iterations: int
+        self, model: Model, count: int, matches: int, confidence: float, max_iterations: int, empty: Empty
     ) -> None:
         self.model, self.confidence, self.max_iterations = model, confidence, max_iterations
-        self.inputs = np.empty(gpu.input_words(count, matches), np.float32)
+        self.empty, self.inputs = empty, empty((gpu.input_words(count, matches),), np.float32)
         self.table: Ints = np.ndarray((count, SEARCH_WORDS), np.int32, self.inputs)
         self.table.fill(0)
 
@@ -110,12 +112,13 @@ def search_sets(
     model: Model,
     sets: Sets,
     options: Options,
+    empty: Empty,
     begun: Ints | None = None,
     without_repeats: bool = False,
 ) -> Searches:
     """Search each set. `begun` has the tables of a device that has begun: see `StartedFits.tables`."""
     searches = Searches(
-        model, len(sets.spans), sets.points.shape[1], options.confidence, options.max_iterations
+        model, len(sets.spans), sets.points.shape[1], options.confidence, options.max_iterations, empty
     )
     if begun is not None:
         searches.table[:] = begun[0]

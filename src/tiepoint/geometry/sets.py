@@ -9,6 +9,7 @@ from tiepoint.devices.cpu.jit import Kernel, f64, helper, i64, parallel_kernel
 from tiepoint.devices.cpu.signatures import In2, Out2
 from tiepoint.devices.cpu.simd import load, load_one, store_one
 from tiepoint.devices.cpu.team import in_parallel
+from tiepoint.geometry.arena import Empty
 from tiepoint.geometry.constants import LARGEST_THRESHOLD, QUANTILE_SAMPLE, RESOLUTION
 from tiepoint.geometry.model import Doubles, Matched, Model
 from tiepoint.geometry.ranking import trimmed_range
@@ -36,9 +37,9 @@ class Sets(NamedTuple):
     frames: Out2[f64]
 
 
-def normalised_sets(model: Model, matched: Sequence[Matched], threshold: float) -> Sets:
+def normalised_sets(model: Model, matched: Sequence[Matched], threshold: float, empty: Empty) -> Sets:
     """Join sets of matches, and find their frames."""
-    sets = _joined(matched, np.zeros((len(matched[0].ends or matched), _FRAME)))
+    sets = _joined(matched, np.zeros((len(matched[0].ends or matched), _FRAME)), empty)
     for_each_set(_normalise, sets, model.sample_size, not model.maps_points, threshold)
     return sets
 
@@ -47,16 +48,18 @@ def some_of(sets: Sets, rows: list[int]) -> Sets:
     """A copy of the sets with these numbers."""
     spans = sets.spans[rows].tolist()
     matched = [Matched(sets.points[:, start:stop].copy(), ordered) for start, stop, ordered in spans]
-    return _joined(matched, sets.frames[rows])
+    return _joined(matched, sets.frames[rows], np.empty)
 
 
-def _joined(matched: Sequence[Matched], frames: Doubles) -> Sets:
+def _joined(matched: Sequence[Matched], frames: Doubles, empty: Empty) -> Sets:
     stop, (_, ordered, ends) = 0, matched[0]
     if ends:
         spans = [(stop, stop := end, ordered) for end in ends]
     else:
         spans = [(stop, stop := stop + one.points.shape[1], one.ordered) for one in matched]
-    points = matched[0].points if len(matched) == 1 else np.concatenate([one.points for one in matched], 1)
+    points = matched[0].points
+    if len(matched) > 1:
+        points = np.concatenate([one.points for one in matched], 1, empty((5, stop), np.float64))
     return Sets(points, np.array(spans, np.int64), frames)
 
 
