@@ -13,7 +13,7 @@ CHOSEN = {
     "primitives/test_blur": "3.0-shape[0145] chain.*sigmas0",
     "primitives/test_ordering": "4294967296-(0|1|513|20000)-",
     "images/test_intensity": "percentiles.*-(u2|f4)",
-    "images/test_warp": "bilinear.*-(u1|u2|f4)-colour horizon",
+    "images/test_warp": "bilinear.*-(u1|u2|f4)-colour horizon overshoot",
     "features/test_extractors": "mask_is_applied levels_that_fit.*shape[024] rows_of_the_whole",
     "features/test_selection": "shares1-.*-1300",
     "features/test_sift": "describe_mirrors",
@@ -31,7 +31,7 @@ CHOSEN = {
     "correlation/test_normxcorr": "modes_pad",
     "poses/test_index": "random_poses.*-(1-10-se3|1-300-se3|33-pseudo) every_sample_misses",
 }
-KERNEL = re.compile(r"^(?:\w*KERNEL(?:\(.*?\))? |DEFINE_WARP\()(\w+)", re.MULTILINE)
+KERNEL = re.compile(r"^(?:\w*KERNEL(?:\(.*?\))? |DEFINE_(?:WARP|FILTER)\()(\w+)", re.MULTILINE)
 
 launched = set()
 

@@ -1,7 +1,7 @@
 """Resampling an image through a homography.
 
-Each output pixel is taken back into the source by the inverse matrix, and interpolated between the four
-pixels around that point. The source covers -0.5 to W - 0.5: its outer half pixel repeats the border.
+Each output pixel is taken back into the source by the inverse matrix, and interpolated between the pixels
+around that point. The source covers -0.5 to W - 0.5, and its border is repeated as far as a filter reaches.
 Every device does the same float32 operations in the same order.
 """
 
@@ -17,6 +17,7 @@ from tiepoint.devices.gpu.failures import driver_errors
 from tiepoint.errors import InputError
 from tiepoint.images.frame import MAX_PIXELS
 from tiepoint.images.warp import gpu
+from tiepoint.images.warp.weights import INTERPOLATIONS, weights_of
 
 _MAX_CHANNELS = 4
 # float32 has no fractions beyond this, so pixels could no longer be told apart.
@@ -25,9 +26,15 @@ _MAX_CONDITION = 1e13
 
 
 def warp(
-    image: Array, matrix: Array, shape: tuple[int, ...], *, fill: float = 0, device: DeviceLike = "auto"
+    image: Array,
+    matrix: Array,
+    shape: tuple[int, ...],
+    *,
+    fill: float = 0,
+    interpolation: str = "linear",
+    device: DeviceLike = "auto",
 ) -> Array:
-    """Resample image a into the frame of image b, bilinearly.
+    """Resample image a into the frame of image b.
 
     Positions and values are computed in float32, so wider dtypes keep 24 significant bits. Nothing is
     smoothed first: shrinking by more than half aliases.
@@ -37,6 +44,8 @@ def warp(
         matrix: (3, 3), taking (x, y, 1) in a to b, as `Fit.matrix` does.
         shape: The result's (height, width). A third entry is ignored, so ``image_b.shape`` will do.
         fill: The value where a has nothing to show. It may be NaN for a float image.
+        interpolation: "nearest" for labels and masks, "linear", "cubic" (Catmull-Rom, 4 × 4 pixels) or
+            "lanczos" (8 × 8). The last two are sharper, and overshoot at edges within the dtype's range.
         device: Where to compute.
 
     Returns:
@@ -54,17 +63,20 @@ def warp(
     _checked_shape("the image's shape", image.shape)
     height, width = _checked_shape("shape", shape)
     inverse, fill = _inverse(matrix), _checked_fill(fill, image.dtype)
+    checks.choice("interpolation", interpolation, INTERPOLATIONS)
+    weights = None if interpolation == "linear" else weights_of(interpolation)
 
     source = contiguous(image, image.dtype if image.dtype in gpu.PIXEL_TYPES else np.float32)
     source = source if image.ndim == 3 else source[..., None]
     rounding = 0.0 if source.dtype.kind == "f" else 0.5
+    highest = float(np.iinfo(source.dtype).max) if rounding else 0.0
     if call.gpu is None:
         from tiepoint.images.warp import cpu
 
-        warped = cpu.warp(source, inverse, (height, width), fill, rounding)
+        warped = cpu.warp(source, inverse, (height, width), fill, rounding, weights, highest)
     else:
         with call.queue() as queue:
-            warped = gpu.warp(queue, source, inverse, (height, width), fill, rounding)
+            warped = gpu.warp(queue, source, inverse, (height, width), fill, rounding, weights, highest)
     return call.give(_as_dtype(warped.reshape(height, width, *image.shape[2:]), image.dtype))
 
 

@@ -23,11 +23,20 @@ def warp(
     shape: tuple[int, int],
     fill: float,
     rounding: float,
+    weights: NDArray[np.float32] | None,
+    highest: float,
 ) -> Array:
-    """An (H, W, C) source resampled to `shape`. `rounding` is added to each value before it is stored."""
+    """An (H, W, C) source resampled to `shape`. `rounding` is added to each value before it is stored.
+
+    Without a table of `weights` it is bilinear. With one, values that are rounded are held to 0..`highest`.
+    """
     result = Field(0, source.dtype, (*shape, source.shape[2]))
     warped, pixels = queue.allocate(result.end), queue.borrow(source)
     if tiles := ceil_div(shape[0], _TILE_HEIGHT) * ceil_div(shape[1], _TILE_WIDTH):
         arguments = (pixels, *source.shape, *inverse, fill, rounding, warped, *shape)
-        queue.launch(_PROGRAM, f"warp_{source.dtype.name}", tiles, _TILE_WIDTH * _TILE_HEIGHT, *arguments)
+        table = (
+            () if weights is None else (queue.borrow(weights), len(weights) - 1, weights.shape[1], highest)
+        )
+        kernel = f"{'filter' if table else 'warp'}_{source.dtype.name}"
+        queue.launch(_PROGRAM, kernel, tiles, _TILE_WIDTH * _TILE_HEIGHT, *arguments, *table)
     return queue.export(warped, result)[0]
