@@ -9,10 +9,12 @@ from tiepoint.devices.call import Call
 from tiepoint.devices.gpu.interface import Field, Recording
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.gpu.rows import DeviceRows, laid_out
-from tiepoint.geometry import gpu, on_device
+from tiepoint.geometry import gpu, on_device, single
 from tiepoint.geometry.columns import FIRST
 from tiepoint.geometry.find import FINDERS, MODELS
+from tiepoint.geometry.fitting import fit_sets
 from tiepoint.geometry.options import Options
+from tiepoint.geometry.points import checked_matches
 from tiepoint.geometry.search import Searches
 
 COLUMNS = {"xy_a": (np.float32, (2,)), "xy_b": (np.float32, (2,)), "ratio": (np.float32, ())}
@@ -162,3 +164,24 @@ def test_without_double_precision_the_host_begins_the_searches(gpu_device, monke
     stage = Stage(gpu_device, "homography", len(sets))
     stage.check(sets, fits := stage.fits(sets))
     assert fits[0].inliers.sum() == 80
+
+
+@pytest.mark.parametrize("model", ["homography", "fundamental"])
+def test_a_plan_for_one_set_keeps_nothing_of_the_call_before(gpu_device, model):
+    call = Call(gpu_device)
+    with call.queue() as queue:
+        plan = single._FitPlan(queue, 512)
+    for turn, (count, seed, columns) in enumerate(
+        [(300, 0, 3), (90, 0, 3), (200, 0, 3), (90, 1, 3), (90, 0, 2)]
+    ):
+        arrays, options = (
+            ranked(model, count, count // 2, turn)[:columns],
+            Options(2, 0.9999, 2000, seed, True),
+        )
+        with call.queue() as queue:
+            begun = plan.start(queue, MODELS[model], options, arrays)
+        np.testing.assert_equal(plan.on_host()[:columns], arrays)
+        assert begun[0, 0, FIRST] > 0
+        matched = [checked_matches(call, *arrays)]
+        (fit,), (expected,) = (fit_sets(call, MODELS[model], matched, options, one) for one in (begun, None))
+        np.testing.assert_equal(vars(fit), vars(expected))

@@ -16,6 +16,7 @@ from tiepoint.errors import DeviceMemoryError, out_of_memory
 # The plan that was used last is kept whatever its size: a run of large photos needs it most.
 MAX_CACHED_BYTES = 1 << 30
 MAX_CACHED_PLANS = 16
+_MOST_RECORDINGS = 4
 _CACHE_LINE = 64
 
 T = TypeVar("T")
@@ -56,6 +57,21 @@ class Plan:
         before, result = recording.nbytes, queue.replay(recording, enqueue)
         self.nbytes += recording.nbytes - before
         return result
+
+
+class VariedPlan(Plan):
+    """A plan whose work depends on options. It keeps a recording for each of the last few sets of them."""
+
+    def __init__(self) -> None:
+        self._recordings: dict[Hashable, Recording] = {}
+
+    def replay_for(self, queue: Queue, options: Hashable, enqueue: Callable[[Queue], T]) -> T:
+        """`replay` with the recording for these options."""
+        if (recording := self._recordings.get(options)) is None:
+            if len(self._recordings) == _MOST_RECORDINGS:
+                self.nbytes -= self._recordings.pop(next(iter(self._recordings))).nbytes
+            recording = self._recordings[options] = Recording()
+        return self.replay(queue, recording, enqueue)
 
 
 def _size_in_bytes(shape: int | tuple[int, ...], dtype: DTypeLike) -> int:

@@ -89,30 +89,6 @@ class DeviceSearches(NamedTuple):
             queue.launch(_PROGRAM, "advance", ceil_div(rows, _ADVANCE_ITEMS), _ADVANCE_ITEMS, *arguments)
 
 
-class Source(NamedTuple):
-    """Where float32 matches are, as the kernel ``lay_out`` takes it. Offsets count words of four bytes."""
-
-    a: Buffer
-    a_at: int
-    b: Buffer
-    b_at: int
-    ranks: Buffer
-    ranks_at: int
-    direction: int
-    ends: Buffer
-    ends_at: int
-    longest: int
-
-
-def start_fits(queue: Queue, model: Model, options: Options, matches: DeviceRows) -> StartedFits:
-    """Queue the searches of sets with the columns "xy_a", "xy_b" and "ratio". It can be recorded."""
-    a, b, ratio, buffer = *(matches.columns[name] for name in ("xy_a", "xy_b", "ratio")), matches.buffer
-    points = buffer, a.offset // 4, buffer, b.offset // 4
-    source = Source(*points, buffer, ratio.offset // 4, 1, buffer, matches.ends.offset // 4, matches.longest)
-    (sets,), (capacity,) = matches.ends.shape, ratio.shape
-    return start_searches(queue, model, options, source, sets, capacity, round_sizes(options))
-
-
 def finish_fits(
     call: Call,
     started: StartedFits,
@@ -131,7 +107,7 @@ def finish_fits(
     return fitting.fit_sets(call, started.model, matched, started.options, begun)
 
 
-def round_sizes(options: Options) -> list[int]:
+def _round_sizes(options: Options) -> list[int]:
     """The most samples in each of the rounds that a GPU may try by itself."""
     most = options.max_iterations
     if options.confidence == 1:
@@ -141,29 +117,32 @@ def round_sizes(options: Options) -> list[int]:
     return [size for size in (min(most, FIRST_ROUND), second, third) if size > 0]
 
 
-def start_searches(
-    queue: Queue, model: Model, options: Options, source: Source, sets: int, capacity: int, rounds: list[int]
+def start_fits(
+    queue: Queue, model: Model, options: Options, matches: DeviceRows, order: int = 1, rounds: int = 3
 ) -> StartedFits:
-    """Queue those of these rounds that are needed, for sets with at most `capacity` matches in all.
+    """Queue the searches of sets with the columns "xy_a", "xy_b" and "ratio". It can be recorded.
 
-    Without ends, the source's arrays are copied to just after the tables, so that one download brings all.
+    `order` is 1 if low ratios go first, -1 if high ones do, and 0 to ignore them. The device tries at most so
+    many `rounds`.
     """
+    a, b, ratio = (matches.columns[name] for name in ("xy_a", "xy_b", "ratio"))
+    (sets,), (capacity,), sizes = matches.ends.shape, ratio.shape, _round_sizes(options)[:rounds]
     tables = _tables_of(model)
-    rows, room = sets * tables, max(*rounds, FIRST_ROUND) * model.solutions
-    shift, copy_at = gpu.input_words(sets, capacity) - sets * SEARCH_WORDS, rows * SEARCH_WORDS
-    points_at = copy_at + (5 * capacity if source.ends_at < 0 else 0)
+    rows, room = sets * tables, max(*sizes, FIRST_ROUND) * model.solutions
+    shift, points_at = gpu.input_words(sets, capacity) - sets * SEARCH_WORDS, rows * SEARCH_WORDS
     scores_at = points_at + tables * shift
     candidates_at = scores_at + sets * room
     memory = queue.allocate(4 * (candidates_at + rows * CANDIDATES * CANDIDATE_SIZE))
-    groups = ceil_div(source.longest, _MATCHES_PER_GROUP) or 1, sets
-    places = memory, copy_at, points_at, scores_at, room
+    groups = ceil_div(matches.longest, _MATCHES_PER_GROUP) or 1, sets
+    source = matches.buffer, *[field.offset // 4 for field in (matches.ends, a, b, ratio)], order
+    places = memory, points_at, scores_at, room
     draw = model.sample_size, int(not model.maps_points), _bits(options.threshold), np.uint32(options.seed)
-    queue.launch(_PROGRAM, "lay_out", groups, _LAY_OUT_ITEMS, *source, *places, *draw, rounds[0])
+    queue.launch(_PROGRAM, "lay_out", groups, _LAY_OUT_ITEMS, *source, *places, *draw, sizes[0])
     searches = DeviceSearches(options, sets, memory, shift, candidates_at)
-    searches.try_rounds(queue, model, sets, rounds)
+    searches.try_rounds(queue, model, sets, sizes)
     if model.challenge:
         model.challenge.start(queue, searches)
-    return StartedFits(model, options, memory, 4 * copy_at)
+    return StartedFits(model, options, memory, 4 * points_at)
 
 
 def _tables_of(model: Model) -> int:

@@ -1,23 +1,30 @@
 """The fit of one set of matches. If they are float32 on the call's GPU, it starts before they come down."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiepoint.devices.call import Call, as_array
 from tiepoint.devices.device import Array, DeviceLike
-from tiepoint.devices.gpu.interface import Field
+from tiepoint.devices.gpu.interface import Field, Queue
+from tiepoint.devices.gpu.rows import DeviceRows, laid_out
+from tiepoint.devices.plans import VariedPlan, checkout
 from tiepoint.errors import NoFitError
+from tiepoint.geometry.columns import SEARCH_WORDS
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.fitting import fit_sets, given_back
-from tiepoint.geometry.model import Model
-from tiepoint.geometry.on_device import Source, round_sizes, start_searches
+from tiepoint.geometry.model import Ints, Model
+from tiepoint.geometry.on_device import start_fits
 from tiepoint.geometry.options import Options
 from tiepoint.geometry.points import checked_matches, is_at_hand
 from tiepoint.primitives.points import as_points
 
-# The device orders matches in quadratic time, so more than this many are left to the host.
-_MOST_MATCHES = 1 << 15
+# The device orders matches in quadratic time, so a larger set is left to the host.
+_LEAST_MATCHES, _MOST_MATCHES = 1 << 11, 1 << 15
+_COLUMNS = {"xy_a": (np.float32, (2,)), "xy_b": (np.float32, (2,)), "ratio": (np.float32, ())}
+_COUNT = Field(0, np.int32, (1,))
 _MATRIX = Field(0, np.float64, (3, 3))
 
 
@@ -42,31 +49,64 @@ def _are_ready(call: Call, a: Array, b: Array, quality: Array | None) -> bool:
     return paired and all(is_at_hand(call, array) and array.dtype == np.float32 for array in arrays)
 
 
+class _FitPlan(VariedPlan):
+    """Room for one set of matches, which one launch searches and brings down together with its search."""
+
+    def __init__(self, queue: Queue, capacity: int) -> None:
+        super().__init__()
+        columns = laid_out(_COUNT.end, capacity, _COLUMNS)
+        self._rows = DeviceRows(self.reserve(queue.gpu, columns["ratio"].end), _COUNT, columns, capacity)
+        self._copy = queue.gpu.pinned(self._rows.nbytes)
+        self._count = _COUNT.view(self._copy)
+        self._tables = queue.gpu.pinned(2 * 4 * SEARCH_WORDS)  # a search and its challenge
+
+    def start(self, queue: Queue, model: Model, options: Options, arrays: list[Array]) -> Ints:
+        """Queue the search of a, b and any quality. Its tables, and `on_host`, are there after a wait."""
+        self._count[0] = len(arrays[0])
+        for array, column in zip(arrays, self._rows.columns.values(), strict=False):
+            queue.write(self._rows.buffer, array, column.offset)
+        order = -1 if arrays[2:] else 0
+        key = model, options.threshold, options.confidence, options.max_iterations, options.seed, order
+        return self.replay_for(queue, key, partial(self._enqueue, model, options, order))
+
+    def _enqueue(self, model: Model, options: Options, order: int, queue: Queue) -> Ints:
+        queue.upload(self._rows.buffer, self._count)
+        copying = queue.fork()
+        copying.download(self._copy, self._rows.buffer)
+        started = start_fits(queue, model, options, self._rows, order, rounds=1)
+        queue.download(tables := self._tables[: started.nbytes], started.buffer)
+        queue.join(copying)
+        return started.tables(tables)
+
+    def on_host(self) -> list[NDArray[np.float32]]:
+        """The a, b and quality of the last search."""
+        return self._rows.views(self._copy, int(self._count[0]))
+
+
 def _fit_resident(
     call: Call, model: Model, a: Array, b: Array, quality: Array | None, options: Options
 ) -> Fit:
     """The fit of arrays that `_are_ready`, or NoFitError."""
-    count, arrays = len(a), [a, b] if quality is None else [a, b, quality]
-    with call.queue() as queue:
-        buffers, direction = list(map(queue.borrow, arrays)), 0 if quality is None else -1
-        source = Source(buffers[0], 0, buffers[1], 0, buffers[-1], 0, direction, buffers[0], -1, count)
-        started = start_searches(queue, model, options, source, 1, count, round_sizes(options)[:1])
+    count, capacity = len(a), max(1 << (len(a) - 1).bit_length(), _LEAST_MATCHES)
+    with (
+        call.queue() as queue,
+        checkout((_FitPlan, queue.gpu, capacity), lambda: _FitPlan(queue, capacity)) as plan,
+    ):
+        begun = plan.start(queue, model, options, [a, b] if quality is None else [a, b, quality])
 
         # All this is done while the device works.
-        pinned = queue.gpu.pinned(started.nbytes + sum([array.nbytes for array in arrays]))
-        queue.download(pinned, started.buffer)
-        begun, words = started.tables(pinned), pinned[started.nbytes :].view(np.float32)
-        xy_a, xy_b = words[: 4 * count].reshape(2, count, 2)
-        ranks = None if quality is None else words[4 * count :]
+        xy_a, xy_b, ranks = plan.on_host()
         mask = Field(_MATRIX.end, np.bool_, (count,))
-        result, staged = queue.allocate(mask.end), pinned[: mask.end]  # free again by then
+        result, staged = queue.allocate(mask.end), queue.gpu.pinned(mask.end)
         matrix, inliers = queue.export(result, _MATRIX, mask)
         staged_matrix, staged_mask = _MATRIX.view(staged), mask.view(staged)
         queue.wait()
 
-        (fit,) = fit_sets(call, model, [checked_matches(call, xy_a, xy_b, ranks)], options, begun)
-        if isinstance(fit, NoFitError):
-            raise fit
-        staged_matrix[:], staged_mask[:] = fit.matrix, fit.inliers
-        queue.upload(result, staged)
+        matched = checked_matches(call, xy_a, xy_b, None if quality is None else ranks)
+        (fit,) = fit_sets(call, model, [matched], options, begun)
+        if not isinstance(fit, NoFitError):
+            staged_matrix[:], staged_mask[:] = fit.matrix, fit.inliers
+            queue.upload(result, staged)
+    if isinstance(fit, NoFitError):  # outside the block, so that the plan is kept
+        raise fit
     return Fit(fit.model, call.give(matrix), call.give(inliers), fit.rms, fit.iterations, fit.threshold)

@@ -12,23 +12,18 @@ DEVICE int key_of(float value) {
 // The grid's second axis is the set. A work-group finds its set's normalisation, with a work-item for each
 // value that is looked at, and then places MATCHES_PER_GROUP matches. A match's place is the count of those
 // before it, which PARTS work-items share: that is quadratic, as the matching was, but takes one launch.
-// `direction` is 1 if low ranks go first, -1 if high ones do, and 0 without ranks. With `ends_at` negative
-// there is one set, of `count` matches, whose a, b and any ranks are also copied to `copy_at`.
-KERNEL(ITEMS) lay_out(GLOBAL const float *a, int a_at, GLOBAL const float *b, int b_at,
-                      GLOBAL const float *ranks, int ranks_at, int direction,
-                      GLOBAL const int *ends, int ends_at, int count,
-                      GLOBAL float *RESTRICT inputs, int copy_at, int points_at, int scores_at, int room,
+// `direction` is 1 if low ranks go first, -1 if high ones do, and 0 without ranks. Offsets count words.
+KERNEL(ITEMS) lay_out(GLOBAL const float *matches, int ends_at, int a_at, int b_at, int ranks_at, int direction,
+                      GLOBAL float *RESTRICT inputs, int points_at, int scores_at, int room,
                       int sample_size, int one_size, i64 threshold, u32 seed, int samples) {
   SHARED int shares[ITEMS];
   SHARED float low[4], high[4];
-  int set = GROUP(1), start = ends_at >= 0 && set ? ends[ends_at + set - 1] : 0;
-  if (ends_at >= 0) count = ends[ends_at + set] - start;
+  GLOBAL const int *ends = (GLOBAL const int *)matches + ends_at;
+  int set = GROUP(1), start = set ? ends[set - 1] : 0, count = ends[set] - start;
   GLOBAL Search *search = (GLOBAL Search *)inputs + set;
   if (GROUP(0) == 0 && ITEM < SEARCH_WORDS) ((GLOBAL int *)search)[ITEM] = 0;
-  a += a_at + 2 * start, b += b_at + 2 * start, ranks += ranks_at + start;
-  if (ends_at < 0)
-    for (int i = GROUP(0) * ITEMS + ITEM; i < (direction ? 5 : 4) * count; i += GROUPS(0) * ITEMS)
-      inputs[copy_at + i] = i < 2 * count ? a[i] : i < 4 * count ? b[i - 2 * count] : ranks[i - 4 * count];
+  GLOBAL const float *a = matches + a_at + 2 * start, *b = matches + b_at + 2 * start;
+  GLOBAL const float *ranks = matches + ranks_at + start;
 #ifdef HAS_DOUBLE
   int stride = (count + LANES - 1) / LANES * LANES;
   if (count < sample_size || GROUP(0) * MATCHES_PER_GROUP >= stride) return;

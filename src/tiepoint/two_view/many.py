@@ -14,8 +14,10 @@ from tiepoint.devices.call import Call
 from tiepoint.devices.device import DeviceLike
 from tiepoint.devices.gpu.interface import Queue
 from tiepoint.devices.gpu.rows import DeviceRows
+from tiepoint.devices.plans import checkout
 from tiepoint.errors import NoFitError
 from tiepoint.features.record import Features
+from tiepoint.geometry.arena import Arena
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Model
 from tiepoint.geometry.on_device import StartedFits, start_fits
@@ -98,8 +100,8 @@ def fit_joined(
     """The fit, or None, of each of several sets of NumPy matches that lie end to end."""
     from tiepoint.geometry import fitting, points  # which load LLVM
 
-    joined = points.checked_matches(call, xy_a, xy_b, quality)._replace(ends=ends)
-    return [
-        None if isinstance(fit, NoFitError) else fit
-        for fit in fitting.fit_sets(call, model, [joined], options, begun)
-    ]
+    with checkout(Arena, Arena) as arena:
+        arena.clear()
+        joined = points.checked_matches(call, xy_a, xy_b, quality, arena.empty)._replace(ends=ends)
+        fits = fitting.fit_sets(call, model, [joined], options, begun, arena.empty)
+    return [None if isinstance(fit, NoFitError) else fit for fit in fits]

@@ -1,15 +1,14 @@
 """Searching two sets of a usual size with one launch, where launching would take longer than searching."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu.interface import Buffer, Field, Queue, Recording
+from tiepoint.devices.gpu.interface import Buffer, Field, Queue
 from tiepoint.devices.gpu.rows import DeviceRows, laid_out
-from tiepoint.devices.plans import Plan, checkout
+from tiepoint.devices.plans import VariedPlan, checkout
 from tiepoint.devices.sizes import round_up
 from tiepoint.matching.constraint import UNCONSTRAINED, Constraint
 from tiepoint.matching.descriptors import Descriptors
@@ -19,21 +18,18 @@ from tiepoint.matching.gpu.neighbours import NEIGHBOUR_BYTES, nearest
 from tiepoint.matching.measures import Measure
 from tiepoint.matching.record import Filters
 
-T = TypeVar("T")
-
 # Sets of any size in this range share a few plans. Capacities are powers of two up to the step.
 _LEAST_ROWS, _STEP_ROWS, MOST_ROWS = 1024, 8192, 65536
 _MOST_BYTES = 8 << 20  # of a set, which is copied into the plan
-_MOST_RECORDINGS = 4
 _COUNT = Field(0, np.int32, (1,))
 
 
-class PairPlan(Plan):
+class PairPlan(VariedPlan):
     """Room for two sets of rows, and a recording of each kind of search that was made on them."""
 
     def __init__(self, queue: Queue, measure: Measure, width: int, *capacities: int) -> None:
+        super().__init__()
         self._measure, self._counts = measure, [0, 0]
-        self._recordings: dict[Hashable, Recording] = {}
         self._sets = []
         self._unusable = queue.gpu.pinned(4)
         self._unusable[:] = 0
@@ -52,7 +48,7 @@ class PairPlan(Plan):
     def knn(self, queue: Queue, query: Descriptors, train: Descriptors, k: int) -> Sequence[Array]:
         """(N, k) indices and distances, for k up to 2."""
         self._load(queue, query.rows, train.rows)
-        found, places = self._replay(queue, k, partial(self._enqueue_knn, k)), self._sets[0].longest * k
+        found, places = self.replay_for(queue, k, partial(self._enqueue_knn, k)), self._sets[0].longest * k
         if queue.resident:
             found, own = queue.allocate(NEIGHBOUR_BYTES * places), found
             queue.copy(found, own, NEIGHBOUR_BYTES * places)
@@ -68,7 +64,7 @@ class PairPlan(Plan):
         for given, (buffer, _, columns, _) in zip((a, b), self._sets, strict=True):
             if given.xy is not None:
                 queue.write(buffer, given.xy, columns["xy"].offset)
-        matches = self._replay(queue, filters, partial(self._enqueue_match, filters))
+        matches = self.replay_for(queue, filters, partial(self._enqueue_match, filters))
         return matches.copy(queue) if queue.resident else matches
 
     def _enqueue_match(self, filters: Filters, queue: Queue) -> DeviceRows:
@@ -92,13 +88,6 @@ class PairPlan(Plan):
             if self._counts[side] != len(rows):
                 self._counts[side] = len(rows)
                 queue.write(buffer, np.array([len(rows)], np.int32))
-
-    def _replay(self, queue: Queue, key: Hashable, enqueue: Callable[[Queue], T]) -> T:
-        if (recording := self._recordings.get(key)) is None:
-            if len(self._recordings) == _MOST_RECORDINGS:
-                self.nbytes -= self._recordings.pop(next(iter(self._recordings))).nbytes
-            recording = self._recordings[key] = Recording()
-        return self.replay(queue, recording, enqueue)
 
 
 def plan_for(
