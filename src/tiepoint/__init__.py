@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tiepoint.features.orb.options import ORB
     from tiepoint.features.record import Features
     from tiepoint.features.sift.options import SIFT
+    from tiepoint.features.tilted.options import Tilted
     from tiepoint.geometry.find import find_affine, find_fundamental, find_homography, find_similarity
     from tiepoint.geometry.fit import Fit
     from tiepoint.geometry.many import fit_many
@@ -54,6 +55,7 @@ __all__ = [
     "Status",
     "Strain",
     "TiepointError",
+    "Tilted",
     "Tracks",
     "Trajectory",
     "available_devices",
@@ -96,6 +98,7 @@ _NAMES = {
     "features.orb.options": ["ORB"],
     "features.record": ["Features"],
     "features.sift.options": ["SIFT"],
+    "features.tilted.options": ["Tilted"],
     "geometry.find": ["find_affine", "find_fundamental", "find_homography", "find_similarity"],
     "geometry.fit": ["Fit"],
     "geometry.many": ["fit_many"],

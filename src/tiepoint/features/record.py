@@ -17,6 +17,8 @@ from tiepoint.images.frame import MAX_PIXELS
 from tiepoint.primitives.points import as_points, require_finite
 
 METRICS = ("l2", "l1", "cosine", "hamming", "hamming2")
+POOLED = "tilted "
+"""How the `kind` of features starts if they hold one point several times, from several views."""
 
 _FORMAT = "tiepoint.features"
 _VERSION = 1
@@ -99,15 +101,7 @@ class Features:
         return f"<Features: {len(self)} {self.kind} points>"
 
     def __getitem__(self, rows: Any) -> "Features":
-        try:
-            if not isinstance(rows, slice):
-                rows = to_host(rows)
-                rows = np.atleast_1d(rows if rows.size else rows.astype(np.int64))
-            chosen = np.arange(len(self))[rows]
-        except (IndexError, TypeError, ValueError) as error:
-            raise RowError(f"cannot take those rows of {len(self)} features: {error}") from error
-        if chosen.ndim != 1:
-            raise RowError("rows must be a list of indices, a slice or a boolean mask")
+        chosen = chosen_rows(rows, len(self), "features")
         arrays = {name: array[chosen] for name in _ARRAYS if (array := getattr(self, name)) is not None}
         return trusted_features(**{**vars(self), **arrays})
 
@@ -156,7 +150,21 @@ def _claimed_bytes(archive: Any) -> int:
 
 
 class RowError(InputError, IndexError):
-    """Rows that `Features` does not have. As an IndexError it also ends a ``for`` loop over them."""
+    """Rows that a record does not have. As an IndexError it also ends a ``for`` loop over them."""
+
+
+def chosen_rows(rows: Any, count: int, noun: str) -> Any:
+    """The numbers of the rows, among `count`, that indices, a slice or a boolean mask stand for."""
+    try:
+        if not isinstance(rows, slice):
+            rows = to_host(rows)
+            rows = np.atleast_1d(rows if rows.size else rows.astype(np.int64))
+        chosen = np.arange(count)[rows]
+    except (IndexError, TypeError, ValueError) as error:
+        raise RowError(f"cannot take those rows of {count} {noun}: {error}") from error
+    if chosen.ndim != 1:
+        raise RowError("rows must be a list of indices, a slice or a boolean mask")
+    return chosen
 
 
 def trusted_features(**fields: Any) -> Features:

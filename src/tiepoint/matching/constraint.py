@@ -17,6 +17,7 @@ from tiepoint import checks
 from tiepoint.devices.call import Call, as_array, contiguous, to_host
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
+from tiepoint.primitives.points import as_points
 
 UNGUIDED, NEAR_POINT, NEAR_LINE = range(3)
 _MODELS = ("homography", "affine", "similarity", "fundamental")
@@ -70,6 +71,22 @@ def guided(constraint: Constraint, guide: Any, xy_a: Array | None, xy_b: Array |
         raise InputError("a guide needs positions; pass Features(xy, descriptors=...) on both sides")
     return Constraint(
         constraint.allowed, constraint.steps, *_guide_terms(model, matrix, threshold, xy_a, xy_b)
+    )
+
+
+def nearby(constraint: Constraint, near: Any, radius: Any, count_a: int, xy_b: Array | None) -> Constraint:
+    """The constraint, narrowed to the rows of b within a radius of where each row of a is expected."""
+    if near is None or radius is None:
+        raise InputError("near and radius go together: where each point is expected, and within what distance")
+    if constraint.guide != UNGUIDED:
+        raise InputError("near and guide both say where to look; give only one")
+    expected, radius = as_points("near", near), checks.number("radius", radius, 0)
+    if len(expected) != count_a:
+        raise InputError(f"near must have a row for each of the {count_a} points of a, not {len(expected)}")
+    if xy_b is None:
+        raise InputError("near needs the positions of b; pass Features(xy, descriptors=...)")
+    return Constraint(
+        constraint.allowed, constraint.steps, *_guide_terms("affine", np.eye(3), radius, expected, xy_b)
     )
 
 

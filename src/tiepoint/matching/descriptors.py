@@ -9,7 +9,7 @@ from tiepoint import checks
 from tiepoint.devices.call import Call, contiguous
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
-from tiepoint.features.record import METRICS, Features
+from tiepoint.features.record import METRICS, POOLED, Features
 from tiepoint.matching.measures import Measure, choose_measure
 
 MAX_WIDTH = 4096
@@ -80,7 +80,7 @@ class DescriptorSets:
             return given
         if given.descriptors is None:
             raise InputError(f"{name} has no descriptors; compute them with an extractor's describe")
-        self._same("kind", name, given.kind)
+        self._same("kind", name, given.kind.removeprefix(POOLED))
         if given.metric and not self._metric_is_named:
             self._same("metric", name, given.metric)
         return given.descriptors
@@ -110,6 +110,11 @@ def take_pair(
     sets = DescriptorSets(device, metric, given)
     a, b = map(sets.take, given, given.values())
     return sets.call, sets.measure, a, b
+
+
+def is_pooled(given: Features | Array) -> bool:
+    """Whether a set holds one point several times, as those of `Tilted` do."""
+    return isinstance(given, Features) and given.kind.startswith(POOLED)
 
 
 def refuse_rows(name: str, unusable: NDArray[np.bool_]) -> None:

@@ -8,7 +8,7 @@ from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.features.record import Features
 from tiepoint.matching.constraint import UNCONSTRAINED
-from tiepoint.matching.descriptors import Descriptors, DescriptorSets
+from tiepoint.matching.descriptors import Descriptors, DescriptorSets, is_pooled
 from tiepoint.matching.gpu import many as gpu_many
 from tiepoint.matching.record import Matches, checked_filters
 from tiepoint.matching.search import match_pair
@@ -53,18 +53,21 @@ def match_many(
     if not len(features):
         next(numbers, None)  # refuses any pair
         return iter(())
-    sets = DescriptorSets(device, metric, {"features[0]": features[0]})
+    sets = DescriptorSets(device, metric, {"features[0]": (first := features[0])})
+    by_place = is_pooled(first)
 
     def load(number: int) -> Descriptors:
-        return sets.take(f"features[{number}]", features[number])
+        if is_pooled(given := features[number]) != by_place:
+            raise InputError(f"only one of features[0] and features[{number}] is tilted; extract both alike")
+        return sets.take(f"features[{number}]", given)
 
-    if sets.call.gpu is not None:
+    if sets.call.gpu is not None and not by_place:
         batches: Iterator[gpu_many.Fetched[None]] = gpu_many.match_batches(
             sets, load, len(features), numbers, filters
         )
         return (matches for batch in batches for matches in batch.each(sets.call))
     loaded = ((load(i), load(j)) for i, j in numbers)
-    return (match_pair(sets.call, sets.measure, a, b, filters, UNCONSTRAINED) for a, b in loaded)
+    return (match_pair(sets.call, sets.measure, a, b, filters, UNCONSTRAINED, by_place) for a, b in loaded)
 
 
 def _checked_pairs(pairs: Iterable[Any], count: int) -> Iterator[tuple[int, int]]:

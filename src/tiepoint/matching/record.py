@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tiepoint import checks
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
+from tiepoint.features.record import chosen_rows
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
@@ -17,6 +18,8 @@ _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 @dataclass(frozen=True, eq=False, repr=False)
 class Matches:
     """Rows of a with their nearest rows of b, in the order of a, as the kind of array that was matched.
+
+    ``matches[rows]`` takes a subset by indices, a slice or a boolean mask such as `Fit.inliers`.
 
     Attributes:
         pairs: (M, 2) int64 rows of a and of b.
@@ -38,6 +41,11 @@ class Matches:
 
     def __repr__(self) -> str:
         return f"<Matches: {len(self)} pairs>"
+
+    def __getitem__(self, rows: Any) -> "Matches":
+        chosen = chosen_rows(rows, len(self), "matches")
+        columns: dict[str, Any] = vars(self)
+        return Matches(**{name: one if one is None else one[chosen] for name, one in columns.items()})
 
 
 def no_columns() -> list[Array]:

@@ -5,6 +5,7 @@ the scores of `measures`, then on their index.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from tiepoint import checks
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.features.record import Features
-from tiepoint.matching.constraint import Constraint, guided, masked
-from tiepoint.matching.descriptors import Descriptors, take_pair
+from tiepoint.matching import pooled
+from tiepoint.matching.constraint import Constraint, guided, masked, nearby
+from tiepoint.matching.descriptors import Descriptors, is_pooled, take_pair
 from tiepoint.matching.gpu import search as gpu
 from tiepoint.matching.measures import Measure
 from tiepoint.matching.record import (
@@ -62,7 +64,14 @@ def knn(
     call, measure, queries, trains = take_pair(device, metric, query=query, train=train)
     counts = len(queries.rows), len(trains.rows)
     check_result_size(counts[0] * k, "use a smaller k, or fewer queries in a call")
-    constraint = masked(call, allowed, counts)
+    indices, distances = _nearest(call, measure, queries, trains, k, masked(call, allowed, counts))
+    return call.give(indices), call.give(distances)
+
+
+def _nearest(
+    call: Call, measure: Measure, queries: Descriptors, trains: Descriptors, k: int, constraint: Constraint
+) -> tuple[Array, Array]:
+    counts = len(queries.rows), len(trains.rows)
     if not all(counts):
         indices = np.full((counts[0], k), -1, np.int64)
         distances = np.full((counts[0], k), np.inf, np.float32)
@@ -73,7 +82,7 @@ def knn(
     else:
         with call.queue() as queue:
             indices, distances = gpu.knn(queue, queries, trains, measure, k, constraint)
-    return call.give(indices), call.give(distances)
+    return indices, distances
 
 
 def radius_search(
@@ -129,10 +138,14 @@ def match(
     max_distance: float | None = None,
     metric: str | None = None,
     guide: Any = None,
+    near: Array | None = None,
+    radius: float | None = None,
     allowed: Array | None = None,
     device: DeviceLike = "auto",
 ) -> Matches:
     """Pair each row of a with its nearest row of b, and keep the pairs that pass every test.
+
+    If either side comes from `Tilted`, rows that lie at one place count as one point in the tests.
 
     Args:
         a: Features, or (N, D) uint8 or float descriptors with D up to 4,096.
@@ -144,6 +157,9 @@ def match(
         metric: As for `knn`. Features bring theirs; arrays need it named.
         guide: A `Fit` from a to b: only pairs of Features that would be its inliers are considered. A row's
             only candidate passes the ratio test, however unlike it is; `max_distance` guards against that.
+        near: (N, 2) positions in b, where each row of a is expected. Only the Features of b within `radius`
+            are considered, in the same way, and none for a NaN.
+        radius: That distance, in pixels.
         allowed: (N, M) mask: only pairs where it is non-zero are considered, in the same way.
         device: Where to compute.
 
@@ -157,18 +173,22 @@ def match(
     constraint = masked(call, allowed, (len(set_a.rows), len(set_b.rows)))
     if guide is not None:
         constraint = guided(constraint, guide, set_a.xy, set_b.xy)
+    if near is not None or radius is not None:
+        constraint = nearby(constraint, near, radius, len(set_a.rows), set_b.xy)
     if not constraint.allows_all and len(set_b.rows) > 1:
         filters = filters._replace(lone_ratio=0.0)
-    return match_pair(call, measure, set_a, set_b, filters, constraint)
+    return match_pair(call, measure, set_a, set_b, filters, constraint, is_pooled(a) or is_pooled(b))
 
 
 def match_pair(
-    call: Call, measure: Measure, a: Descriptors, b: Descriptors, filters: Filters, constraint: Constraint
+    call: Call, measure: Measure, a: Descriptors, b: Descriptors, filters: Filters, constraint: Constraint, by_place: bool = False
 ) -> Matches:
     """`match`, for input that has been checked."""
     columns: Sequence[Array]
     if not len(a.rows) or not len(b.rows):
         columns = no_columns()
+    elif by_place and a.xy is not None and b.xy is not None:
+        columns = pooled.match(partial(_nearest, call, measure), a, b, filters, constraint)
     elif call.gpu is None:
         from tiepoint.matching.cpu import search as cpu
 
