@@ -19,6 +19,7 @@ CHOSEN = {
     "features/test_sift": "describe_mirrors",
     "features/test_orb": "harris_chooses blur_mirrors",
     "features/test_akaze": "odd_size.*231 describe_mirrors",
+    "features/test_tilted": "devices_agree lacks_room",
     "features/test_fast": "every_width both_scores.*9-sad",
     "matching/test_search": "any_count.*-(1|9|1031)-2 any_width.*-(61|128|333)] 300-.*-0.8 older_cards",
     "matching/test_metrics": "duplicates.*(l2-float32|l1-uint8|hamming) no_cap.*l2 tell_apart.*-1-",

@@ -42,6 +42,11 @@ def track_and_strain(put, device):
     return tracks, tp.strain(tracks, radius=50)
 
 
+def match_tilted(put, device):
+    a, b = (tp.Tilted(SIFT, tilts=(2,)).extract(put(image), device=device) for image in (A, B))
+    return a, tp.match(a, b, device=device)[::2]
+
+
 def finder(find, moved):
     return lambda put, device: find(put(SEEN), put(moved), quality=put(SEEN[:, 0]), device=device)
 
@@ -52,6 +57,7 @@ CALLS = {
     "orb": lambda put, device: tp.ORB().extract(put(A), device=device),
     "akaze": lambda put, device: tp.AKAZE().extract(put(A), device=device),
     "fast": lambda put, device: tp.FAST().extract(put(A), device=device),
+    "tilted": match_tilted,
     "extract_many": lambda put, device: list(SIFT.extract_many(map(put, [A, B] * 3), device=device)),
     "describe": lambda put, device: SIFT.describe(put(A), tp.Features(put(XY), size=4), device=device),
     "features": lambda put, device: tp.Features(put(XY), angle=put(XY[:, 0]))[put(XY[:, 0]) > 50],

@@ -70,6 +70,13 @@ def test_without_a_folder_it_prints_the_result_and_writes_nothing(run):
     assert set(Path().rglob("*")) == before
 
 
+def test_it_says_what_it_took(run):
+    done = run("match", "a.png", "b.png", "-o", "out", "--effort", "thorough", "--max-features", 200)
+    result = json.loads(outputs()["result.json"])
+    assert result["steps"] == ["plain", "tilts to 8", "rectified"] and ", ".join(result["steps"]) in done.out
+    assert run("match", "a.png", "b.png", "--effort", "fast", "--min-inliers", 9999).status == 1
+
+
 def test_a_blank_image_has_no_fit(run):
     Image.new("L", (1, 1)).save("blank.png")
     done = run("match", "blank.png", "a.png", "-o", "out")
@@ -96,6 +103,8 @@ def test_an_input_is_never_overwritten(run):
         ("a.png", "image_b"),
         ("a.png b.png -o out --ration 1", "--ration"),
         ("a.png b.png -o out --model essential", "--model"),
+        ("a.png b.png -o out --effort hard", "--effort"),
+        ("a.png b.png -o out --min-inliers 2", "--min-inliers"),
         ("a.png b.png -o out --ratio 8", "--ratio"),
         ("a.png b.png -o out --threshold nan", "--threshold"),
         ("a.png b.png -o out --max-features many", "--max-features"),

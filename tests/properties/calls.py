@@ -69,12 +69,18 @@ COMPUTING = {
         f"{one.__name__}.describe": (one().describe, _IMAGE | {"features": FEATURES_A[:4]})
         for one in _EXTRACTORS[:3]
     },
+    "Tilted": (
+        _then(tp.Tilted, lambda made: made.extract(A[:40, :40], device="cpu")),
+        {"extractor": tp.SIFT(), "tilts": (2,)},
+    ),
     "FAST.extract_many": (tp.FAST().extract_many, {"images": np.stack([A, B]), "mask": MASK}),
     "warp": (tp.warp, {"image": A, "matrix": SHIFT, "shape": (20, 30)}),
     "knn": (tp.knn, _SEARCH),
     "radius_search": (tp.radius_search, _SEARCH | {"radius": 550}),
     "match": (tp.match, {"a": ROWS[:9], "b": ROWS, "metric": "l2", "allowed": _SEARCH["allowed"]}),
     "match guided": (tp.match, {"a": FEATURES_A, "b": FEATURES_B, "guide": SIDEWAYS}),
+    "match near": (tp.match, {"a": FEATURES_A, "b": FEATURES_B, "near": XY_A, "radius": 9}),
+    "Matches.__getitem__": (MATCHES.__getitem__, {"rows": np.array([3, 1])}),
     "match_many": (
         tp.match_many,
         {"features": np.stack([ROWS, ROWS[::-1]]), "pairs": np.array([[0, 1]]), "metric": "l2"},

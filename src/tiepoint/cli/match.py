@@ -36,14 +36,24 @@ def match(
         float | None,
         typer.Option(help="An inlier's largest error, in pixels.", show_default="3, or 1 for fundamental"),
     ] = None,
+    effort: Annotated[
+        str, typer.Option(help="fast, thorough, or auto: simulate steep views while there is no fit.")
+    ] = "auto",
+    min_inliers: Annotated[
+        int | None,
+        typer.Option(
+            help="The fewest inliers that convince.", show_default="15, or fewer for a simple model"
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(help="Chooses RANSAC's samples.")] = 0,
     device: DeviceOption = "auto",
 ) -> None:
     """Match two images, fit a model and print it. With -o, also write the matches and pictures."""
     from tiepoint import checks
     from tiepoint.geometry.find import MODELS
-    from tiepoint.pipelines.registration import convincing, describing, read_views
-    from tiepoint.two_view.pair import fit_options, relate
+    from tiepoint.pipelines.attempts import EFFORTS, Attempts
+    from tiepoint.pipelines.registration import convincing, describing, least_inliers, read_views
+    from tiepoint.two_view.pair import fit_options
 
     extractor = describing(extraction.extractor())
     checks.number("--ratio", ratio, 0, 1, above=True)
@@ -51,6 +61,8 @@ def match(
     threshold = checks.number(
         "--threshold", kind.threshold if threshold is None else threshold, 0, above=True
     )
+    checks.choice("--effort", effort, EFFORTS)
+    least = least_inliers(kind, min_inliers, "--min-inliers")
     paths, chosen = (image_a, image_b), usable_device(device)
     with progress(3 if output else 2) as step:
         step("Reading")
@@ -60,12 +72,11 @@ def match(
 
             prepare_folder(output, OUTPUTS, paths)
         step("Matching")
-        a, b, matches, best = relate(
-            views, extractor, ratio, kind, fit_options(kind, threshold, seed), chosen
-        )
+        attempts = Attempts(views, extractor, ratio, kind, fit_options(kind, threshold, seed), least, chosen)
+        a, b, matches, best = attempts.best(effort)
         fit, failure = None, None
         try:
-            fit = convincing(matches, best)
+            fit = convincing(matches, best, least, attempts.steps)
         except NoFitError as error:
             failure = str(error)
         if output:
@@ -74,14 +85,25 @@ def match(
                 "error": failure,
                 "images": [str(path) for path in paths],
                 "features": [len(a), len(b)],
+                "steps": attempts.steps,
                 "device": str(chosen),
-                "settings": _settings(extractor, ratio=ratio, model=model, threshold=threshold, seed=seed),
+                "settings": _settings(
+                    extractor,
+                    ratio=ratio,
+                    model=model,
+                    threshold=threshold,
+                    seed=seed,
+                    effort=effort,
+                    min_inliers=least,
+                ),
             }
             written = write_results(output, [view.image for view in views], matches, fit, chosen, facts)
 
     say(f"{len(a):,} and {len(b):,} features, {len(matches):,} matches, on {chosen}")
     if fit is None:
         raise NoFitError(f"no {kind.noun}: {failure}" + (f". The matches are in {output}" if output else ""))
+    if len(attempts.steps) > 1:
+        say(f"It took {len(attempts.steps)} passes: {', '.join(attempts.steps)}")
     say(f"{fit.inliers.sum():,} inliers, {fit.rms:.2f} px rms, for the {kind.noun}")
     for row in fit.matrix:
         say("".join(f"{entry:15.7g}" for entry in row))

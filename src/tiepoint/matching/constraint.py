@@ -77,7 +77,9 @@ def guided(constraint: Constraint, guide: Any, xy_a: Array | None, xy_b: Array |
 def nearby(constraint: Constraint, near: Any, radius: Any, count_a: int, xy_b: Array | None) -> Constraint:
     """The constraint, narrowed to the rows of b within a radius of where each row of a is expected."""
     if near is None or radius is None:
-        raise InputError("near and radius go together: where each point is expected, and within what distance")
+        raise InputError(
+            "near and radius go together: where each point is expected, and within what distance"
+        )
     if constraint.guide != UNGUIDED:
         raise InputError("near and guide both say where to look; give only one")
     expected, radius = as_points("near", near), checks.number("radius", radius, 0)

@@ -6,6 +6,7 @@ elsewhere, a match is mutual if the search back ends at the same place, and a pl
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,9 @@ Nearest = Callable[[Descriptors, Descriptors, int, Constraint], tuple[Array, Arr
 """`knn`, for sets that have been checked."""
 
 
-def match(nearest: Nearest, a: Descriptors, b: Descriptors, filters: Filters, constraint: Constraint) -> list[Any]:
+def match(
+    nearest: Nearest, a: Descriptors, b: Descriptors, filters: Filters, constraint: Constraint
+) -> list[Any]:
     """The columns of `Matches`, for two sets with positions, neither of them empty."""
     (xy_a, reach_a), (xy_b, reach_b) = _places(a), _places(b)
     indices, distances = _candidates(nearest, a, b, constraint)
@@ -48,7 +51,13 @@ def match(nearest: Nearest, a: Descriptors, b: Descriptors, filters: Filters, co
     if filters.mutual:
         rows = rows[_first_of_each_place(xy_b[partners[rows]], reach_b)]
     rows.sort()
-    return [np.stack([rows, partners[rows]], axis=1), best[rows], ratios[rows], xy_a[rows], xy_b[partners[rows]]]
+    return [
+        np.stack([rows, partners[rows]], axis=1),
+        best[rows],
+        ratios[rows],
+        xy_a[rows],
+        xy_b[partners[rows]],
+    ]
 
 
 def _places(side: Descriptors) -> tuple[NDArray[np.float32], float]:
@@ -66,12 +75,12 @@ def _apart(xy: NDArray[np.float32], rows: Any, others: Any, reach: float) -> Any
 
 
 def _candidates(nearest: Nearest, a: Descriptors, b: Descriptors, constraint: Constraint) -> tuple[Any, Any]:
-    """(8, N) rows of b near each row of a, and their distances. Of equally near rows the lower comes first."""
+    """(8, N) rows of b near each row of a, and their distances."""
     if not constraint.allows_all or len(b.rows) < 2 * _PARTS:
         indices, distances = nearest(a, b, 2 * _PARTS, constraint)
         return to_host(indices).T, to_host(distances).T
     found, ends = [], [len(b.rows) * part // _PARTS for part in range(_PARTS + 1)]
-    for start, stop in zip(ends, ends[1:], strict=False):
+    for start, stop in pairwise(ends):
         part = Descriptors(b.name, b.rows[start:stop], None)
         indices, distances = nearest(a, part, 2, constraint)
         found.append((to_host(indices).T + start, to_host(distances).T))

@@ -181,7 +181,13 @@ def match(
 
 
 def match_pair(
-    call: Call, measure: Measure, a: Descriptors, b: Descriptors, filters: Filters, constraint: Constraint, by_place: bool = False
+    call: Call,
+    measure: Measure,
+    a: Descriptors,
+    b: Descriptors,
+    filters: Filters,
+    constraint: Constraint,
+    by_place: bool = False,
 ) -> Matches:
     """`match`, for input that has been checked."""
     columns: Sequence[Array]

@@ -57,6 +57,7 @@ def _run_every_job(device: Device) -> None:
             strain(track(image, image, grid(image.shape, 64), refine=refine, device=device))
     for model in MODELS:
         register(image, image[8:], model=model, device=device)
+    register(image[:99, :99], image[8:99, :99], effort="thorough", device=device)
     normxcorr(image[:9, :9], image[:99, :99], device=device)
     rows = np.random.default_rng(0).random((99, 128))
     knn(rows, rows, metric="l2", device=device)

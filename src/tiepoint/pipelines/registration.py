@@ -1,6 +1,7 @@
 """Registering a pair of images: features, matches, then a model."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tiepoint import checks
@@ -11,13 +12,16 @@ from tiepoint.errors import InputError, NoFitError
 from tiepoint.features.extractor import Extractor
 from tiepoint.features.record import Features
 from tiepoint.features.sift.options import SIFT
+from tiepoint.features.tilted.options import describing as describing
 from tiepoint.files import FilePath
 from tiepoint.geometry.find import MODELS
 from tiepoint.geometry.fit import Fit
+from tiepoint.geometry.model import Model
 from tiepoint.images.read import read_image
 from tiepoint.matching.record import Matches
+from tiepoint.pipelines.attempts import EFFORTS, Attempts
 from tiepoint.read_ahead import map_ahead
-from tiepoint.two_view.pair import DEFAULT_RATIO, View, fit_options, relate
+from tiepoint.two_view.pair import DEFAULT_RATIO, View, fit_options
 
 # Fewer can pass the chance test on a repeated pattern, a logo or a caption that two scenes share.
 MIN_INLIERS = 15
@@ -32,39 +36,52 @@ class Registration:
         features_b: The features of image b.
         matches: Their matches, right and wrong.
         fit: The model. Its `matrix` takes a to b, and its `inliers` has an entry for each match.
+        steps: What it took, pass by pass: "plain", and then any of "tilts to 4", "tilts to 8", "zoomed",
+            "rectified" and "refined".
     """
 
     features_a: Features
     features_b: Features
     matches: Matches
     fit: Fit
+    steps: tuple[str, ...] = ("plain",)
 
 
 def register(
-    image_a: Array | FilePath,
-    image_b: Array | FilePath,
+    image_a: Array | FilePath | Features,
+    image_b: Array | FilePath | Features,
     *,
     features: Extractor | None = None,
     model: str = "homography",
     ratio: float = DEFAULT_RATIO,
     threshold: float | None = None,
+    effort: str = "auto",
+    mask_a: Array | None = None,
+    mask_b: Array | None = None,
+    min_inliers: int | None = None,
     seed: int = 0,
     device: DeviceLike = "auto",
 ) -> Registration:
     """Find the transform that takes image a to image b, or their epipolar geometry.
 
     Args:
-        image_a: An (H, W) or (H, W, 3|4) array, or a file for `read_image`.
+        image_a: An (H, W) or (H, W, 3|4) array, a file for `read_image`, or its Features.
         image_b: The same, of any size.
         features: The extractor; ``SIFT()`` if None.
         model: "homography", "affine", "similarity" or, for a scene with depth, "fundamental".
         ratio: The limit of the ratio test, as in `match`.
         threshold: The largest error of an inlier, in pixels. If None, 3, or 1 for a fundamental matrix.
+        effort: "fast" makes one pass. "auto" goes on to simulated views while there is no convincing fit,
+            and "thorough" tries them in any case.
+        mask_a: (H, W); the keypoints of image a lie where it is not zero.
+        mask_b: The same for image b.
+        min_inliers: The fewest inliers that convince. If None, 15 for a homography or a fundamental matrix,
+            and 3 fewer for each match that a simpler model's sample saves.
         seed: Chooses RANSAC's samples.
         device: Where to compute.
 
     Raises:
-        NoFitError: No model has 15 inliers and more support than chance gives.
+        NoFitError: No model has `min_inliers` and more support than chance gives.
 
     Example:
         >>> from matplotlib.cbook import get_sample_data
@@ -75,12 +92,29 @@ def register(
     extractor = describing(SIFT() if features is None else features)
     kind = MODELS[checks.choice("model", model, MODELS)]
     options = fit_options(kind, threshold, seed)
+    effort, least = checks.choice("effort", effort, EFFORTS), least_inliers(kind, min_inliers)
     choose_device(device)
-    a, b, matches, fit = relate(read_views(image_a, image_b), extractor, ratio, kind, options, device)
-    return Registration(a, b, matches, convincing(matches, fit))
+    views = _with_masks(read_views(image_a, image_b), mask_a, mask_b)
+    attempts = Attempts(views, extractor, ratio, kind, options, least, device)
+    a, b, matches, fit = attempts.best(effort)
+    return Registration(a, b, matches, convincing(matches, fit, least, attempts.steps), tuple(attempts.steps))
 
 
-def read_views(*images: Array | FilePath) -> list[View]:
+def least_inliers(model: Model, given: int | None = None, name: str = "min_inliers") -> int:
+    """How many inliers a model needs. A simpler one has less freedom to fit an accident."""
+    if given is None:
+        return min(3 * (model.sample_size + 1), MIN_INLIERS)
+    return checks.integer(name, given, model.sample_size)
+
+
+def _with_masks(views: list[View], *masks: Array | None) -> list[View]:
+    for side, view, mask in zip("ab", views, masks, strict=True):
+        if mask is not None and isinstance(view.image, Features):
+            raise InputError(f"mask_{side} needs an image, not Features; give the mask to extract instead")
+    return [View(name, image, mask) for (name, image, _), mask in zip(views, masks, strict=True)]
+
+
+def read_views(*images: Array | FilePath | Features) -> list[View]:
     """The two images, of which any files are decoded side by side."""
     paths = [(one,) for one in images if isinstance(one, str | os.PathLike)]
     decoded = iter(list(map_ahead(read_image, paths, min(len(paths), thread_count()))) if paths else ())
@@ -90,25 +124,18 @@ def read_views(*images: Array | FilePath) -> list[View]:
     ]
 
 
-def describing(features: object) -> Extractor:
-    """The extractor, if it is one whose features can be matched."""
-    if not isinstance(features, Extractor):
-        raise InputError(f"features must be an extractor such as tiepoint.SIFT(), not {features!r}")
-    if not features.descriptor_size:
-        name = type(features).__name__
-        raise InputError(
-            f"matching needs features with descriptors, and {name} has none; use SIFT, ORB or AKAZE"
-        )
-    return features
-
-
-def convincing(matches: Matches, fit: Fit | NoFitError) -> Fit:
+def convincing(
+    matches: Matches, fit: Fit | NoFitError, least: int = MIN_INLIERS, steps: Sequence[str] = ()
+) -> Fit:
     """The fit of these matches if it has enough inliers. Otherwise NoFitError, which says what to try."""
     remedy = "check that the images overlap, or extract more features (upsample small images)"
+    tried = "; simulated views did no better" if len(steps) > 1 else ""
     if isinstance(fit, NoFitError):
-        if len(matches) >= MIN_INLIERS:
-            raise fit
-        raise NoFitError(f"there are {len(matches)} matches, and {MIN_INLIERS} must agree; {remedy}") from fit
-    if (inliers := int(fit.inliers.sum())) < MIN_INLIERS:
-        raise NoFitError(f"only {inliers} of {len(matches)} matches agree, and {MIN_INLIERS} must; {remedy}")
+        if len(matches) >= least:
+            raise NoFitError(f"{fit}{tried}") from fit
+        raise NoFitError(
+            f"there are {len(matches)} matches, and {least} must agree; {remedy}{tried}"
+        ) from fit
+    if (inliers := int(fit.inliers.sum())) < least:
+        raise NoFitError(f"only {inliers} of {len(matches)} matches agree, and {least} must; {remedy}{tried}")
     return fit

@@ -94,7 +94,9 @@ def extract(views: Sequence[tuple[Squeeze, Algorithm]], frame: Frame) -> list[ND
             shape, along, across, numbers, taps = sampling(squeeze, frame.shape)
             view, mask = workspace.array("view", shape, np.float32), workspace.array("mask", shape, np.uint8)
             grain = 1 + _SAMPLES_PER_PART // (shape[1] * along * across)
-            in_parallel(simulate_view, shape[0], *source, numbers, along, across, taps, view, mask, grain=grain)
+            in_parallel(
+                simulate_view, shape[0], *source, numbers, along, across, taps, view, mask, grain=grain
+            )
             columns = extractor._extract_on_cpu(Frame(view, mask.view(np.bool_), BYTE_RANGE))
             found.append([np.ascontiguousarray(column) for column in columns])
             pool_view(numbers, *found[-1][:3])

@@ -57,5 +57,13 @@ class PoolPlan(ExtractionPlan):
             )
             plan.enqueue_all(queue)
             queue.launch(
-                _PROGRAM, "pool_view", ceil_div(rows, items), items, plan.features, rows, numbers, number, *pool
+                _PROGRAM,
+                "pool_view",
+                ceil_div(rows, items),
+                items,
+                plan.features,
+                rows,
+                numbers,
+                number,
+                *pool,
             )

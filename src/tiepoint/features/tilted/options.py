@@ -20,7 +20,8 @@ from tiepoint.features.tilted.gpu import PoolPlan
 from tiepoint.features.tilted.tables import Squeeze, squeezes
 from tiepoint.images.frame import BYTE_RANGE, Frame
 
-MAX_TILT, _MOST_TILTS = 16, 8
+MIN_ZOOM, _MAX_ZOOM = 0.01, 4
+_MAX_TILT, _MOST_TILTS = 16, 8
 _ANY_VIEW = Frame(np.empty((0, 0), np.float32), None, BYTE_RANGE)
 
 Views = tuple[tuple[Squeeze, Extractor], ...]
@@ -106,8 +107,8 @@ class Tilted(_OnViews):
         if not isinstance(listed, tuple | list) or len(listed) > _MOST_TILTS:
             raise InputError(f"tilts must be up to {_MOST_TILTS} numbers, such as (2, 4), not {listed!r}")
         vars(self)["tilts"] = tuple(listed)
-        tilts = [checks.number("each of tilts", tilt, 1, MAX_TILT, above=True) for tilt in listed]
-        views = squeezes(tilts, checks.number("zoom", self.zoom, 0.01, 4))
+        tilts = [checks.number("each of tilts", tilt, 1, _MAX_TILT, above=True) for tilt in listed]
+        views = squeezes(tilts, checks.number("zoom", self.zoom, MIN_ZOOM, _MAX_ZOOM))
         if (limit := self.extractor.max_features) is None:
             return tuple((view, self.extractor) for view in views)
         each = {tilt: limited(self.extractor, math.ceil(min(limit, 1e9) / tilt)) for tilt in (1.0, *tilts)}

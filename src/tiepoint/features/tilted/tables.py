@@ -13,7 +13,7 @@ from tiepoint.images.frame import MAX_PIXELS
 # The directions of a tilt t are at most this many degrees over t apart, as in ASIFT.
 _TURN = 72
 # The blur before thinning, in the view's pixels, and where it is cut off.
-_BLUR, _REACH = 0.8, 2.5
+_BLUR, _REACH = 0.6, 2.5
 # The image's outline is an edge in a turned view, and points this close to it are left out.
 _MARGIN = 3.0
 

@@ -14,6 +14,7 @@ from tiepoint import checks
 from tiepoint.errors import InputError, TiepointError
 from tiepoint.features.extractor import Extractor
 from tiepoint.features.sift.options import SIFT
+from tiepoint.features.tilted.options import Tilted
 from tiepoint.pipelines.collection.colmap_tables import CAMERA_MODELS
 from tiepoint.pipelines.registration import describing
 
@@ -56,6 +57,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         describing(self.features)
+        if isinstance(self.features, Tilted):
+            raise InputError("collect needs one feature for each point, and Tilted gives several; use SIFT")
         vars(self).update(
             max_size=None if self.max_size is None else checks.integer("max_size", self.max_size, 32),
             ratio=checks.number("ratio", self.ratio, 0, 1, above=True),
