@@ -36,7 +36,7 @@ def test_the_first_view_is_the_image_and_the_others_share_the_limit():
 @pytest.mark.parametrize("zoom", [0.4, 1, 1.5])
 def test_every_view_finds_a_blob_where_it_is(zoom):
     y, x = np.mgrid[:200, :240]
-    blob = np.exp(-((x - 131.3) ** 2 + (y - 92.6) ** 2) / 200)
+    blob = np.exp(-((x - 131.3) ** 2 + (y - 92.6) ** 2) / 50)
     found = tp.Tilted(tp.SIFT(max_features=1), tilts=(1.5, 2), zoom=zoom).extract(blob, device="cpu")
     assert len(found) == 10 and np.abs(found.xy - (131.3, 92.6)).max() < 0.4
     assert_allclose(found.size, found.size[0], rtol=0.1)
@@ -47,10 +47,10 @@ def test_a_view_undoes_a_stretch_and_gives_the_original_points():
     stretch, shift = turn @ np.diag([3, 1]) @ turn.T, np.array([5, 5])
     stretched = ndimage.affine_transform(IMAGE, np.linalg.inv(stretch)[::-1, ::-1], -shift, (400, 520))
     view = Squeezed(tp.SIFT(), Squeeze(3, np.degrees(np.arctan2(0.6, 0.8)), 1))
-    a, b = SIFT.extract(IMAGE, device="cpu"), view.extract(stretched, device="cpu")
+    a, b = tp.SIFT().extract(IMAGE, device="cpu"), view.extract(stretched, device="cpu")
     rows_a, rows_b = tp.match(a, b, device="cpu").pairs.T
     a, b = a[rows_a], b[rows_b]
-    assert len(a) > 30 and np.median(np.abs((a.xy + shift) @ stretch.T - b.xy)) < 0.3
+    assert len(a) > 100 and np.median(np.abs((a.xy + shift) @ stretch.T - b.xy)) < 0.3
     assert np.median(b.size / a.size) == pytest.approx(3**0.5, rel=0.05)
     x, y = stretch @ [np.cos(np.radians(a.angle)), np.sin(np.radians(a.angle))]
     assert np.median(np.abs((np.degrees(np.arctan2(y, x)) - b.angle + 180) % 360 - 180)) < 2
