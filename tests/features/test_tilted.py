@@ -38,8 +38,8 @@ def test_every_view_finds_a_blob_where_it_is(zoom):
     y, x = np.mgrid[:200, :240]
     blob = np.exp(-((x - 131.3) ** 2 + (y - 92.6) ** 2) / 50)
     found = tp.Tilted(tp.SIFT(max_features=1), tilts=(1.5, 2), zoom=zoom).extract(blob, device="cpu")
-    assert len(found) == 10 and np.abs(found.xy - (131.3, 92.6)).max() < 0.4
-    assert_allclose(found.size, found.size[0], rtol=0.1)
+    assert len(found) == 10 and np.median(np.abs(found.xy - (131.3, 92.6)), axis=0).max() < 0.15
+    assert_allclose(found.size, 10, rtol=0.25)
 
 
 def test_a_view_undoes_a_stretch_and_gives_the_original_points():

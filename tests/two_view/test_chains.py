@@ -30,7 +30,9 @@ def in_separate_calls(a, b, extractor, model, device):
 
 
 def assert_as_separate_calls(found, *arguments):
-    for ours, expected in zip(vars(found).values(), in_separate_calls(*arguments), strict=True):
+    *records, steps = vars(found).values()
+    assert steps == ("plain",)
+    for ours, expected in zip(records, in_separate_calls(*arguments), strict=True):
         assert_same(ours, expected)
 
 
