@@ -51,7 +51,7 @@ def pairs(folder: Path, gap: int) -> list[tuple[Any, Any, Any]]:
     return found
 
 
-def _to_lines(matrix: Any, a: Any, b: Any) -> Any:
+def to_lines(matrix: Any, a: Any, b: Any) -> Any:
     """The shortest step from each point of b to its epipolar line."""
     lines = a @ matrix[:, :2].T + matrix[:, 2]
     normals = lines[:, :2]
@@ -60,9 +60,9 @@ def _to_lines(matrix: Any, a: Any, b: Any) -> Any:
 
 def distance(matrix: Any, a: Any, b: Any, truth: Any) -> float:
     """The mean distance in pixels from its lines of the right matches, once moved onto the true lines."""
-    steps = _to_lines(truth, a, b)
+    steps = to_lines(truth, a, b)
     right = np.linalg.norm(steps, axis=1) < 2 * THRESHOLD
-    return float(np.linalg.norm(_to_lines(matrix, a[right], (b + steps)[right]), axis=1).mean())
+    return float(np.linalg.norm(to_lines(matrix, a[right], (b + steps)[right]), axis=1).mean())
 
 
 def mean_distance(folder: Path, gap: int, estimate: Estimator) -> float:

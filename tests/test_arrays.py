@@ -47,6 +47,12 @@ def match_tilted(put, device):
     return a, tp.match(a, b, device=device)[::2]
 
 
+def refine_matches(put, device):
+    a, b = tp.Features(put(XY)), tp.Features(put(XY - 2))
+    matches = tp.match(put(ROWS[0, :40]), put(ROWS[0, :40]), metric="l2", device=device)
+    return tp.refine_matches(put(A), put(B), a, b, matches, device=device)
+
+
 def finder(find, moved):
     return lambda put, device: find(put(SEEN), put(moved), quality=put(SEEN[:, 0]), device=device)
 
@@ -76,6 +82,7 @@ CALLS = {
     "register": lambda put, device: tp.register(put(A), put(B), features=SIFT, device=device),
     "normxcorr": lambda put, device: tp.normxcorr(put(B[20:30, 20:30]), put(A), device=device),
     "normxcorr_by_fft": lambda put, device: tp.normxcorr(put(B[20:80, 20:80]), put(A), device=device),
+    "refine_matches": refine_matches,
     "track": track_and_strain,
     "track_series": lambda put, device: list(tp.track_series(map(put, [A, B, B]), put(GRID), device=device)),
     "cpcorr": lambda put, device: matlab.cpcorr(put(XY - 2), put(XY), put(B), put(A), device=device),

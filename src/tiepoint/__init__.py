@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tiepoint.correlation.series import track_series
     from tiepoint.correlation.strain import Strain, strain
     from tiepoint.correlation.subsets import grid
+    from tiepoint.correlation.tie_points import refine_matches
     from tiepoint.correlation.tracking import track
     from tiepoint.devices.device import Device
     from tiepoint.devices.plans import release_memory
@@ -74,6 +75,7 @@ __all__ = [
     "read_frames",
     "read_image",
     "read_poses",
+    "refine_matches",
     "register",
     "release_memory",
     "strain",
@@ -88,6 +90,7 @@ _NAMES = {
     "correlation.series": ["track_series"],
     "correlation.strain": ["Strain", "strain"],
     "correlation.subsets": ["grid"],
+    "correlation.tie_points": ["refine_matches"],
     "correlation.tracking": ["track"],
     "devices.device": ["Device"],
     "devices.plans": ["release_memory"],

@@ -91,6 +91,10 @@ COMPUTING = {
     "find_fundamental": (tp.find_fundamental, _MATCHED | {"xy_b": XY_B}),
     "fit_many": (tp.fit_many, {"point_pairs": [(XY_A, XY_B)], "max_iterations": 64}),
     "register": (tp.register, {"image_a": A, "image_b": B}),
+    "refine_matches": (
+        tp.refine_matches,
+        {"image_a": A, "image_b": B, "features_a": FEATURES_A, "features_b": FEATURES_B, "matches": MATCHES},
+    ),
     "normxcorr": (tp.normxcorr, {"template": A[9:14, 20:27], "image": A}),
     "grid": (tp.grid, {"shape": A.shape, "step": 9, "mask": MASK}),
     "track": (tp.track, {"reference": A, "deformed": B, **_TRACKING}),

@@ -7,6 +7,7 @@ from tiepoint.correlation.normxcorr import normxcorr
 from tiepoint.correlation.settings import SOLVED_TERMS
 from tiepoint.correlation.strain import strain
 from tiepoint.correlation.subsets import grid
+from tiepoint.correlation.tie_points import refine_matches
 from tiepoint.correlation.tracking import track
 from tiepoint.devices import cache
 from tiepoint.devices.cpu import precompile, store
@@ -52,6 +53,7 @@ def _run_every_job(device: Device) -> None:
         for extractor in (SIFT(), SIFT(upsample=True, ranking="contrast"), ORB(), AKAZE()):
             found = register(image, image[8:], features=extractor, device=device)
             match(found.features_a, found.features_b, guide=found.fit, device=device)
+        refine_matches(image, image[8:], found.features_a, found.features_b, found.matches, device=device)
         warp(image, found.fit.matrix, image.shape, device=device)
         for refine in SOLVED_TERMS:
             strain(track(image, image, grid(image.shape, 64), refine=refine, device=device))
