@@ -17,7 +17,7 @@ class Quality(NamedTuple):
 
 
 def reconstruct(database: Path, folder: Path, centres: dict[str, Any]) -> Quality:
-    """Run the incremental mapper, and align its cameras with the true `centres` by a similarity."""
+    """Run the incremental mapper, and align its cameras with any true `centres` by a similarity."""
     import pycolmap
 
     pycolmap.logging.minloglevel = pycolmap.logging.ERROR
@@ -26,9 +26,11 @@ def reconstruct(database: Path, folder: Path, centres: dict[str, Any]) -> Qualit
         models = pycolmap.incremental_mapping(database, folder, output, options)
     model = max(models.values(), key=lambda one: one.num_reg_images())
     images = [model.images[image_id] for image_id in model.reg_image_ids()]
-    found = np.array([image.projection_center() for image in images])
-    truth = np.array([centres[image.name] for image in images])
-    errors = np.linalg.norm(pycolmap.estimate_sim3d(found, truth) * found - truth, axis=1)
+    errors = np.array(np.nan)
+    if centres:
+        found = np.array([image.projection_center() for image in images])
+        truth = np.array([centres[image.name] for image in images])
+        errors = np.linalg.norm(pycolmap.estimate_sim3d(found, truth) * found - truth, axis=1)
     return Quality(len(images), model.num_points3D(), model.compute_mean_reprojection_error(), errors.mean())
 
 

@@ -78,3 +78,15 @@ def tried_pairs(database):
     tables = contents(database)
     names = {row[0]: row[1] for row in tables["tiepoint_images"]}
     return {(names[a], names[b]) for a, b, *_ in tables["tiepoint_pairs"]}
+
+
+def stored_points(database):
+    """Each image's x, y, size, angle and response, in the order of their ids."""
+    rows = sorted(contents(database)["tiepoint_features"])
+    return [np.frombuffer(blob, np.float32).reshape(-1, 5) for _, blob, _ in rows]
+
+
+def oriented(orientation):
+    tags = Image.Exif()
+    tags[274] = orientation
+    return tags

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from benchmarks.reconstruction import Quality, fountain_centres, reconstruct
 from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import thread_count
 from tiepoint.files import written_atomically
+from tiepoint.images.folders import image_files
 from tiepoint.pipelines.collection.settings import DEFAULT_FEATURES
 from tiepoint.read_ahead import map_ahead
 
@@ -114,42 +116,41 @@ def _parts_alone(files: list[Path], database: Path, device: str) -> Iterator[str
 
 def _described(quality: Quality) -> str:
     images, points, pixels, metres = quality
-    return f"{images} of 11 registered, {points:,} points, {pixels:.3f} px, {1e3 * metres:.1f} mm"
+    centres = "" if np.isnan(metres) else f", {1e3 * metres:.1f} mm"
+    return f"{images} of 11 registered, {points:,} points, {pixels:.3f} px{centres}"
 
 
-def _against_colmap(device: str) -> Iterator[str]:
+def _against_colmap(scene: str, points: int, pixels: float, speed: float, device: str) -> Iterator[str]:
+    """Both with their defaults, against targets for the model and for how many times faster we are."""
     import pycolmap
 
     pycolmap.logging.minloglevel = pycolmap.logging.ERROR
-    photos, threads = data_path(_FOUNTAIN), thread_count()
+    photos, threads = data_path(scene), thread_count()
     centres = fountain_centres(photos)
     with _scratch() as folder:
-        _timed([photos / "0000.jpg", photos / "0001.jpg"], folder, device=device)  # compiles
+        _timed(image_files([photos])[:2], folder, device=device)  # compiles
+        busy = time.process_time()
         collection, seconds = _timed(photos, folder, device=device)
+        ours, our_cpu = sum(seconds.values()), time.process_time() - busy
         quality = reconstruct(collection.database, photos, centres)
-        met = quality.images == 11 and quality.reprojection < 0.4 and quality.position < 0.015
-        yield f"ours: {_described(quality)}; target 11, 0.4 px, 15 mm {verdict(met)}"
+        met = quality.images == 11 and quality.points >= points and quality.reprojection <= pixels
+        target = f"11, {points:,} points, {pixels} px{', 7 mm' if centres else ''}"
+        met = met and not quality.position > 0.007
+        yield f"ours: {_described(quality)}; target {target} {verdict(met)}"
         if device != "cpu":
             return
         database, options = folder / "colmap.db", {"num_threads": threads, "use_gpu": False}
         start, busy = time.perf_counter(), time.process_time()
-        pycolmap.extract_features(database, photos, sorted(centres), extraction_options=options)
+        pycolmap.extract_features(database, photos, list(collection.names), extraction_options=options)
         pycolmap.match_exhaustive(database, matching_options=options)
         theirs, their_cpu = time.perf_counter() - start, time.process_time() - busy
         with pycolmap.Database.open(database) as opened:
-            count = opened.num_keypoints() // len(centres)
+            count = opened.num_keypoints() // len(collection.names)
         yield f"COLMAP, {count:,} features an image: {_described(reconstruct(database, photos, centres))}"
-        yield f"{threads} threads, {collection.features.mean():,.0f} features: {sum(seconds.values()):.1f} s"
-        busy = time.process_time()
-        # COLMAP exceeds its limit on features, so the comparison is at the count that it kept.
-        collection, seconds = _timed(
-            photos, folder, features=tp.SIFT(max_features=count, ranking="contrast"), device=device
-        )
-    ours = sum(seconds.values())
     yield (
         f"{threads} threads, {collection.features.mean():,.0f} features: {ours:.1f} s "
-        f"({time.process_time() - busy:.1f} s of CPU), COLMAP {theirs:.1f} s ({their_cpu:.1f} s): "
-        f"{theirs / ours:.1f}x, target 4x {verdict(theirs >= 4 * ours)}"
+        f"({our_cpu:.1f} s of CPU), COLMAP {theirs:.1f} s ({their_cpu:.1f} s): "
+        f"{theirs / ours:.1f}x, target {speed}x {verdict(theirs >= speed * ours)}"
     )
 
 
@@ -192,7 +193,7 @@ def _retrieval(device: str) -> Iterator[str]:
             scene, path = files[at]
             scenes[name := f"{number}{path.suffix}"] = scene
             shutil.copy(path, photos / name)
-        for extractor in (tp.SIFT(ranking="contrast"), tp.ORB()):
+        for extractor in (DEFAULT_FEATURES, tp.ORB()):
             found, _ = _timed(
                 photos, folder, features=extractor, pairs="retrieval", neighbours=5, device=device
             )
@@ -208,7 +209,14 @@ def _retrieval(device: str) -> Iterator[str]:
 ROWS = [
     Report("J5", "collect, 1536 × 1024 JPEG files to a database, all pairs", _rates),
     Report(
-        "collect-colmap", "fountain-P11 through COLMAP's mapper, and the time to get there", _against_colmap
+        "collect-colmap",
+        "fountain-P11 through COLMAP's mapper, and the time to get there",
+        partial(_against_colmap, _FOUNTAIN, 12_500, 0.16, 1.5),
+    ),
+    Report(
+        "collect-sceaux",
+        "Sceaux, with a tree before it, through COLMAP's mapper",
+        partial(_against_colmap, "sfm/sceaux", 8000, 0.52, 4),
     ),
     Report("collect-scale", "768 × 512 JPEG files, 1,024 features, retrieval of 10", _scaling),
     Report("collect-retrieval", "the data's scenes shuffled together, retrieval of 5", _retrieval),

@@ -9,6 +9,7 @@ from PIL import Image
 
 import tiepoint as tp
 from album import contents
+from support import texture
 from tiepoint import plot
 from tiepoint.pipelines.collection import colmap
 from tiepoint.pipelines.collection.store import Store
@@ -90,3 +91,12 @@ def test_bad_input(run, arguments, message):
 def test_a_missing_extra_is_named(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     assert "pip install '.[hloc]'" in run("collect", ".", "--hloc", "out").errors[-1]
+
+
+def test_the_summary_says_what_to_try(run):
+    Image.new("L", (64, 48)).save("blank.png")
+    Image.fromarray(texture(240, 320, 5)).save("unrelated.png")
+    some = run("collect", ".", "--database", "scene.db", "--pairs", "sequential", "--overlap", 1).out
+    assert "such as blank.png with 0" in some and "Try --pairs exhaustive" in some
+    everything = run("collect", ".", "--database", "scene.db").out
+    assert "add photos taken between" in everything and "--pairs exhaustive" not in everything

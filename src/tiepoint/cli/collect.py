@@ -17,6 +17,7 @@ from tiepoint.errors import InputError
 
 _OVERLAP, _NEIGHBOURS = 10, 20
 _MOST_SIZES = 10
+_FEW_FEATURES = 200
 
 
 def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
@@ -45,17 +46,30 @@ def collect(
         list[str] | None,
         _option(
             "Pairs",
-            "exhaustive, sequential or retrieval; may be repeated.",
-            show_default="exhaustive; for video, the other two",
+            "exhaustive, sequential, retrieval or gps; may be repeated.",
+            show_default="exhaustive; for video, sequential and retrieval",
         ),
     ] = None,
     overlap: Annotated[int, _option("Pairs", "Following photos, for sequential.")] = _OVERLAP,
-    neighbours: Annotated[int, _option("Pairs", "Nearest photos, for retrieval and priors.")] = _NEIGHBOURS,
+    neighbours: Annotated[
+        int, _option("Pairs", "Nearest photos, for retrieval, gps and priors.")
+    ] = _NEIGHBOURS,
     pairs_file: Annotated[Path | None, _option("Pairs", "A text file with two names a row.")] = None,
     priors: Annotated[Path | None, _option("Pairs", "A table of names with positions or poses.")] = None,
     rotation_weight: Annotated[
         float, _option("Pairs", "The distance between priors that equals a turn of one radian.")
     ] = 1.0,
+    expand: Annotated[
+        int | None,
+        _option(
+            "Pairs",
+            "More for each photo, through shared neighbours.",
+            show_default="5 after retrieval or gps",
+        ),
+    ] = None,
+    retry: Annotated[
+        bool | None, _option("Pairs", "Try harder for photos that matched little.", show_default="on")
+    ] = None,
     ratio: Annotated[float, _option("Pairs", "The ratio test's limit: lower is stricter.")] = 0.8,
     threshold: Annotated[
         float, _option("Pairs", "An inlier's largest error, in pixels of the shrunk photos.")
@@ -64,6 +78,9 @@ def collect(
     max_size: Annotated[
         int, _option("Features", "Shrink photos to this longer side first; 0 never shrinks.")
     ] = 3200,
+    masks: Annotated[
+        Path | None, _option("Features", "Has a.jpg.png for a.jpg, black where it is ignored.", metavar="DIR")
+    ] = None,
     scheduler: Annotated[str | None, _option("Cluster", "A Dask scheduler.", metavar="ADDRESS")] = None,
     workers: Annotated[int | None, _option("Cluster", "Start this many local Dask workers.", min=1)] = None,
     device: DeviceOption = "auto",
@@ -81,7 +98,7 @@ def collect(
         if overlap != _OVERLAP:
             raise InputError("--overlap needs --pairs sequential")
         if neighbours != _NEIGHBOURS:
-            raise InputError("--neighbours needs --pairs retrieval or --priors")
+            raise InputError("--neighbours needs --pairs retrieval, --pairs gps or --priors")
     try:
         with _client(scheduler, workers) as client, _bars() as progress, Signals() as signals:
             run = partial(
@@ -90,6 +107,7 @@ def collect(
                 hloc=hloc,
                 frames=frames,
                 step=step,
+                masks=masks,
                 features=extractor,
                 max_size=max_size or None,
                 cameras=cameras,
@@ -100,6 +118,8 @@ def collect(
                 pairs_file=pairs_file,
                 priors=priors,
                 rotation_weight=rotation_weight,
+                expand=expand,
+                retry=retry,
                 ratio=ratio,
                 threshold=threshold,
                 seed=seed,
@@ -113,7 +133,7 @@ def collect(
     except (KeyboardInterrupt, typer.Exit):
         note(f"Interrupted. The same command{', without --overwrite,' if overwrite else ''} resumes.")
         raise
-    _report(collection)
+    _report(collection, all_tried="exhaustive" in pairs if pairs else not (pairs_file or priors))
     picture = collection.database.with_suffix(PICTURE_SUFFIX)
     save_connections(picture, collection)
     say(f"Wrote {', '.join(str(path) for path in (database, hloc) if path)} and {picture}")
@@ -151,7 +171,7 @@ def _bars() -> Iterator[Callable[[str, int, int], None]]:
         yield show
 
 
-def _report(collection: "tp.Collection") -> None:
+def _report(collection: "tp.Collection", all_tried: bool) -> None:
     say(
         f"Extracted {collection.extracted:,} images and tried {collection.matched:,} pairs "
         f"on {collection.device}"
@@ -166,8 +186,28 @@ def _report(collection: "tp.Collection") -> None:
         more = ["…"] if len(sizes) > _MOST_SIZES else []
         say(f"Sizes of the connected groups: {', '.join(sizes[:_MOST_SIZES] + more)}")
     _list("Matched nothing", collection.unmatched)
+    for advice in _advice(collection, all_tried):
+        say(advice)
     _list("Skipped", list(collection.skipped.values()))
     _list("In the database, but no longer among the files; --prune removes them", collection.missing)
+
+
+def _advice(collection: "tp.Collection", all_tried: bool) -> Iterator[str]:
+    """What to try for the photos that matched nothing."""
+    counts, unmatched = dict(zip(collection.names, collection.features, strict=True)), collection.unmatched
+    if bare := [name for name in unmatched if counts[name] < _FEW_FEATURES]:
+        yield (
+            f"Few features in {len(bare):,} of them, such as {bare[0]} with {counts[bare[0]]}. Look for "
+            "blur, darkness or a mask that hides all. For small or faint photos, start afresh with "
+            "--overwrite and SIFT's --upsample or a lower --feature-threshold."
+        )
+    if len(bare) < len(unmatched):
+        if not all_tried:
+            yield "Not all pairs were chosen. Try --pairs exhaustive, or retrieval with more --neighbours."
+        yield (
+            "If they show the same scene, add photos taken between them and the rest. Or run again with a "
+            "higher --ratio for repeated patterns, or a higher --threshold for a lens that distorts."
+        )
 
 
 def _list(title: str, lines: Sequence[str]) -> None:

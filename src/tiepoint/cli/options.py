@@ -34,7 +34,9 @@ class ExtractorOptions:
     """The options that choose an extractor. None leaves the extractor's own default."""
 
     features: Annotated[str, _option("sift (the default), orb, akaze, or fast, which cannot match.")] = "sift"
-    max_features: Annotated[int | None, _option("The most in an image: 8192, or all for FAST.")] = None
+    max_features: Annotated[
+        int | None, _option("The most in an image: 8192; FAST all; collect's SIFT 13000.")
+    ] = None
     spread: Annotated[int | None, _option("Share them evenly among N × N cells.")] = None
     feature_threshold: Annotated[float | None, _option("Lower finds fainter points.")] = None
     ranking: Annotated[str | None, _option("SIFT: scale or contrast. ORB: harris or fast.")] = None

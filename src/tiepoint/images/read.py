@@ -10,7 +10,7 @@ from tiepoint.files import FilePath, as_path
 from tiepoint.images.formats import heic, opened, pillow, read_first
 from tiepoint.images.formats.pixels import Options, blamed_on
 
-_CAMERA_TAGS = 34665
+_CAMERA_TAGS, GPS_TAGS = 34665, 34853
 
 
 def read_image(path: FilePath, *, upright: bool = True, color: bool = False) -> NDArray[Any]:
@@ -44,7 +44,10 @@ def read_image(path: FilePath, *, upright: bool = True, color: bool = False) -> 
 
 
 def read_exif(path: FilePath) -> dict[int, Any]:
-    """The EXIF tags by their numbers, from the header alone. There are none if it is damaged."""
+    """The EXIF tags by their numbers, from the header alone. There are none if it is damaged.
+
+    Those of GPS have numbers of their own, and are a dictionary under `GPS_TAGS`.
+    """
     from PIL import Image
 
     try:
@@ -54,6 +57,6 @@ def read_exif(path: FilePath) -> dict[int, Any]:
                 tags.load(heic.open_heic(file).info["exif"])
             else:  # a PNG's own method would decode the pixels
                 tags = Image.Image.getexif(pillow.open_image(file, kind))
-            return {**tags, **tags.get_ifd(_CAMERA_TAGS)}
+            return {**tags, **tags.get_ifd(_CAMERA_TAGS), GPS_TAGS: tags.get_ifd(GPS_TAGS)}
     except Exception:
         return {}

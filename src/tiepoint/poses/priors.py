@@ -120,6 +120,13 @@ def _on_globe(table: Table, values: NDArray[np.float64], latitude_column: int) -
     for row in np.flatnonzero((abs(latitude) > 90) | (abs(longitude) > 360))[:1]:
         problem = f"the latitude {latitude[row]:g} and longitude {longitude[row]:g} are no place on the globe"
         raise table.error(int(row), f"{problem}; check their order, and give them in degrees")
+    return np.hstack([from_degrees(latitude, longitude, values[:, 2]), values[:, 3:]])
+
+
+def from_degrees(
+    latitude: NDArray[np.float64], longitude: NDArray[np.float64], altitude: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """(N, 3) metres from the centre of the globe."""
     north, east = np.radians(latitude), np.radians(longitude)
     outwards = np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
-    return np.hstack([(_EARTH_RADIUS + values[:, 2:3]) * outwards, values[:, 3:]])
+    return np.asarray((_EARTH_RADIUS + altitude[:, None]) * outwards)

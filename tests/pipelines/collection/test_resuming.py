@@ -75,7 +75,7 @@ def test_another_folder_with_the_same_names_is_refused(tmp_path, collect):
 def test_other_settings_are_refused_unless_overwriting(tmp_path, collect):
     save_strip(tmp_path / "photos", 2)
     before = contents(collect().database)
-    with pytest.raises(tp.InputError, match=r"ratio = 0.8, not 0.7; features.max_features = 8192, not 99"):
+    with pytest.raises(tp.InputError, match=r"ratio = 0.8, not 0.7; features.max_features = 13000, not 99"):
         collect(ratio=0.7, features=tp.SIFT(max_features=99, ranking="contrast"))
     with pytest.raises(tp.InputError, match=r'features = "sift", not "orb"\).*--overwrite'):
         collect(features=tp.ORB())

@@ -5,25 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import tiepoint as tp
-from album import contents, render, save, save_strip
+from album import contents, oriented, render, save, save_strip, stored_points
 from tiepoint.cli import main
 from tiepoint.pipelines.collection import settings
 
 STORED = Path(__file__).parents[2] / "stored"
-
-
-def oriented(orientation):
-    tags = Image.Exif()
-    tags[274] = orientation
-    return tags
-
-
-def points(database):
-    rows = contents(database)["tiepoint_features"]
-    return [np.frombuffer(blob, np.float32).reshape(-1, 5) for _, blob, _ in rows]
 
 
 def test_a_database_of_the_first_release_goes_on_as_it_was(tmp_path, collect):
@@ -39,7 +27,8 @@ def test_a_database_of_the_first_release_goes_on_as_it_was(tmp_path, collect):
     save(photos / "2.png", tp.read_image(photos / "0.png"), exif=oriented(6))
     assert collect().extracted == 1
     np.testing.assert_array_equal(
-        points(database)[2][:, :2], tp.SIFT(max_features=40).extract(tp.read_image(photos / "0.png")).xy
+        stored_points(database)[2][:, :2],
+        tp.SIFT(max_features=40).extract(tp.read_image(photos / "0.png")).xy,
     )
     assert contents(database)["tiepoint_settings"] == before["tiepoint_settings"]
 
@@ -85,7 +74,7 @@ def test_photos_are_upright_for_extraction(tmp_path, collect, orientation, turns
     save(tmp_path / "photos/b.png", np.rot90(upright, turns), exif=oriented(orientation))
     collection = collect(features=tp.AKAZE(upright=True))  # whose descriptors do not survive a turn
     assert collection.inliers[0] == collection.features[0] > 30
-    a, b = points(collection.database)
+    a, b = stored_points(collection.database)
     places = np.rot90(np.mgrid[:120, :160][::-1].transpose(1, 2, 0), turns)
     x, y = np.rint(b[:, :2]).astype(int).T
     np.testing.assert_allclose(places[y, x], a[:, :2], atol=0.501)

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from tiepoint.devices.registry import available_devices, choose_device
 from tiepoint.devices.threads import thread_count
 from tiepoint.errors import InputError, TiepointError
 from tiepoint.features.record import Features
+from tiepoint.pipelines.collection.overlays import Matcher, without_overlays
 from tiepoint.pipelines.collection.photos import Photo, Skipped, decode_photo, extract_photos
 from tiepoint.pipelines.collection.settings import Settings, require
 from tiepoint.pipelines.collection.threads import block_side
@@ -78,15 +79,18 @@ class Cluster:
         self.description = f"{len(kinds)} Dask workers ({', '.join(sorted(set(kinds)))})"
         self.side = max(_SMALLEST_SIDE, min(map(block_side, kinds)))
 
-    def extract(self, files: dict[str, Path]) -> Generator[Photo | Skipped, None, None]:
+    def extract(
+        self, files: dict[str, Path], masks: dict[str, Path]
+    ) -> Generator[Photo | Skipped, None, None]:
         """Each file's result, in order."""
-        return self._map(lambda file: self._submit(_extract_photo, *file), files.items())
+        return self._map(lambda file: self._submit(_extract_photo, *file, masks.get(file[0])), files.items())
 
     def match(
-        self, blocks: Iterable[Block], load: Callable[[int], Features]
+        self, blocks: Iterable[Block], load: Callable[[int], Features], matcher: Matcher | None = None
     ) -> Generator[list[Pair], None, None]:
         """Each block's results, in order."""
-        return self._map(lambda block: self._submit(match_block, block, self._sent(block, load)), blocks)
+        work = matcher or partial(without_overlays, match_block)
+        return self._map(lambda block: self._submit(work, block, self._sent(block, load)), blocks)
 
     def _submit(self, work: Callable[..., Any], *job: Any) -> Any:
         return self._client.submit(_on_worker, work, *job, *self._shared, pure=False)
@@ -155,8 +159,10 @@ def _on_worker(work: Callable[..., Any], *arguments: Any) -> Any:
     return work(*others, device)
 
 
-def _extract_photo(name: str, path: Path, settings: Settings, device: DeviceLike) -> Photo | Skipped:
-    decoded = decode_photo(name, path, settings.max_size)
+def _extract_photo(
+    name: str, path: Path, mask: Path | None, settings: Settings, device: DeviceLike
+) -> Photo | Skipped:
+    decoded = decode_photo(name, path, settings.max_size, mask)
     # Files are decoded side by side, but one extraction fills the device, and a second doubles its buffers.
     with _device_turn(os.getpid()):
         (photo,) = extract_photos([decoded], settings, device)

@@ -18,10 +18,11 @@ PAIR_BASE = 2**31 - 1  # the id of a pair is PAIR_BASE × its lower image id + t
 SIFT_KINDS = ("sift", "rootsift")  # COLMAP has no type for binary descriptors
 
 _DEFAULT_FOCAL = 1.2  # COLMAP's guess, in units of the longer side
-# Values of COLMAP's enumerations: of sensors, of descriptors, and of two-view geometries.
+# Values of COLMAP's enumerations: of sensors, descriptors, two-view geometries and coordinate systems.
 _CAMERA = 0
 _SIFT = 0
 _UNCALIBRATED, _PLANAR_OR_PANORAMIC = 3, 6
+_WGS84 = 0
 
 
 def add_camera(
@@ -55,6 +56,20 @@ def add_images(connection: Connection, photos: Mapping[int, Photo], cameras: Map
     insert(
         "INSERT INTO keypoints (image_id, rows, cols, data)",
         [(image, *photo.keypoints.shape, photo.keypoints) for image, photo in photos.items()],
+    )
+
+
+def add_priors(connection: Connection, photos: Mapping[int, Photo], cameras: Mapping[int, int]) -> None:
+    """Add the places of the photos that have all three coordinates. NaN is COLMAP's word for unknown."""
+    covariance, gravity = np.full(9, np.nan), np.full(3, np.nan)
+    connection.insert(
+        "INSERT INTO pose_priors (corr_data_id, corr_sensor_id, corr_sensor_type, position,"
+        " position_covariance, gravity, coordinate_system)",
+        [
+            (image, cameras[image], _CAMERA, np.array(photo.place), covariance, gravity, _WGS84)
+            for image, photo in photos.items()
+            if photo.place and np.isfinite(photo.place.altitude)
+        ],
     )
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tiepoint.errors import InputError
 from tiepoint.features.record import Features
 from tiepoint.files import written_atomically
+from tiepoint.pipelines.collection.colmap import SIFT_KINDS
 from tiepoint.pipelines.collection.photos import enlargement
 from tiepoint.pipelines.collection.settings import require
 from tiepoint.pipelines.collection.store import Store, write_error
@@ -95,7 +96,10 @@ def _unit_columns(features: Features) -> NDArray[np.float16]:
     """(D, N) descriptors of about unit length, which hloc compares by dot product. A bit becomes ±1."""
     values = np.asarray(features.descriptors)
     table = np.arange(256) / _SIFT_NORM
-    if features.metric != "l2":
+    if str(features.metric).startswith("hamming"):
         values = np.unpackbits(values, axis=1)
         table = np.array([-1, 1]) / np.sqrt(values.shape[1])
+    elif values.dtype != np.uint8 or features.kind not in SIFT_KINDS:
+        lengths = np.linalg.norm(values.astype(np.float64), axis=1).clip(1e-30)
+        return np.ascontiguousarray(values.T / lengths, np.float16)
     return table.astype(np.float16).take(np.ascontiguousarray(values.T))

@@ -26,6 +26,12 @@ _TABLES = (
     " PRIMARY KEY (a, b)) WITHOUT ROWID",
     "tiepoint_matches (a INTEGER, b INTEGER, rows BLOB, ratios BLOB, PRIMARY KEY (a, b))",
 )
+# The first release's databases get these only when they are given work that needs them.
+LATER_TABLES = {
+    "masks": "(image_id INTEGER PRIMARY KEY, sha256 TEXT)",
+    "added": "(a INTEGER, b INTEGER, PRIMARY KEY (a, b)) WITHOUT ROWID",
+    "retries": "(a INTEGER, b INTEGER, matches INTEGER, inliers INTEGER, PRIMARY KEY (a, b)) WITHOUT ROWID",
+}
 _REMEDY = "name another file, or start afresh with --overwrite (overwrite=True)"
 
 

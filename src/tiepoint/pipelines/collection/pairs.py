@@ -4,7 +4,8 @@ A pair is matched from the image whose name comes first, so its result does not 
 was added first.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,16 @@ from tiepoint.devices.device import DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.files import FilePath
 from tiepoint.images.folders import natural
+from tiepoint.pipelines.collection.gps import gps_poses
 from tiepoint.pipelines.collection.lists import read_pairs, read_priors
 from tiepoint.pipelines.collection.retrieval import similar_images
 from tiepoint.pipelines.collection.store import Store
 from tiepoint.pipelines.collection.verified import Block
 from tiepoint.poses.index import PoseIndex
 
-METHODS = ("exhaustive", "sequential", "retrieval")
+METHODS = ("exhaustive", "sequential", "retrieval", "gps")
 _FOR_FRAMES = ("sequential", "retrieval")  # a minute of video has a million pairs
+_GUESSES, _EXPAND = {"retrieval", "gps"}, 5  # these overlook pairs, so each photo gets so many more
 _MOST_SECONDS = 3  # a block's second images, for each of its first
 
 Stage = Callable[[str, int], Callable[[int], None]]
@@ -34,7 +37,7 @@ class Choice:
 
     def __init__(
         self,
-        names: Collection[str],
+        names: Mapping[str, Path],
         only_frames: bool,
         methods: str | Sequence[str] | None,
         overlap: int,
@@ -42,6 +45,7 @@ class Choice:
         pairs_file: FilePath | None,
         priors: FilePath | None,
         rotation_weight: float,
+        expand: int | None,
     ) -> None:
         listed: Sequence[Any] = methods if isinstance(methods, list | tuple) else [methods]
         if methods is None or not listed:
@@ -50,6 +54,9 @@ class Choice:
         self.overlap = checks.integer("overlap", overlap, 1)
         self.neighbours = checks.integer("neighbours", neighbours, 1, 1000)
         self.rotation_weight = checks.number("rotation_weight", rotation_weight, 0, 1e12)
+        self._expand = None if expand is None else checks.integer("expand", expand, 0, 1000)
+        self.places = gps_poses(names) if "gps" in self.methods else {}
+        self.unplaced = names.keys() - self.places.keys() if self.places else set()
         self.listed = read_pairs(pairs_file, names) if pairs_file else []
         self.priors = read_priors(priors, names) if priors else {}
         if priors and not self.methods and not pairs_file:
@@ -58,12 +65,17 @@ class Choice:
                     f"{priors} has no pose for {name}; add one, or also choose --pairs retrieval"
                 )
 
+    def expansion(self, retry: bool) -> int:
+        """How many pairs to add for each photo through shared neighbours."""
+        usual = _EXPAND if retry and self.methods & _GUESSES else 0
+        return 0 if "exhaustive" in self.methods else usual if self._expand is None else self._expand
+
 
 class Plan:
     """The chosen pairs that the store does not have yet. Images are numbered in the order of their names."""
 
     def __init__(self, choice: Choice, store: Store, device: DeviceLike, stage: Stage) -> None:
-        names = sorted((name for name, image in store.images.items() if image.features), key=natural)
+        names = matchable(store)
         self._store, self._ids = store, np.array([store.images[name].id for name in names], np.int64)
         # Each image is paired with this many that follow it, and with those in its row of the graph.
         self._reach = choice.overlap if "sequential" in choice.methods else 0
@@ -82,14 +94,17 @@ class Plan:
         place = {name: at for at, name in enumerate(names)}
         listed = [(place[a], place[b]) for a, b in choice.listed if a in place and b in place]
         links = [np.array(listed, np.int64).reshape(-1, 2)]
-        if posed := [name for name in names if name in choice.priors]:
-            poses = np.array([choice.priors[name] for name in posed])
-            index = PoseIndex(poses, weight=choice.rotation_weight)
-            nearest = index.knn(poses, min(choice.neighbours + 1, len(posed)))[0]
-            links.append(np.array([place[name] for name in posed])[_linked(nearest)])
-        if "retrieval" in choice.methods:
+        for known in (choice.priors, choice.places):
+            if posed := [name for name in names if name in known]:
+                poses = np.array([known[name] for name in posed])
+                index = PoseIndex(poses, weight=choice.rotation_weight)
+                nearest = index.knn(poses, min(choice.neighbours + 1, len(posed)))[0]
+                links.append(np.array([place[name] for name in posed])[_linked(nearest)])
+        sought = np.array(["retrieval" in choice.methods or name in choice.unplaced for name in names])
+        if sought.any():
             count, advance = min(choice.neighbours + 1, len(names)), stage("Retrieving", 2 * len(names))
-            links.append(_linked(similar_images(self._store, self._ids.tolist(), count, device, advance)))
+            similar = _linked(similar_images(self._store, self._ids.tolist(), count, device, advance))
+            links.append(similar[sought[similar[:, 0]]])
         return np.vstack(links)
 
     def _partners(self, place: int) -> NDArray[np.int64]:
@@ -120,6 +135,11 @@ class Plan:
                 seconds = min(bounds.searchsorted(bounds[0] + side**2, "right") - 1, _MOST_SECONDS * side)
                 yield [(a, b) for a, b in pairs[bounds[0] : bounds[seconds]].tolist()]
                 bounds = bounds[seconds:]
+
+
+def matchable(store: Store) -> list[str]:
+    """The names of the images that have features, in order."""
+    return sorted((name for name, image in store.images.items() if image.features), key=natural)
 
 
 def _linked(nearest: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -6,6 +6,7 @@ import posixpath
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from tiepoint import checks
 from tiepoint.devices.device import DeviceLike
 from tiepoint.errors import InputError
+from tiepoint.features.extractor import Extractor
 from tiepoint.features.many import outcomes
 from tiepoint.features.record import Features
 from tiepoint.files import FilePath, as_path
@@ -25,6 +27,9 @@ from tiepoint.images.formats.pixels import Options, blamed_on
 from tiepoint.images.formats.video import Video
 from tiepoint.images.read import read_exif, read_image
 from tiepoint.pipelines.collection.cameras import Lens, lens_of
+from tiepoint.pipelines.collection.functions import Form, features_by, form_of
+from tiepoint.pipelines.collection.gps import Place, place_of
+from tiepoint.pipelines.collection.masks import read_mask
 from tiepoint.pipelines.collection.settings import Settings
 
 # Our own picture of the result may lie among the photos.
@@ -54,6 +59,9 @@ class Decoded(NamedTuple):
     lens: Lens
     pixels: NDArray[Any]
     turns: int
+    place: Place | None
+    mask: NDArray[np.bool_] | None
+    mask_digest: str
 
 
 class Photo(NamedTuple):
@@ -62,6 +70,7 @@ class Photo(NamedTuple):
     Attributes:
         points: (N, 5) x, y, size, angle and response, in the shrunk image.
         keypoints: (N, 6) the same points as COLMAP has them.
+        mask: The digest of its mask's file, or "".
     """
 
     name: str
@@ -71,7 +80,10 @@ class Photo(NamedTuple):
     lens: Lens
     points: NDArray[np.float32]
     keypoints: NDArray[np.float32]
-    descriptors: NDArray[np.uint8]
+    descriptors: NDArray[Any]
+    form: Form
+    place: Place | None
+    mask: str
 
 
 class Skipped(NamedTuple):
@@ -124,7 +136,9 @@ def open_series(name: str, path: Path) -> Container | None:
     return container if isinstance(container, Video) or container.count != 1 else None
 
 
-def decode_photo(name: str, path: Path, max_size: int | None) -> Decoded | Skipped:
+def decode_photo(
+    name: str, path: Path, max_size: int | None, mask_file: Path | None = None
+) -> Decoded | Skipped:
     """Read a file as it is stored, which is how COLMAP's mapper sees it."""
     try:
         if open_series(name, path):
@@ -134,37 +148,55 @@ def decode_photo(name: str, path: Path, max_size: int | None) -> Decoded | Skipp
             )
         stamp = stamp_of(path)  # first, so that a change from here on shows in the next run
         image = read_image(path, upright=False)
+        tags, pixels = read_exif(path), _shrunk(image, max_size)
+        turns, mask, digest = _TURNS.get(tags.get(ORIENTATION_TAG, 1), 0), None, ""
+        if mask_file:
+            digest, mask = stamp_of(mask_file).digest, read_mask(mask_file, image.shape, turns, pixels.shape)
     except InputError as error:
         return Skipped(name, str(error))
-    lens = lens_of(tags := read_exif(path), image.shape)
+    lens = lens_of(tags, image.shape)
     if not lens.label and (path.parent / SOURCE_RECORD).exists():
         lens = Lens(f"frames in {posixpath.dirname(name)}")
-    return Decoded(
-        name,
-        path,
-        stamp,
-        image.shape,
-        lens,
-        _shrunk(image, max_size),
-        _TURNS.get(tags.get(ORIENTATION_TAG, 1), 0),
-    )
+    return Decoded(name, path, stamp, image.shape, lens, pixels, turns, place_of(tags), mask, digest)
 
 
 def extract_photos(
     files: Iterable[Decoded | Skipped], settings: Settings, device: DeviceLike
 ) -> Generator[Photo | Skipped, None, None]:
-    """Each file's features, in order. They go to the device as one stream, so that its work overlaps."""
+    """Each file's features, in order."""
+    if not settings.turn_upright:
+        files = (file._replace(turns=0) if isinstance(file, Decoded) else file for file in files)
+    for masked, run in groupby(files, lambda file: isinstance(file, Decoded) and file.mask is not None):
+        if isinstance(settings.features, Extractor) and not masked:
+            yield from _as_a_stream(run, settings.features, device)
+        else:
+            yield from (_alone(file, settings, device) if isinstance(file, Decoded) else file for file in run)
+
+
+def _alone(file: Decoded, settings: Settings, device: DeviceLike) -> Photo | Skipped:
+    image = np.rot90(file.pixels, file.turns)
+    mask = None if file.mask is None else np.rot90(file.mask, file.turns)
+    if not isinstance(settings.features, Extractor):
+        return _photo(file, features_by(settings.features, file.name, image, mask))
+    try:
+        return _photo(file, settings.features.extract(image, mask, device=device))
+    except InputError as error:
+        return Skipped(file.name, f"cannot use {file.path}: {error}")
+
+
+def _as_a_stream(
+    files: Iterable[Decoded | Skipped], extractor: Extractor, device: DeviceLike
+) -> Iterator[Photo | Skipped]:
+    """In a stream the device's work overlaps, but the photos cannot have masks of their own."""
     waiting: deque[Decoded | Skipped] = deque()
 
     def images() -> Iterator[NDArray[Any]]:
         for file in files:
-            if isinstance(file, Decoded) and not settings.turn_upright:
-                file = file._replace(turns=0)
             waiting.append(file)
             if isinstance(file, Decoded):
                 yield np.rot90(file.pixels, file.turns)
 
-    with closing(outcomes(settings.features, images(), device=device)) as results:
+    with closing(outcomes(extractor, images(), device=device)) as results:
         for result in results:
             if isinstance(result, Exception) and not isinstance(result, InputError):
                 raise result
@@ -185,7 +217,8 @@ def _photo(file: Decoded, features: Features) -> Photo:
         points[:, 3] = (points[:, 3] + 90) % 360
     keypoints = _keypoints(points, enlargement(file.shape, shrunk))
     descriptors = np.ascontiguousarray(features.descriptors)
-    return Photo(file.name, file.stamp, file.shape, shrunk, file.lens, points, keypoints, descriptors)
+    found = points, keypoints, descriptors, form_of(features)
+    return Photo(file.name, file.stamp, file.shape, shrunk, file.lens, *found, file.place, file.mask_digest)
 
 
 def _keypoints(points: NDArray[np.float32], scales: NDArray[np.float64]) -> NDArray[np.float32]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.device import DeviceLike
 from tiepoint.features.record import Features
+from tiepoint.matching.descriptors import MAX_WIDTH
 from tiepoint.matching.search import knn
 from tiepoint.pipelines.collection.store import Store
 
@@ -64,7 +65,12 @@ def similar_images(
 def _rows(features: Features) -> NDArray[np.uint8]:
     """The strongest descriptors as points under L2. A bit becomes a byte, so that means have a meaning."""
     rows = np.asarray(features.descriptors)[:_STRONGEST]
-    return rows if features.metric == "l2" else np.unpackbits(rows, axis=1) * np.uint8(255)
+    if str(features.metric).startswith("hamming"):
+        rows = np.unpackbits(rows[:, : MAX_WIDTH // 8], axis=1) * np.uint8(255)
+    elif rows.dtype != np.uint8:
+        deviations = np.sqrt(np.square(rows, dtype=np.float64).mean(axis=1, keepdims=True)).clip(1e-30)
+        rows = np.rint(128 + _BYTES_PER_DEVIATION * rows / deviations).clip(0, 255).astype(np.uint8)
+    return rows if rows.shape[1] >= _AXES else np.pad(rows, [(0, 0), (0, _AXES - rows.shape[1])])
 
 
 def _vocabulary(store: Store, ids: Sequence[int], device: DeviceLike) -> Vocabulary:

@@ -17,9 +17,12 @@ from tiepoint.images.formats import VIDEO_SUFFIXES
 from tiepoint.pipelines.collection import hloc as hloc_files
 from tiepoint.pipelines.collection.cluster import Cluster
 from tiepoint.pipelines.collection.frames import Inputs, warn_of_first_pages, with_frames
+from tiepoint.pipelines.collection.functions import Function
+from tiepoint.pipelines.collection.masks import find_masks, without_masks
 from tiepoint.pipelines.collection.opening import stored_settings
 from tiepoint.pipelines.collection.pairs import Choice, Plan, Stage
 from tiepoint.pipelines.collection.photos import Photo, Skipped, named_files, stamp_of
+from tiepoint.pipelines.collection.retries import Attempt, try_again
 from tiepoint.pipelines.collection.settings import Recorded, Settings, default_features, later_settings
 from tiepoint.pipelines.collection.store import Store, opened_store
 from tiepoint.pipelines.collection.summary import Collection, summarise
@@ -40,7 +43,8 @@ def collect(
     hloc: FilePath | None = None,
     frames: FilePath | None = None,
     step: int = 1,
-    features: Extractor | None = None,
+    masks: FilePath | None = None,
+    features: Extractor | Function | None = None,
     max_size: int | None = 3200,
     cameras: str = "auto",
     camera_model: str = "SIMPLE_RADIAL",
@@ -50,6 +54,8 @@ def collect(
     pairs_file: FilePath | None = None,
     priors: FilePath | None = None,
     rotation_weight: float = 1.0,
+    expand: int | None = None,
+    retry: bool | None = None,
     ratio: float = DEFAULT_RATIO,
     threshold: float = 2.0,
     seed: int = 0,
@@ -68,19 +74,24 @@ def collect(
         frames: A folder in which to save the frames of videos (extra ``video``) and stacks. If None, they
             are skipped among photos, and otherwise saved beside the database: scene.frames for scene.db.
         step: Use every so many of those frames.
-        features: The extractor. If None, SIFT as the database has it, or ``SIFT(ranking="contrast")``.
+        masks: A folder with a.jpg.png or a.png for the photo a.jpg, black where it is to have no features.
+        features: An extractor, or a function from a grey image to `Features` with descriptors. If None, SIFT
+            as the database has it, or ``SIFT(max_features=13_000)``.
         max_size: Shrink photos to this longer side first, unless None. Coordinates are scaled back.
         cameras: Which photos of one size share a camera: "auto" those with the same EXIF make, model and
             focal length, "shared" all, "folder" those in one folder, "each" none.
         camera_model: The name of one of COLMAP's.
-        pairs: "exhaustive", "sequential", "retrieval", or a list of them. They add to `pairs_file` and
-            `priors`. With none of the three, all pairs of photos are matched, and if there are only
+        pairs: "exhaustive", "sequential", "retrieval", "gps", or a list of them. They add to `pairs_file`
+            and `priors`. With none of the three, all pairs of photos are matched, and if there are only
             frames, "sequential" and "retrieval" choose.
         overlap: For "sequential", how many of the following photos each is matched with.
-        neighbours: For "retrieval" and `priors`, how many of the nearest photos each is matched with.
+        neighbours: For "retrieval", "gps" and `priors`, how many of the nearest each is matched with.
         pairs_file: A text file with two names in each row.
         priors: A table with a name and a position or pose in each row.
         rotation_weight: The distance between priors that counts as much as a turn of one radian.
+        expand: Then add so many pairs for each photo through shared neighbours. If None, 5 after
+            "retrieval" or "gps" if `retry` is on, and otherwise none.
+        retry: Try harder for the photos that matched little. If None, as the database has it, or True.
         ratio: The limit of the ratio test, as in `match`.
         threshold: The largest Sampson distance of an inlier, in pixels of the shrunk photos.
         seed: Chooses RANSAC's samples and retrieval's vocabulary.
@@ -117,26 +128,31 @@ def collect(
         cameras=cameras,
         camera_model=camera_model,
         colmap=database is not None,
-        **later_settings(recorded),
+        **later_settings(recorded, retry=retry),
     )
-    given = Inputs(*named_files(images), skipped={})
+    masks = None if masks is None else as_path("masks", masks)
+    folder, files = named_files(images)
+    given = Inputs(folder, without_masks(files, masks), skipped={})
     if hloc is not None:
         database = database or hloc / hloc_files.STORE
     if database is None:
         raise InputError("there is nowhere to write; give --database, --hloc or both")
     _check_is_no_input(database, [pairs_file, priors])
     folder, files, unread, only_frames = with_frames(given, frames, step, database, overwrite, stage)
-    choice = Choice(files, only_frames, pairs, overlap, neighbours, pairs_file, priors, rotation_weight)
+    choice = Choice(
+        files, only_frames, pairs, overlap, neighbours, pairs_file, priors, rotation_weight, expand
+    )
+    mask_files = find_masks(masks, files)
     workers = Threads(settings, device) if client is None else Cluster(client, settings, device, folder)
     if hloc is not None:
         hloc_files.prepare(hloc, files)
 
     with opened_store(database, settings, overwrite) as store:
         missing = sorted(store.images.keys() - files.keys(), key=natural)
-        _drop_stale(store, files, missing if prune else [], stage)
+        _drop_stale(store, files, mask_files, missing if prune else [], stage)
         warn_of_first_pages(path for name, path in files.items() if name in store.images)
         fresh = {name: path for name, path in files.items() if name not in store.images}
-        unusable = _extract(store, workers, fresh, stage)
+        unusable = _extract(store, workers, fresh, mask_files, stage)
         skipped = unread | unusable
         if not store.images:
             raise InputError(
@@ -147,6 +163,9 @@ def collect(
             store.forget_pairs()
             advance(1)
         matched = _match(store, workers, Plan(choice, store, workers.device, stage), stage)
+        matched += try_again(
+            store, choice.expansion(settings.retry), partial(_match_listed, store, workers, stage)
+        )
         collection = summarise(
             store,
             folder=folder,
@@ -177,8 +196,12 @@ def _check_is_no_input(database: Path, lists: Iterable[Path | None]) -> None:
         )
 
 
-def _drop_stale(store: Store, files: dict[str, Path], removed: list[str], stage: Stage) -> None:
-    """Remove these images, and those whose files have changed."""
+def _drop_stale(
+    store: Store, files: dict[str, Path], masks: dict[str, Path], removed: list[str], stage: Stage
+) -> None:
+    """Remove these images, and those whose files or masks have changed."""
+    if (masked := store.masks()) and not masks:
+        raise InputError(f"{store.path} was made with masks; give --masks (masks=) again, or use --overwrite")
     known = {name: image.stamp for name, image in store.images.items() if name in files}
     touched, changed, advance = {}, [], stage("Checking", len(known))
     for name, before in known.items():
@@ -196,15 +219,18 @@ def _drop_stale(store: Store, files: dict[str, Path], removed: list[str], stage:
             f"{store.path} holds other photos under the same names, such as {changed[0]}; name another "
             "database, or start afresh with --overwrite and give all the folders at once"
         )
+    for name in sorted(known.keys() - set(changed)):
+        if masked.get(store.images[name].id) != (stamp_of(masks[name]).digest if name in masks else None):
+            changed.append(name)
     store.update(touched, removed + changed)
 
 
 def _extract(
-    store: Store, workers: Threads | Cluster, files: dict[str, Path], stage: Stage
+    store: Store, workers: Threads | Cluster, files: dict[str, Path], masks: dict[str, Path], stage: Stage
 ) -> dict[str, str]:
     """Add the files to the store. Returns the reason for each that was skipped."""
     skipped: dict[str, str] = {}
-    with closing(workers.extract(files)) as results:
+    with closing(workers.extract(files, masks)) as results:
         for batch in _batches(([one] for one in results), _BATCH_PHOTOS, stage("Extracting", len(files))):
             skipped.update(result for result in batch if isinstance(result, Skipped))
             store.add_photos([result for result in batch if isinstance(result, Photo)])
@@ -218,6 +244,14 @@ def _match(store: Store, workers: Threads | Cluster, plan: Plan, stage: Stage) -
         for batch in _batches(results, _BATCH_PAIRS, stage("Matching", count)):
             store.add_pairs(batch)
     return count
+
+
+def _match_listed(store: Store, workers: Threads | Cluster, stage: Stage, attempt: Attempt) -> None:
+    pairs, size = attempt.pairs, 2 * workers.side
+    blocks = (pairs[at : at + size] for at in range(0, len(pairs), size))
+    with closing(workers.match(blocks, store.features, attempt.matcher)) as results:
+        for batch in _batches(results, _BATCH_PAIRS, stage(attempt.name, len(pairs))):
+            attempt.add(batch)
 
 
 def _batches(results: Iterable[list[T]], most: int, advance: Callable[[int], None]) -> Iterator[list[T]]:

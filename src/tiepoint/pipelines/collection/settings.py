@@ -16,11 +16,13 @@ from tiepoint.features.extractor import Extractor
 from tiepoint.features.sift.options import SIFT
 from tiepoint.features.tilted.options import Tilted
 from tiepoint.pipelines.collection.colmap_tables import CAMERA_MODELS
+from tiepoint.pipelines.collection.functions import Function, name_of
 from tiepoint.pipelines.registration import describing
 
 SHARINGS = ("auto", "shared", "folder", "each")
-# Ranking by scale keeps coarser points, whose less exact positions show in a reconstruction.
-DEFAULT_FEATURES = SIFT(ranking="contrast")
+# Ranking by contrast would spend them on foliage and gravel, whose fine points are not found again. The count
+# is about what COLMAP keeps.
+DEFAULT_FEATURES = SIFT(max_features=13_000)
 
 Recorded = Mapping[str, Any]
 """The settings in a database, by name. A new one has none."""
@@ -36,16 +38,19 @@ class Later(NamedTuple):
 # The settings that the first release did not have. As an argument of `collect`, each is None by default.
 LATER = {
     "turn_upright": Later(before=False, default=True),
+    "write_priors": Later(before=False, default=True),
+    "ignore_overlays": Later(before=False, default=True),
+    "retry": Later(before=False, default=True),
 }
 # A change of these keeps the features, and has the pairs matched again.
-OF_MATCHING = ("ratio", "threshold", "seed")
+OF_MATCHING = ("ratio", "threshold", "seed", "retry")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """Those of `collect`. `colmap` says whether the database has COLMAP's tables besides ours."""
 
-    features: Extractor
+    features: Extractor | Function
     max_size: int | None
     ratio: float
     threshold: float
@@ -54,9 +59,13 @@ class Settings:
     camera_model: str
     colmap: bool
     turn_upright: bool
+    write_priors: bool
+    ignore_overlays: bool
+    retry: bool
 
     def __post_init__(self) -> None:
-        describing(self.features)
+        if not callable(self.features) or isinstance(self.features, type):
+            describing(self.features)
         if isinstance(self.features, Tilted):
             raise InputError("collect needs one feature for each point, and Tilted gives several; use SIFT")
         vars(self).update(
@@ -64,6 +73,7 @@ class Settings:
             ratio=checks.number("ratio", self.ratio, 0, 1, above=True),
             threshold=checks.number("threshold", self.threshold, 0, 1000, above=True),
             seed=checks.integer("seed", self.seed, 0, 2**32 - 1),
+            retry=checks.flag("retry", self.retry),
         )
         checks.choice("cameras", self.cameras, SHARINGS)
         if self.colmap:
@@ -74,8 +84,11 @@ class Settings:
     def recorded(self) -> dict[str, str]:
         """Each setting as JSON, the extractor's options among them."""
         extractor: Any = self.features
-        values = {**vars(self), "features": type(extractor).__name__.lower()}
-        values |= {f"features.{name}": value for name, value in dataclasses.asdict(extractor).items()}
+        if isinstance(self.features, Extractor):
+            kind, options = type(extractor).__name__.lower(), dataclasses.asdict(extractor)
+        else:
+            kind, options = "function", {"name": name_of(extractor)}
+        values = {**vars(self), "features": kind} | {f"features.{name}": one for name, one in options.items()}
         return {
             name: json.dumps(value, default=lambda scalar: scalar.tolist()) for name, value in values.items()
         }
@@ -84,7 +97,8 @@ class Settings:
         """In words, each setting that a database has another value for."""
         wanted = {name: json.loads(value) for name, value in self.recorded().items()}
         held = {name: later.before for name, later in LATER.items()}
-        held |= {f"features.{one.name}": one.default for one in dataclasses.fields(self.features)}  # type: ignore[arg-type]
+        if dataclasses.is_dataclass(self.features):
+            held |= {f"features.{one.name}": one.default for one in dataclasses.fields(self.features)}
         held |= recorded
         # The options of different extractors cannot be compared.
         names = ["features"] if held["features"] != wanted["features"] else wanted

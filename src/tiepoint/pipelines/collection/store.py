@@ -1,6 +1,7 @@
 """The database while a run has it. Each change is one transaction, so it is valid whenever the run ends."""
 
 import errno
+import json
 import os
 import shutil
 import sqlite3
@@ -13,17 +14,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.errors import InputError, TiepointError
+from tiepoint.features.extractor import Extractor
 from tiepoint.features.record import Features
 from tiepoint.pipelines.collection import colmap
 from tiepoint.pipelines.collection.cameras import camera_key, focal_length
 from tiepoint.pipelines.collection.connection import Connection
-from tiepoint.pipelines.collection.opening import damage, open_database, recorded_settings
+from tiepoint.pipelines.collection.functions import Form
+from tiepoint.pipelines.collection.opening import LATER_TABLES, damage, open_database, recorded_settings
 from tiepoint.pipelines.collection.photos import Photo, Stamp, enlargement
 from tiepoint.pipelines.collection.settings import Settings
-from tiepoint.pipelines.collection.verified import Pair
+from tiepoint.pipelines.collection.verified import Block, Pair
 
 _MATCH_BYTES = 18  # a match's rows in all tables
 _SPARE_BYTES = 1 << 22
+_OF_PAIRS = "pairs", "matches", "added", "retries"
 
 
 class Image(NamedTuple):
@@ -71,8 +75,17 @@ class Store:
 
     def __init__(self, path: Path, connection: Connection, settings: Settings) -> None:
         self.path, self.settings, self._connection = path, settings, connection
-        self.sql, self.transaction = connection.sql, connection.transaction
-        self._colmap_descriptors = settings.colmap and settings.features.kind in colmap.SIFT_KINDS
+        self.sql, self.integers, self.transaction = (
+            connection.sql,
+            connection.integers,
+            connection.transaction,
+        )
+        self._colmap_descriptors, self._form = False, None
+        if isinstance(ours := settings.features, Extractor):
+            self._colmap_descriptors = settings.colmap and ours.kind in colmap.SIFT_KINDS
+            self._form = Form(ours.kind, str(ours.metric), ours.descriptor_size, "uint8")
+        elif form := recorded_settings(connection).get("descriptors"):
+            self._form = Form(*form)
         self._read_images()
 
     def _read_images(self) -> None:
@@ -89,6 +102,18 @@ class Store:
             highest = "SELECT max(image_id) FROM images UNION SELECT max(camera_id) FROM cameras"
             self._last_id = max(self._last_id, *(value or 0 for (value,) in self.sql(highest)))
 
+    def make(self, *tables: str) -> None:
+        """Make these of the later tables, unless the database has them."""
+        for table in tables:
+            self.sql(f"CREATE TABLE IF NOT EXISTS tiepoint_{table} {LATER_TABLES[table]}")
+
+    def _present(self, *tables: str) -> list[str]:
+        return [table for table in tables if self.sql(f"PRAGMA table_info(tiepoint_{table})")]
+
+    def masks(self) -> dict[int, str]:
+        """The digest of the mask of each image that had one."""
+        return dict(self.sql("SELECT * FROM tiepoint_masks")) if self._present("masks") else {}
+
     @contextmanager
     def _adding(self, size: int) -> Iterator[None]:
         """A transaction of about so many bytes, unless they would fill the disk."""
@@ -104,21 +129,36 @@ class Store:
         """Add photos under the next ids."""
         numbered = dict(enumerate(photos, self._last_id + 1))
         keys, rows, blobs = {}, [], []
-        for image, (name, stamp, shape, shrunk, lens, points, _, descriptors) in numbered.items():
+        for image, (name, stamp, shape, shrunk, lens, points, _, descriptors, *_) in numbered.items():
             keys[image] = camera_key(self.settings.cameras, name, shape, lens)
             rows.append((image, name, *stamp, *shape, *shrunk, len(points), keys[image]))
             blobs.append((image, points, None if self._colmap_descriptors else descriptors))
             self.images[name] = Image(image, stamp, shape, shrunk, len(points))
             self._scales[image] = enlargement(shape, shrunk)
         with self._adding(sum(2 * photo.keypoints.nbytes + photo.descriptors.nbytes for photo in photos)):
+            for photo in photos:
+                self._check_form(photo)
+            if masks := [(image, photo.mask) for image, photo in numbered.items() if photo.mask]:
+                self.make("masks")
+                self._connection.insert("INSERT INTO tiepoint_masks", masks)
             self._connection.insert("INSERT INTO tiepoint_images", rows)
             self._connection.insert("INSERT INTO tiepoint_features", blobs)
             if self.settings.colmap:
                 cameras = {image: self._camera(keys[image], image, one) for image, one in numbered.items()}
                 colmap.add_images(self._connection, numbered, cameras)
+                if self.settings.write_priors:
+                    colmap.add_priors(self._connection, numbered, cameras)
             if self._colmap_descriptors:
                 colmap.add_sift_descriptors(self._connection, numbered)
         self._last_id += len(photos)
+
+    def _check_form(self, photo: Photo) -> None:
+        """A function's first result decides what descriptors the database has."""
+        if self._form is None:
+            self._form = photo.form
+            self.sql("INSERT INTO tiepoint_settings VALUES ('descriptors', ?)", (json.dumps(photo.form),))
+        if photo.form != self._form:
+            raise InputError(f"{photo.name} has {photo.form}, but the photos before it have {self._form}")
 
     def _camera(self, key: str, image_id: int, photo: Photo) -> int:
         """The id of a photo's camera. A new one takes that of its first image."""
@@ -128,8 +168,24 @@ class Store:
             self._cameras[key] = image_id
         return int(self._cameras[key])
 
-    def add_pairs(self, pairs: Sequence[Pair]) -> None:
-        """Add pairs, both verified and rejected."""
+    def note_added(self, pairs: Block) -> None:
+        """Record that these pairs were chosen through shared neighbours."""
+        with self.transaction():
+            self._connection.insert("INSERT OR IGNORE INTO tiepoint_added", pairs)
+
+    def add_retries(self, pairs: Sequence[Pair]) -> None:
+        """Record the first results of these pairs, and replace those that had fewer inliers."""
+        query = "SELECT a, b, matches, inliers FROM tiepoint_pairs WHERE a = ? AND b = ?"
+        firsts = [self.sql(query, pair[:2])[0] for pair in pairs]
+        better = [
+            pair
+            for pair, (*_, inliers) in zip(pairs, firsts, strict=True)
+            if pair.geometry and len(pair.geometry.inliers) > inliers
+        ]
+        self.add_pairs(better, firsts)
+
+    def add_pairs(self, pairs: Sequence[Pair], retried: Sequence[tuple[int, ...]] = ()) -> None:
+        """Add pairs, both verified and rejected, with any rows for the table of retries."""
         tried, blobs = [], []
         for a, b, matches, geometry in pairs:
             inliers, planar = 0, False
@@ -139,8 +195,9 @@ class Store:
             tried.append((a, b, matches, inliers, int(planar)))
         verified = [pair for pair in pairs if pair.geometry]
         with self._adding(_MATCH_BYTES * sum(pair.matches for pair in verified)):
-            self._connection.insert("INSERT INTO tiepoint_pairs", tried)
-            self._connection.insert("INSERT INTO tiepoint_matches", blobs)
+            self._connection.insert("INSERT INTO tiepoint_retries", retried)
+            self._connection.insert("REPLACE INTO tiepoint_pairs", tried)
+            self._connection.insert("REPLACE INTO tiepoint_matches", blobs)
             if self.settings.colmap:
                 colmap.add_pairs(self._connection, verified, self._scales)
 
@@ -152,9 +209,9 @@ class Store:
             if ids := [(self.images[name].id,) for name in removed]:
                 self.sql("CREATE TEMP TABLE removed (image_id INTEGER PRIMARY KEY)")
                 self._connection.insert("INSERT INTO removed", ids)
-                for table in ("images", "features", "signatures"):
+                for table in self._present("images", "features", "signatures", "masks"):
                     self.sql(f"DELETE FROM tiepoint_{table} WHERE image_id IN removed")
-                for table in ("pairs", "matches"):
+                for table in self._present(*_OF_PAIRS):
                     self.sql(f"DELETE FROM tiepoint_{table} WHERE a IN removed OR b IN removed")
                 if self.settings.colmap:
                     colmap.remove_images(self._connection)
@@ -173,28 +230,33 @@ class Store:
         with self.transaction():
             if self.settings.colmap:
                 colmap.remove_our_pairs(self._connection)
-            for table in ("pairs", "matches", *(("vocabulary", "signatures") if "seed" in changed else ())):
+            of_retrieval = ("vocabulary", "signatures") if "seed" in changed else ()
+            for table in self._present(*_OF_PAIRS, *of_retrieval):
                 self.sql(f"DELETE FROM tiepoint_{table}")
             self._connection.insert("REPLACE INTO tiepoint_settings", [(one, values[one]) for one in changed])
 
     def features(self, image_id: int) -> Features:
         """An image's features, in the pixels of the shrunk image."""
-        query = "SELECT points, descriptors FROM tiepoint_features WHERE image_id = ?"
-        points, descriptors = self.sql(query, (image_id,))[0]
+        query = (
+            "SELECT points, descriptors, shrunk_height, shrunk_width"
+            " FROM tiepoint_features JOIN tiepoint_images USING (image_id) WHERE image_id = ?"
+        )
+        points, descriptors, height, width = self.sql(query, (image_id,))[0]
         if self._colmap_descriptors:
             query = "SELECT data FROM descriptors WHERE image_id = ?"
             descriptors = next((data for (data,) in self.sql(query, (image_id,))), None)
-        columns, extractor = np.frombuffer(points, np.float32).reshape(-1, 5), self.settings.features
-        if len(descriptors or b"") != len(columns) * extractor.descriptor_size:
+        columns, form = np.frombuffer(points, np.float32).reshape(-1, 5), self._form
+        if not form or len(descriptors or b"") != len(columns) * form.width * np.dtype(form.dtype).itemsize:
             raise InputError(f"another program has changed the features in {self.path}; use --overwrite")
         return Features(
             columns[:, :2],
             size=columns[:, 2],
             angle=columns[:, 3],
             response=columns[:, 4],
-            descriptors=np.frombuffer(descriptors or b"", np.uint8).reshape(-1, extractor.descriptor_size),
-            kind=extractor.kind,
-            metric=extractor.metric,
+            descriptors=np.frombuffer(descriptors or b"", form.dtype).reshape(-1, form.width),
+            kind=form.kind,
+            metric=form.metric,
+            image_shape=(height, width),
         )
 
     def tried(self, a: int) -> list[int]:

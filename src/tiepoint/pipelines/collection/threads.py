@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import repeat
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +12,7 @@ from tiepoint.devices.device import DeviceLike
 from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import thread_count
 from tiepoint.features.record import Features
+from tiepoint.pipelines.collection.overlays import Matcher, without_overlays
 from tiepoint.pipelines.collection.photos import Photo, Skipped, decode_photo, extract_photos
 from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.collection.verified import Block, Pair, images_of, match_block
@@ -36,19 +37,21 @@ class Threads:
         self.device: DeviceLike = (chosen := choose_device(device))
         self.description, self.side = str(chosen), block_side(chosen.kind)
 
-    def extract(self, files: dict[str, Path]) -> Generator[Photo | Skipped, None, None]:
+    def extract(
+        self, files: dict[str, Path], masks: dict[str, Path]
+    ) -> Generator[Photo | Skipped, None, None]:
         """Each file's result, in order."""
-        jobs = ((name, path, self._settings.max_size) for name, path in files.items())
+        jobs = ((name, path, self._settings.max_size, masks.get(name)) for name, path in files.items())
         with closing(map_ahead(decode_photo, jobs, self._decoders)) as decoded:
             yield from _on_a_thread(extract_photos(decoded, self._settings, self.device), _PHOTOS_AHEAD)
 
     def match(
-        self, blocks: Iterable[Block], load: Callable[[int], Features]
+        self, blocks: Iterable[Block], load: Callable[[int], Features], matcher: Matcher | None = None
     ) -> Generator[list[Pair], None, None]:
         """Each block's results, in order. One block's fits overlap the next one's matching."""
         load = lru_cache(4 * self.side)(load)
         jobs = ((block, list(map(load, images_of(block))), self._settings, self.device) for block in blocks)
-        return map_ahead(match_block, jobs, 2)
+        return map_ahead(matcher or partial(without_overlays, match_block), jobs, 2)
 
 
 def _on_a_thread(items: Generator[T, None, None], count: int) -> Generator[T, None, None]:
