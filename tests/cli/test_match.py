@@ -52,7 +52,7 @@ def test_each_model_has_its_threshold_and_its_picture(run, model, threshold, pic
 def test_without_a_fit_the_matches_are_kept_and_nothing_older(run):
     run("match", "a.png", "b.png", "-o", "out")
     earlier = outputs()
-    done = run("match", "a.png", "other.png", "-o", "out", "--ratio", 0.95)
+    done = run("match", "a.png", "other.png", "-o", "out", "--ratio", 0.95, "--max-features", 300)
     assert done.status == 1 and len(done.errors) == 1 and "no homography" in done.errors[0]
     assert set(outputs()) == OUTPUTS - {"overlay.png"} and not outputs().items() & earlier.items()
     result = json.loads(outputs()["result.json"])
@@ -62,7 +62,7 @@ def test_without_a_fit_the_matches_are_kept_and_nothing_older(run):
 
 def test_without_a_folder_it_prints_the_result_and_writes_nothing(run):
     before = set(Path().rglob("*"))
-    done, unrelated = run("match", "a.png", "b.png"), run("match", "a.png", "other.png")
+    done, unrelated = run("match", "a.png", "b.png"), run("match", "a.png", "other.png", "--effort", "fast")
     assert (done.status, done.errors) == (0, [])
     printed = np.loadtxt(done.out.splitlines()[-3:])
     np.testing.assert_allclose(printed, tp.register("a.png", "b.png").fit.matrix, rtol=1e-6)

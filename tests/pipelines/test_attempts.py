@@ -39,7 +39,7 @@ def test_a_steep_pair_takes_simulated_views(device):
 
 
 def test_an_easy_pair_takes_one_pass_unless_thorough():
-    options = {"image_a": SHEET[:99, :120], "image_b": SHEET[7:110, 5:99], "device": "cpu"}
+    options = {"image_a": SHEET[:99, :120], "image_b": SHEET[7:110, 5:99], "features": SIFT, "device": "cpu"}
     fast, thorough = (tp.register(**options, effort=effort) for effort in ("fast", "thorough"))
     assert_same(tp.register(**options), fast)
     assert (fast.steps, thorough.steps) == (("plain",), ("plain", "tilts to 8", "rectified"))
@@ -86,11 +86,11 @@ def test_bad_options_are_named(options):
 
 def test_the_steepest_graffiti_is_registered():
     graf = data_path("oxford/graf")
-    found = tp.register(graf / "img1.png", graf / "img6.png", device="cpu")
+    found = tp.register(graf / "img1.png", graf / "img6.png", features=SIFT, device="cpu")
     assert distances(found.fit.matrix, np.loadtxt(graf / "H1to6.txt"), corners((640, 800))).mean() < 5
 
 
 @pytest.mark.parametrize(("first", "model"), list(enumerate(["homography", "similarity", "fundamental"])))
 def test_trying_harder_finds_nothing_in_unrelated_photos(first, model):
     with pytest.raises(tp.NoFitError, match="simulated views did no better"):
-        tp.register(*small_photos()[first : first + 2], model=model, device="cpu")
+        tp.register(*small_photos()[first : first + 2], features=SIFT, model=model, device="cpu")

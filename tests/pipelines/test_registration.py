@@ -70,7 +70,7 @@ def test_options_reach_their_stages():
 )
 def test_unrelated_images_have_no_fit(device, other):
     with pytest.raises(tp.NoFitError):
-        tp.register(A, other, device=device)
+        tp.register(A, other, features=tp.SIFT(max_features=500), device=device)
 
 
 def test_fifteen_inliers_are_needed():

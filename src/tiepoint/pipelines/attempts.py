@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiepoint.devices.call import to_host
 from tiepoint.devices.device import DeviceLike
@@ -133,7 +134,7 @@ class Attempts:
         centre = np.median(to_host(guess.matches.xy_a)[to_host(guess.fit.inliers)], axis=0)
         sizes = zip(zooms, _diagonals(guess), strict=True)
         limits = [min(max(zoom, 1), _LONGEST_DIAGONAL / diagonal) for zoom, diagonal in sizes]
-        if not (squeezes := rectifying(to_host(guess.fit.matrix), centre, *limits)):
+        if not (squeezes := _rectifying(to_host(guess.fit.matrix), centre, *limits)):
             return None
         self.steps.append("rectified")
         found = self._related([Squeezed(self._untilted, squeeze) for squeeze in squeezes])
@@ -149,7 +150,9 @@ def _diagonals(found: Related) -> list[float]:
 
 
 @np.errstate(all="ignore")
-def rectifying(matrix: np.ndarray, centre: np.ndarray, zoom_a: float, zoom_b: float) -> list[Squeeze]:
+def _rectifying(
+    matrix: NDArray[np.float64], centre: NDArray[np.float64], zoom_a: float, zoom_b: float
+) -> list[Squeeze]:
     """Views of a and b, at no more than these zooms, that differ only by a turn around a point of a.
 
     There are none if the matrix mirrors that point's surroundings, or all but flattens them.
@@ -164,9 +167,10 @@ def rectifying(matrix: np.ndarray, centre: np.ndarray, zoom_a: float, zoom_b: fl
     in_b = in_a / scales
     if not scales[0] <= _MOST_TILT * scales[1] or min(*in_a, *in_b) < MIN_ZOOM:
         return []
-    sides = (in_a, axes_a[1]), (in_b[::-1], axes_b[:, 0])
-    # Rounded, so that devices, whose fits differ in the last digits, simulate the same views.
-    return [
-        Squeeze(round(wide / narrow, 1), round(math.degrees(math.atan2(dy, dx))) % 180, float(f"{wide:.2g}"))
-        for (wide, narrow), (dx, dy) in sides
-    ]
+    return [_squeeze(*in_a, axes_a[1]), _squeeze(*in_b[::-1], axes_b[:, 0])]
+
+
+def _squeeze(wide: float, narrow: float, direction: NDArray[np.float64]) -> Squeeze:
+    """Rounded, so that devices, whose fits differ in the last digits, simulate the same view."""
+    tilt, angle = round(float(wide / narrow), 1), math.degrees(math.atan2(direction[1], direction[0]))
+    return Squeeze(tilt, round(angle) % 180 if tilt > 1 else 0, float(f"{wide:.2g}"))
