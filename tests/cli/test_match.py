@@ -77,6 +77,13 @@ def test_it_says_what_it_took(run):
     assert run("match", "a.png", "b.png", "--effort", "fast", "--min-inliers", 9999).status == 1
 
 
+def test_it_refines_as_register_does(run):
+    assert run("match", "a.png", "b.png", "-o", "out", "--refine", "--max-features", 200).status == 0
+    fit = tp.register("a.png", "b.png", features=tp.SIFT(max_features=200), refine=True).fit
+    result = json.loads(outputs()["result.json"])
+    assert (result["matrix"], result["steps"]) == (fit.matrix.tolist(), ["plain", "refined"])
+
+
 def test_a_blank_image_has_no_fit(run):
     Image.new("L", (1, 1)).save("blank.png")
     done = run("match", "blank.png", "a.png", "-o", "out")

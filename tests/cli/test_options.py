@@ -55,7 +55,7 @@ def test_an_option_that_cannot_apply_is_an_error(run, arguments, cause):
 @pytest.mark.parametrize(
     ("command", "function", "options"),
     [
-        ("match", tp.register, "model ratio threshold effort min_inliers seed device"),
+        ("match", tp.register, "model ratio threshold effort refine min_inliers seed device"),
         (
             "collect",
             tp.collect,

@@ -39,13 +39,13 @@ def test_a_steep_pair_takes_simulated_views(device):
 
 
 def test_an_easy_pair_takes_one_pass_unless_thorough():
-    options = {"image_a": SHEET[:99, :120], "image_b": SHEET[7:110, 5:99], "features": SIFT, "device": "cpu"}
+    options = {"image_a": SHEET[:70, :80], "image_b": SHEET[7:77, 5:75], "device": "cpu"}
     fast, thorough = (tp.register(**options, effort=effort) for effort in ("fast", "thorough"))
     assert_same(tp.register(**options), fast)
     assert (fast.steps, thorough.steps) == (("plain",), ("plain", "tilts to 8", "rectified"))
     assert thorough.fit.inliers.sum() > fast.fit.inliers.sum()
     assert (
-        distances(thorough.fit.matrix, np.eye(3) - np.outer((5, 7, 0), (0, 0, 1)), corners((99, 99))).max()
+        distances(thorough.fit.matrix, np.eye(3) - np.outer((5, 7, 0), (0, 0, 1)), corners((70, 70))).max()
         < 0.3
     )
 
@@ -56,6 +56,22 @@ def test_features_stand_for_either_image_and_tilted_for_the_extractor():
     assert expected.steps == ("plain",) and error(expected) < 1
     assert_same(tp.register(expected.features_a, expected.features_b, device="cpu"), expected)
     assert_same(tp.register(A, expected.features_b, features=tilted, device="cpu"), expected)
+
+
+def test_refining_tightens_the_fit(device):
+    truth = np.array([[0.9, -0.25, 40], [0.2, 0.95, -10], [2e-4, -1e-4, 1]])
+    a, b = SHEET[:150, :150], cv2.warpPerspective(SHEET, truth, (150, 150), flags=cv2.INTER_CUBIC)
+    plain, refined = (tp.register(a, b, features=SIFT, refine=flag, device=device) for flag in (False, True))
+    assert refined.steps == ("plain", "refined") and refined.fit.rms < plain.fit.rms / 4
+    assert distances(refined.fit.matrix, truth, corners(a.shape)).max() < 0.05
+    with pytest.raises(tp.InputError, match="refine needs both images"):
+        tp.register(plain.features_a, b, refine=True)
+
+
+def test_a_fit_stands_if_its_patches_cannot_be_aligned():
+    strip = SHEET[:22]  # narrower than a patch
+    found = tp.register(strip, strip[:, 9:], model="similarity", refine=True, device="cpu")
+    assert found.steps == ("plain",) and found.fit.matrix[0, 2] == pytest.approx(-9, abs=0.2)
 
 
 def test_masks_hold_in_every_pass():

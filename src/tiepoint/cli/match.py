@@ -39,6 +39,9 @@ def match(
     effort: Annotated[
         str, typer.Option(help="fast, thorough, or auto: simulate steep views while there is no fit.")
     ] = "auto",
+    refine: Annotated[
+        bool, typer.Option("--refine", help="Align each match's patch, and fit to those sub-pixel points.")
+    ] = False,
     min_inliers: Annotated[
         int | None,
         typer.Option(
@@ -73,7 +76,8 @@ def match(
             prepare_folder(output, OUTPUTS, paths)
         step("Matching")
         attempts = Attempts(views, extractor, ratio, kind, fit_options(kind, threshold, seed), least, chosen)
-        a, b, matches, best = attempts.best(effort)
+        found = attempts.best(effort)
+        a, b, matches, best = attempts.refined(found) if refine else found
         fit, failure = None, None
         try:
             fit = convincing(matches, best, least, attempts.steps)
@@ -94,6 +98,7 @@ def match(
                     threshold=threshold,
                     seed=seed,
                     effort=effort,
+                    refine=refine,
                     min_inliers=least,
                 ),
             }
@@ -104,6 +109,8 @@ def match(
         raise NoFitError(f"no {kind.noun}: {failure}" + (f". The matches are in {output}" if output else ""))
     if len(attempts.steps) > 1:
         say(f"It took {len(attempts.steps)} passes: {', '.join(attempts.steps)}")
+    if refine and "refined" not in attempts.steps:
+        say("Too few patches could be aligned, so the fit is to the keypoints")
     say(f"{fit.inliers.sum():,} inliers, {fit.rms:.2f} px rms, for the {kind.noun}")
     for row in fit.matrix:
         say("".join(f"{entry:15.7g}" for entry in row))

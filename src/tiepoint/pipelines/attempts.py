@@ -80,6 +80,21 @@ class Attempts:
                 return max(first, found, key=self.support)
         return first
 
+    def refined(self, found: Related) -> Related:
+        """A convincing result, fitted again to its aligned patches unless too few of them settle."""
+        from tiepoint.correlation.tie_points import SUBSET, refine_matches  # slow, with all of tracking
+
+        narrowest = min(min(features.image_shape or (0,)) for features in found[:2])
+        if not isinstance(found.fit, Fit) or not self.support(found) or narrowest < SUBSET:
+            return found
+        (_, image_a, _), (_, image_b, _) = self.views
+        matches = refine_matches(image_a, image_b, *found[:3], guide=found.fit, device=self.device)
+        again = found._replace(matches=matches, fit=fit_of(matches, self.model, self.options, self.device))
+        if not self.support(again):
+            return found
+        self.steps.append("refined")
+        return again
+
     def support(self, found: Related) -> int:
         """Its inliers if they are enough, and otherwise 0."""
         count = int(found.fit.inliers.sum()) if isinstance(found.fit, Fit) else 0
@@ -167,7 +182,7 @@ def _rectifying(
     in_b = in_a / scales
     if not scales[0] <= _MOST_TILT * scales[1] or min(*in_a, *in_b) < MIN_ZOOM:
         return []
-    return [_squeeze(*in_a, axes_a[1]), _squeeze(*in_b[::-1], axes_b[:, 0])]
+    return [_squeeze(in_a[0], in_a[1], axes_a[1]), _squeeze(in_b[1], in_b[0], axes_b[:, 0])]
 
 
 def _squeeze(wide: float, narrow: float, direction: NDArray[np.float64]) -> Squeeze:

@@ -56,6 +56,7 @@ def register(
     ratio: float = DEFAULT_RATIO,
     threshold: float | None = None,
     effort: str = "auto",
+    refine: bool = False,
     mask_a: Array | None = None,
     mask_b: Array | None = None,
     min_inliers: int | None = None,
@@ -73,6 +74,8 @@ def register(
         threshold: The largest error of an inlier, in pixels. If None, 3, or 1 for a fundamental matrix.
         effort: "fast" makes one pass. "auto" goes on to simulated views while there is no convincing fit,
             and "thorough" tries them in any case.
+        refine: Fit again to what `refine_matches` makes of the matches. If too few of them settle, the first
+            fit stands, and `steps` lacks "refined".
         mask_a: (H, W); the keypoints of image a lie where it is not zero.
         mask_b: The same for image b.
         min_inliers: The fewest inliers that convince. If None, 15 for a homography or a fundamental matrix,
@@ -93,10 +96,13 @@ def register(
     kind = MODELS[checks.choice("model", model, MODELS)]
     options = fit_options(kind, threshold, seed)
     effort, least = checks.choice("effort", effort, EFFORTS), least_inliers(kind, min_inliers)
+    if checks.flag("refine", refine) and any(isinstance(one, Features) for one in (image_a, image_b)):
+        raise InputError("refine needs both images, not Features; call refine_matches with them instead")
     choose_device(device)
     views = _with_masks(read_views(image_a, image_b), mask_a, mask_b)
     attempts = Attempts(views, extractor, ratio, kind, options, least, device)
-    a, b, matches, fit = attempts.best(effort)
+    found = attempts.best(effort)
+    a, b, matches, fit = attempts.refined(found) if refine else found
     return Registration(a, b, matches, convincing(matches, fit, least, attempts.steps), tuple(attempts.steps))
 
 
