@@ -77,6 +77,8 @@ CALLS = {
     "find_homography": finder(tp.find_homography, SEEN + 5),
     "find_affine": finder(tp.find_affine, SEEN + 5),
     "find_similarity": finder(tp.find_similarity, SEEN + 5),
+    "find_rigid": finder(tp.find_rigid, SEEN + 5),
+    "find_translation": finder(tp.find_translation, SEEN + 5),
     "find_fundamental": finder(tp.find_fundamental, SEEN + DISPARITY),
     "fit_many": lambda put, device: list(tp.fit_many([(put(SEEN), put(SEEN + DISPARITY))], device=device)),
     "register": lambda put, device: tp.register(put(A), put(B), features=SIFT, device=device),

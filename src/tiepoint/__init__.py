@@ -21,7 +21,14 @@ if TYPE_CHECKING:
     from tiepoint.features.record import Features
     from tiepoint.features.sift.options import SIFT
     from tiepoint.features.tilted.options import Tilted
-    from tiepoint.geometry.find import find_affine, find_fundamental, find_homography, find_similarity
+    from tiepoint.geometry.find import (
+        find_affine,
+        find_fundamental,
+        find_homography,
+        find_rigid,
+        find_similarity,
+        find_translation,
+    )
     from tiepoint.geometry.fit import Fit
     from tiepoint.geometry.many import fit_many
     from tiepoint.images.read import read_image
@@ -64,7 +71,9 @@ __all__ = [
     "find_affine",
     "find_fundamental",
     "find_homography",
+    "find_rigid",
     "find_similarity",
+    "find_translation",
     "fit_many",
     "grid",
     "knn",
@@ -102,7 +111,14 @@ _NAMES = {
     "features.record": ["Features"],
     "features.sift.options": ["SIFT"],
     "features.tilted.options": ["Tilted"],
-    "geometry.find": ["find_affine", "find_fundamental", "find_homography", "find_similarity"],
+    "geometry.find": [
+        "find_affine",
+        "find_fundamental",
+        "find_homography",
+        "find_rigid",
+        "find_similarity",
+        "find_translation",
+    ],
     "geometry.fit": ["Fit"],
     "geometry.many": ["fit_many"],
     "images.read": ["read_image"],

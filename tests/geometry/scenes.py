@@ -12,8 +12,10 @@ MAPS = {
     "homography": np.array([[0.9, 0.12, 40], [-0.08, 1.05, 25], [1.5e-4, -1e-4, 1]]),
     "affine": np.array([[0.9, 0.2, 40], [-0.08, 1.1, 25], [0, 0, 1]]),
     "similarity": np.array([[0.9, -0.2, 90], [0.2, 0.9, -40], [0, 0, 1]]),
+    "rigid": np.array([[0.96, -0.28, 90], [0.28, 0.96, -40], [0, 0, 1]]),
+    "translation": np.array([[1, 0, 90.3], [0, 1, -40.6], [0, 0, 1]]),
 }
-SAMPLE_SIZES = {"homography": 4, "affine": 3, "similarity": 2, "fundamental": 7}
+SAMPLE_SIZES = {"homography": 4, "affine": 3, "similarity": 2, "rigid": 2, "translation": 1, "fundamental": 7}
 
 
 def homogeneous(xy):

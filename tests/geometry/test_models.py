@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
+from scipy.linalg import orthogonal_procrustes
 
 import tiepoint as tp
 from geometry.scenes import MAPS, SAMPLE_SIZES, distance_from_truth, errors, matches
@@ -42,8 +43,22 @@ def test_the_matrix_has_its_model_s_form(model, find, noise):
         assert np.linalg.norm(matrix) == pytest.approx(1) and sizes[2] < 1e-12 * sizes[1]
     else:
         assert matrix[2, 2] == 1 and matrix[2, :2].any() == (model == "homography")
-    if model == "similarity":
+    if model in ("similarity", "rigid"):
         assert (matrix[0, 0], matrix[0, 1]) == (matrix[1, 1], -matrix[1, 0])
+    if model == "rigid":
+        assert np.hypot(*matrix[:2, 0]) == pytest.approx(1, abs=1e-6)
+    if model == "translation":
+        assert matrix[:2, :2].tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("model", ["rigid", "translation"])
+def test_a_model_that_keeps_lengths_is_least_squares_that_does(model, find):
+    a, b = matches(model, 400, 160, 0.5)
+    b[:160] *= 1.001
+    b[160:] *= 5  # so that the two sides differ in extent
+    centre_a, centre_b = a[:160].mean(0), b[:160].mean(0)
+    turn = orthogonal_procrustes(a[:160] - centre_a, b[:160] - centre_b)[0] if model == "rigid" else np.eye(2)
+    assert errors(model, find(a, b).matrix, a, (a - centre_a) @ turn + centre_b).max() < 0.03
 
 
 @pytest.mark.parametrize(
@@ -103,7 +118,8 @@ def test_repeated_or_crowded_noise_is_still_noise(model, device):
 
 def test_minimal_input_is_fitted_exactly(model, find):
     for seed in range(10):
-        a, b = matches(model, SAMPLE_SIZES[model], SAMPLE_SIZES[model], noise=0, seed=seed)
+        count = max(SAMPLE_SIZES[model], 2)  # one point has no extent to be normalised by
+        a, b = matches(model, count, count, noise=0, seed=seed)
         fit = find(a, b)
         assert errors(model, fit.matrix, a, b).max() < 1e-8
         if model in MAPS:  # seven matches can have three fundamental matrices
@@ -126,10 +142,12 @@ def test_too_few_or_equal_points_give_the_reason(model, find):
 
 @pytest.mark.parametrize("noise", [0, 0.3])
 @pytest.mark.parametrize("check_chance", [True, False])
-def test_collinear_points_fix_only_a_similarity(model, find, noise, check_chance):
+def test_collinear_points_fix_only_a_similarity_or_less(model, find, noise, check_chance):
     a, b = np.random.default_rng(0).normal(np.linspace((10, 20), (700, 500), 40), noise, (2, 40, 2))
     if model == "similarity":
         np.testing.assert_allclose(find(a, 2 * b).matrix[:2, :2], 2 * np.eye(2), atol=0.002)
+    elif model in ("rigid", "translation"):
+        np.testing.assert_allclose(find(a, b + 5).matrix[:2, :2], np.eye(2), atol=0.002)
     else:
         with pytest.raises(tp.NoFitError, match="collinear"):
             find(a, b + 5, check_chance=check_chance)
@@ -196,7 +214,7 @@ def test_devices_try_the_same_models(model, gpu_device):
         cpu, gpu = (FINDERS[model](a, b, device=name, **options) for name in ("cpu", gpu_device))
         np.testing.assert_array_equal(cpu.inliers, gpu.inliers)
         answers.add(cpu.inliers.tobytes())
-    assert len(answers) > 1
+    assert len(answers) > 1 or model == "translation"  # whose samples take in every match
 
 
 def test_devices_agree(model, gpu_device):
@@ -271,7 +289,7 @@ def test_float32_on_the_gpu_gets_the_same_errors(cupy, model):
     a, b = (cupy.asarray(xy, np.float32) for xy in matches(model, 100, 0))
     for arrays, quality, kind, message in [
         ((a, b), None, tp.NoFitError, "chance"),
-        ((a[:1], b[:1]), None, tp.NoFitError, "too few"),
+        ((a[:1], b[:1]), None, tp.NoFitError, "equal" if model == "translation" else "too few"),
         ((a, b * 0), None, tp.NoFitError, "xy_b are equal"),
         ((a, b[1:]), None, tp.InputError, "xy_b has 99"),
         ((a, b / 0), None, tp.InputError, "xy_b is not finite in row 0"),

@@ -88,6 +88,8 @@ COMPUTING = {
     "find_homography": (tp.find_homography, _MATCHED),
     "find_affine": (tp.find_affine, _MATCHED),
     "find_similarity": (tp.find_similarity, _MATCHED),
+    "find_rigid": (tp.find_rigid, _MATCHED),
+    "find_translation": (tp.find_translation, _MATCHED),
     "find_fundamental": (tp.find_fundamental, _MATCHED | {"xy_b": XY_B}),
     "fit_many": (tp.fit_many, {"point_pairs": [(XY_A, XY_B)], "max_iterations": 64}),
     "register": (tp.register, {"image_a": A, "image_b": B}),

@@ -29,7 +29,10 @@ def match(
         ),
     ] = None,
     model: Annotated[
-        str, typer.Option(help="homography, affine, similarity or, for a scene with depth, fundamental.")
+        str,
+        typer.Option(
+            help="translation, rigid, similarity, affine, homography or, for a scene with depth, fundamental."
+        ),
     ] = "homography",
     ratio: Annotated[float, typer.Option(help="The ratio test's limit: lower is stricter.")] = 0.8,
     threshold: Annotated[

@@ -10,10 +10,12 @@ from tiepoint.geometry.model import Model
 from tiepoint.geometry.models.affine import AFFINE
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
+from tiepoint.geometry.models.rigid import RIGID
 from tiepoint.geometry.models.similarity import SIMILARITY
+from tiepoint.geometry.models.translation import TRANSLATION
 from tiepoint.geometry.options import Options
 
-MODELS = {model.name: model for model in (HOMOGRAPHY, AFFINE, SIMILARITY, FUNDAMENTAL)}
+MODELS = {model.name: model for model in (HOMOGRAPHY, AFFINE, SIMILARITY, RIGID, TRANSLATION, FUNDAMENTAL)}
 PROGRAMS = tuple(map(gpu.program, MODELS.values()))
 
 
@@ -119,6 +121,55 @@ def find_similarity(
     return _find(SIMILARITY, xy_a, xy_b, quality, options, device)
 
 
+def find_rigid(
+    xy_a: Array,
+    xy_b: Array,
+    *,
+    threshold: float = 3.0,
+    confidence: float = 0.9999,
+    max_iterations: int = 10_000,
+    seed: int = 0,
+    quality: Array | None = None,
+    check_chance: bool = True,
+    device: DeviceLike = "auto",
+) -> Fit:
+    """Fit a turn and a shift from a to b, which keep lengths. Two matches fix it.
+
+    The arguments and errors are those of `find_similarity`.
+
+    Example:
+        >>> fit = find_rigid([[0, 0], [50, 0]], [[5, 7], [35, 47]])
+        >>> fit.matrix.round(6).tolist()
+        [[0.6, -0.8, 5.0], [0.8, 0.6, 7.0], [0.0, 0.0, 1.0]]
+    """
+    options = Options(threshold, confidence, max_iterations, seed, check_chance)
+    return _find(RIGID, xy_a, xy_b, quality, options, device)
+
+
+def find_translation(
+    xy_a: Array,
+    xy_b: Array,
+    *,
+    threshold: float = 3.0,
+    confidence: float = 0.9999,
+    max_iterations: int = 10_000,
+    seed: int = 0,
+    quality: Array | None = None,
+    check_chance: bool = True,
+    device: DeviceLike = "auto",
+) -> Fit:
+    """Fit a shift from a to b: [[1, 0, x], [0, 1, y], [0, 0, 1]]. A sample is one match.
+
+    The arguments and errors are those of `find_similarity`. The points must not all be equal.
+
+    Example:
+        >>> find_translation([[0, 0], [50, 0]], [[5, 7], [55, 7]]).matrix[:2, 2].round(6).tolist()
+        [5.0, 7.0]
+    """
+    options = Options(threshold, confidence, max_iterations, seed, check_chance)
+    return _find(TRANSLATION, xy_a, xy_b, quality, options, device)
+
+
 def find_fundamental(
     xy_a: Array,
     xy_b: Array,
@@ -160,5 +211,7 @@ FINDERS: dict[str, Callable[..., Fit]] = {
     "homography": find_homography,
     "affine": find_affine,
     "similarity": find_similarity,
+    "rigid": find_rigid,
+    "translation": find_translation,
     "fundamental": find_fundamental,
 }

@@ -10,7 +10,7 @@ class Fit:
     """A model that was fitted to N matches. Its arrays are of the kind that the points were.
 
     Attributes:
-        model: "homography", "affine", "similarity" or "fundamental".
+        model: "homography", "affine", "similarity", "rigid", "translation" or "fundamental".
         matrix: (3, 3) float64, taking (x, y, 1) in a to b, or if fundamental to its epipolar line in b.
         inliers: (N,) bool: exactly the matches whose error under `matrix` is within the threshold.
         rms: The root mean square of the inliers' errors.

@@ -36,7 +36,7 @@ def fit_many(
 
     Args:
         point_pairs: Each is ``(xy_a, xy_b)`` or ``(xy_a, xy_b, quality)``. At most 128 are read ahead.
-        model: "fundamental", "homography", "affine" or "similarity".
+        model: "fundamental", "homography", "affine", "similarity", "rigid" or "translation".
         threshold: If None, 1 for a fundamental matrix and 3 for the others.
         confidence: As in `find_homography`.
         max_iterations: The same, for each set.

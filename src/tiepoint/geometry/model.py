@@ -74,6 +74,7 @@ class Model:
         maps_points: It sends a point to a point, and errors are two residuals in b. Otherwise it sends a
             point to a line, and errors are one residual that a and b share.
         fixed_by_line: Matches along one line are enough to fix it.
+        keeps_lengths: It cannot scale, so normalising must not scale a and b apart.
         challenge: Looks for a better model where a search may have been misled.
     """
 
@@ -89,7 +90,13 @@ class Model:
     reach_per_noise: float = 100.0
     maps_points: bool = True
     fixed_by_line: bool = False
+    keeps_lengths: bool = False
     challenge: Challenge | None = None
+
+    @property
+    def one_size(self) -> bool:
+        """Whether the points of a and of b are normalised by the same size."""
+        return self.keeps_lengths or not self.maps_points
 
     @property
     def residuals(self) -> int:

@@ -136,7 +136,7 @@ def start_fits(
     groups = ceil_div(matches.longest, _MATCHES_PER_GROUP) or 1, sets
     source = matches.buffer, *[field.offset // 4 for field in (matches.ends, a, b, ratio)], order
     places = memory, points_at, scores_at, room
-    draw = model.sample_size, int(not model.maps_points), _bits(options.threshold), np.uint32(options.seed)
+    draw = model.sample_size, int(model.one_size), _bits(options.threshold), np.uint32(options.seed)
     queue.launch(_PROGRAM, "lay_out", groups, _LAY_OUT_ITEMS, *source, *places, *draw, sizes[0])
     searches = DeviceSearches(options, sets, memory, shift, candidates_at)
     searches.try_rounds(queue, model, sets, sizes)

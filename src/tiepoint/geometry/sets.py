@@ -40,7 +40,7 @@ class Sets(NamedTuple):
 def normalised_sets(model: Model, matched: Sequence[Matched], threshold: float, empty: Empty) -> Sets:
     """Join sets of matches, and find their frames."""
     sets = _joined(matched, np.zeros((len(matched[0].ends or matched), _FRAME)), empty)
-    for_each_set(_normalise, sets, model.sample_size, not model.maps_points, threshold)
+    for_each_set(_normalise, sets, model.sample_size, model.one_size, threshold)
     return sets
 
 
@@ -118,7 +118,7 @@ def _normalise(first: int, stop: int, sets: Sets, sample_size: int, one_size: bo
             if not frame[3 * image + A_SIZE]:
                 x, y = sets.points[2 * image, start:end], sets.points[2 * image + 1, start:end]
                 frame[3 * image + A_SIZE] = max(_extent(x), _extent(y))
-        if one_size and frame[A_SIZE] and frame[B_SIZE]:  # an error that spans both images needs one unit
+        if one_size and frame[A_SIZE] and frame[B_SIZE]:  # see `Model.one_size`
             frame[A_SIZE] = frame[B_SIZE] = max(frame[A_SIZE], frame[B_SIZE])
         frame[THRESHOLD] = min(max(threshold / frame[B_SIZE], RESOLUTION), LARGEST_THRESHOLD)
 

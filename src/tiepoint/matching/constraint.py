@@ -20,7 +20,7 @@ from tiepoint.errors import InputError
 from tiepoint.primitives.points import as_points
 
 UNGUIDED, NEAR_POINT, NEAR_LINE = range(3)
-_MODELS = ("homography", "affine", "similarity", "fundamental")
+_MODELS = ("homography", "affine", "similarity", "rigid", "translation", "fundamental")
 
 Points = NDArray[np.float32]
 _NO_POINTS: Points = np.empty((0, 4), np.float32)

@@ -69,7 +69,8 @@ def register(
         image_a: An (H, W) or (H, W, 3|4) array, a file for `read_image`, or its Features.
         image_b: The same, of any size.
         features: The extractor; ``SIFT()`` if None.
-        model: "homography", "affine", "similarity" or, for a scene with depth, "fundamental".
+        model: "translation", "rigid", "similarity", "affine", "homography" or, for a scene with depth,
+            "fundamental".
         ratio: The limit of the ratio test, as in `match`.
         threshold: The largest error of an inlier, in pixels. If None, 3, or 1 for a fundamental matrix.
         effort: "fast" makes one pass. "auto" goes on to simulated views while there is no convincing fit,

@@ -1,0 +1,27 @@
+"""The rigid transform: a turn and a shift. It never mirrors."""
+
+import numpy as np
+
+from tiepoint.geometry.model import Doubles, Model
+
+
+def _polish(_: Doubles, points: Doubles) -> Doubles:
+    a, b = points[0:4:2] + 1j * points[1:4:2]
+    turn = np.exp(1j * np.angle(np.vdot(a - a.mean(), b - b.mean())))
+    shift = b.mean() - turn * a.mean()
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]])
+
+
+RIGID = Model(
+    name="rigid",
+    noun="rigid transform",
+    threshold=3.0,
+    sample_size=2,
+    solutions=1,
+    parameters=3,
+    degeneracy="repeated points",
+    family="transfer",
+    polish=_polish,
+    fixed_by_line=True,
+    keeps_lengths=True,
+)

@@ -1,0 +1,49 @@
+"""The rigid transform's part of the CPU kernel. ``rigid.h`` explains the same functions."""
+
+from typing import Any
+
+import numpy as np
+
+from tiepoint.devices.cpu.jit import f32, helper, parallel_kernel
+from tiepoint.devices.cpu.simd import load, splat, store_one
+from tiepoint.geometry import stages_cpu
+from tiepoint.geometry.constants import LANES
+from tiepoint.geometry.models.transfer_cpu import about_anchor, follow_by, may_agree, squared_error
+
+
+@helper
+def _solve(sample: Any, matrices: Any, scratch: Any) -> int:
+    p = load(sample, 0, 4)
+    u = load(sample, 4, 4) - p
+    middle = p + u * f32(0.5)
+    along, across = u[0] * u[2] + u[1] * u[3], u[0] * u[3] - u[1] * u[2]
+    length = np.sqrt(along * along + across * across)
+    c, s = along / length, across / length
+    x, y = middle[2] - (c * middle[0] - s * middle[1]), middle[3] - (s * middle[0] + c * middle[1])
+    for i, entry in enumerate((c, -s, x, s, c, y, f32(0), f32(0), f32(1))):
+        store_one(matrices, i, entry)
+    return 1 if length > 0 else 0
+
+
+@helper
+def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
+    x, y, dx, dy = about_anchor(matrix, sample, matches)
+    zero, one = splat(f32(0), LANES), splat(f32(1), LANES)
+    return (-y, one, zero, dx), (x, zero, one, dy)
+
+
+@helper
+def _take_step(matrix: Any, sample: Any, step: Any) -> None:
+    turn, x, y = step[0], step[1], step[2]
+    s = turn / (f32(1) + turn * turn * f32(0.25))
+    less = s * turn * f32(-0.5)
+    follow_by(matrix, sample, (less, -s, x, s, less, y, f32(0), f32(0)))
+
+
+@parallel_kernel
+def try_samples(first: int, stop: int, work: stages_cpu.Work) -> None:
+    """`stages_cpu.try_samples` for this model."""
+    scratch = np.empty(stages_cpu.scratch_size(work), f32)
+    stages_cpu.try_samples(
+        _solve, may_agree, squared_error, _linearise, _take_step, (first, stop), work, scratch
+    )

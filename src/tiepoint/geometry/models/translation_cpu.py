@@ -1,0 +1,41 @@
+"""The translation's part of the CPU kernel. ``translation.h`` explains the same functions."""
+
+from typing import Any
+
+import numpy as np
+
+from tiepoint.devices.cpu.jit import f32, helper, parallel_kernel
+from tiepoint.devices.cpu.simd import load, load_one, splat, store_one
+from tiepoint.geometry import stages_cpu
+from tiepoint.geometry.constants import LANES
+from tiepoint.geometry.models.transfer_cpu import about_anchor, may_agree, squared_error
+
+
+@helper
+def _solve(sample: Any, matrices: Any, scratch: Any) -> int:
+    p, zero, one = load(sample, 0, 4), f32(0), f32(1)
+    for i, entry in enumerate((one, zero, p[2] - p[0], zero, one, p[3] - p[1], zero, zero, one)):
+        store_one(matrices, i, entry)
+    return 1
+
+
+@helper
+def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
+    _, _, dx, dy = about_anchor(matrix, sample, matches)
+    zero, one = splat(f32(0), LANES), splat(f32(1), LANES)
+    return (one, zero, dx), (zero, one, dy)
+
+
+@helper
+def _take_step(matrix: Any, sample: Any, step: Any) -> None:
+    store_one(matrix, 2, load_one(matrix, 2) + load_one(step, 0))
+    store_one(matrix, 5, load_one(matrix, 5) + load_one(step, 1))
+
+
+@parallel_kernel
+def try_samples(first: int, stop: int, work: stages_cpu.Work) -> None:
+    """`stages_cpu.try_samples` for this model."""
+    scratch = np.empty(stages_cpu.scratch_size(work), f32)
+    stages_cpu.try_samples(
+        _solve, may_agree, squared_error, _linearise, _take_step, (first, stop), work, scratch
+    )
