@@ -25,6 +25,7 @@ SUBJECTS = {
     "features": "Features",
     "matching": "Matching",
     "geometry": "Geometry",
+    "cameras": "Cameras",
     "pipelines": "Whole jobs",
     "correlation": "Correlation",
     "poses": "Poses",

@@ -81,6 +81,8 @@ CALLS = {
     "find_translation": finder(tp.find_translation, SEEN + 5),
     "find_fundamental": finder(tp.find_fundamental, SEEN + DISPARITY),
     "fit_many": lambda put, device: list(tp.fit_many([(put(SEEN), put(SEEN + DISPARITY))], device=device)),
+    "rays": lambda put, device: tp.Camera(put(SHIFT)).rays(put(SEEN)),
+    "project": lambda put, device: tp.Camera(put(SHIFT)).project(put(POSES[0, :, :3])),
     "register": lambda put, device: tp.register(put(A), put(B), features=SIFT, device=device),
     "normxcorr": lambda put, device: tp.normxcorr(put(B[20:30, 20:30]), put(A), device=device),
     "normxcorr_by_fft": lambda put, device: tp.normxcorr(put(B[20:80, 20:80]), put(A), device=device),

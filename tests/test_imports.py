@@ -21,7 +21,7 @@ LAYERS = [
     {"tables"},
     {"devices"},
     {"primitives"},
-    {"images"},
+    {"cameras", "images"},
     {"features"},
     {"geometry", "matching", "poses"},
     {"two_view"},

@@ -4,6 +4,8 @@
 # command starts at once. A public name stands three times: for type checkers, in `__all__`, and in `_NAMES`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from tiepoint.cameras.camera import Camera
+    from tiepoint.cameras.rig import Rig, invert_poses
     from tiepoint.correlation.normxcorr import normxcorr
     from tiepoint.correlation.record import Status, Tracks
     from tiepoint.correlation.series import track_series
@@ -50,6 +52,7 @@ __all__ = [
     "FAST",
     "ORB",
     "SIFT",
+    "Camera",
     "Collection",
     "Device",
     "DeviceError",
@@ -60,6 +63,7 @@ __all__ = [
     "NoFitError",
     "PoseIndex",
     "Registration",
+    "Rig",
     "Status",
     "Strain",
     "TiepointError",
@@ -76,6 +80,7 @@ __all__ = [
     "find_translation",
     "fit_many",
     "grid",
+    "invert_poses",
     "knn",
     "match",
     "match_many",
@@ -94,6 +99,8 @@ __all__ = [
 ]
 
 _NAMES = {
+    "cameras.camera": ["Camera"],
+    "cameras.rig": ["Rig", "invert_poses"],
     "correlation.normxcorr": ["normxcorr"],
     "correlation.record": ["Status", "Tracks"],
     "correlation.series": ["track_series"],

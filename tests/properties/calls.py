@@ -27,6 +27,8 @@ FEATURES_A, FEATURES_B = (tp.Features(xy, descriptors=ROWS, metric="l2") for xy 
 MATCHES = tp.Matches(np.arange(30).repeat(2).reshape(30, 2), *np.ones((2, 30), np.float32), XY_A, XY_B)
 SIDEWAYS = tp.Fit("fundamental", np.array([[0, 0, 0], [0, 0, -1], [0, 1, 0.0]]), np.ones(30, bool), 0, 1, 1)
 TRACKS = tp.Tracks(POINTS, POINTS / 100, np.zeros((9, 2, 2)), np.ones(9), np.zeros(9, np.uint8))
+CAMERA = tp.Camera([[90, 0, 44], [0, 90, 40], [0, 0, 1]], [-0.1, 0, 0, 0], shape=A.shape)
+STEREO = np.array([np.eye(3, 4), np.c_[np.eye(3), [1, 0, 0]]])
 COLLECTION = tp.Collection(
     *(Path("scene.db"), Path("photos"), ("a.png", "b.png"), np.array([30, 30]), np.array([[0, 1]])),
     *(np.array([20]), np.array([True]), np.array([0, 0]), {}, (), 2, 1, "cpu"),
@@ -92,6 +94,17 @@ COMPUTING = {
     "find_translation": (tp.find_translation, _MATCHED),
     "find_fundamental": (tp.find_fundamental, _MATCHED | {"xy_b": XY_B}),
     "fit_many": (tp.fit_many, {"point_pairs": [(XY_A, XY_B)], "max_iterations": 64}),
+    "Camera": (
+        _then(tp.Camera, lambda made: made.rays(XY_A)),
+        {"matrix": CAMERA.matrix, "distortion": np.zeros(5), "shape": A.shape},
+    ),
+    "Camera.project": (CAMERA.project, {"xyz": POSES[:, :3]}),
+    "Camera.rays": (CAMERA.rays, {"xy": XY_A}),
+    "Camera.resized": (CAMERA.resized, {"shape": (40, 44)}),
+    "Camera.check_shape": (CAMERA.check_shape, {"shape": A.shape}),
+    "Rig": (tp.Rig, {"cameras": [CAMERA, CAMERA], "poses": STEREO}),
+    "Rig.relative_pose": (tp.Rig([CAMERA, CAMERA], STEREO).relative_pose, {}),
+    "invert_poses": (tp.invert_poses, {"poses": STEREO}),
     "register": (tp.register, {"image_a": A, "image_b": B}),
     "refine_matches": (
         tp.refine_matches,
