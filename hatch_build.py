@@ -58,11 +58,9 @@ class KernelsHook(BuildHookInterface):
 
     def _python(self, *arguments: str, **variables: str) -> str:
         """Kernels in a TIEPOINT_CACHE are not compiled again. The user's usual cache is left alone."""
-        paths = str(Path(self.root, "src")), *filter(None, [os.environ.get("PYTHONPATH")])
-        cache = os.environ.get("TIEPOINT_CACHE") or self._scratch.name
-        variables |= {
-            "PYTHONPATH": os.pathsep.join(paths),
-            "TIEPOINT_CACHE": cache,
-            "TIEPOINT_CHECK_BOUNDS": "",
-        }
-        return subprocess.check_output([sys.executable, *arguments], env=os.environ | variables, text=True)
+        cache = Path(os.environ.get("TIEPOINT_CACHE") or self._scratch.name).absolute()
+        variables |= {"TIEPOINT_CACHE": str(cache), "TIEPOINT_CHECK_BOUNDS": "", "PYTHONSAFEPATH": ""}
+        # Not by PYTHONPATH, from which pip's isolation removes a folder that is also installed as editable.
+        return subprocess.check_output(
+            [sys.executable, *arguments], cwd=Path(self.root, "src"), env=os.environ | variables, text=True
+        )

@@ -31,9 +31,10 @@ class _Process:
     """A compiler that takes a request on its input, and answers with object code or the text of an error."""
 
     def __init__(self) -> None:
-        paths = str(Path(__file__).parents[3]), *(path for path in sys.path if isinstance(path, str))
+        paths = (path for path in sys.path if isinstance(path, str) and Path(path).is_absolute())
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")} | {
             "PYTHONPATH": os.pathsep.join(paths),
+            "PYTHONSAFEPATH": "",
             "_TIEPOINT_COMPILER": "1",
             "TIEPOINT_CPU_LEVEL": LEVEL.name,
             "TIEPOINT_CHECK_BOUNDS": str(int(CHECKS_BOUNDS)),
@@ -41,7 +42,8 @@ class _Process:
             "OPENBLAS_NUM_THREADS": "1",
         }
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tiepoint.devices.cpu.compiler"],
+            [sys.executable, "-m", "tiepoint.devices.cpu.compiler"],
+            cwd=Path(__file__).parents[3],  # so that it imports this very copy of tiepoint
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
