@@ -28,7 +28,7 @@ def written_atomically(path: FilePath) -> Iterator[BinaryIO]:
     target = as_path("path", path)
     # Not tempfile, whose files are private to their owner whatever the umask says.
     partial = target.parent / f".tiepoint-{os.urandom(8).hex()}.partial"
-    with blamed_on_writing(target):
+    with write_errors(target):
         file = partial.open("xb")
         try:
             with file:
@@ -41,7 +41,7 @@ def written_atomically(path: FilePath) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def blamed_on_writing(path: Path) -> Iterator[None]:
+def write_errors(path: Path) -> Iterator[None]:
     """Turn the system's error into an InputError that names the file."""
     try:
         yield

@@ -81,7 +81,7 @@ def with_extractor_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def usable_device(name: str) -> "tp.Device":
-    """The device, checked before any work so that no image is blamed for a bad setting."""
+    """The device, checked before any work so that a bad setting is not reported as a bad image."""
     from tiepoint.devices.registry import choose_device
     from tiepoint.devices.threads import thread_count
 

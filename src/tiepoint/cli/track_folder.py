@@ -7,7 +7,7 @@ from pathlib import Path
 from tiepoint.cli.options import make_folder, prepare_folder
 from tiepoint.cli.track_table import FIRST_COLUMN
 from tiepoint.errors import InputError
-from tiepoint.files import blamed_on_writing
+from tiepoint.files import write_errors
 
 ARCHIVE, HISTORY, STAGE = "tracks.npz", "mean_strain.png", ".tiepoint-unfinished"
 
@@ -61,7 +61,7 @@ class Folder:
     def deliver(self, names: Iterable[str]) -> None:
         """Move these files from the stage, unless they are to be held."""
         for name in () if self._holding else names:
-            with blamed_on_writing(self.path / name):
+            with write_errors(self.path / name):
                 (self.stage / name).replace(self.path / name)
 
     def publish(self, names: list[str]) -> None:
@@ -70,7 +70,7 @@ class Folder:
         # The archive is replaced in one step, so that there always is one.
         spared = {ARCHIVE} if self._holding else set(names)
         for name in set(_own_files(self.path)) - spared:
-            with blamed_on_writing(self.path / name):
+            with write_errors(self.path / name):
                 (self.path / name).unlink()
         self._holding = False
         self.deliver(name for name in reversed(names) if name in staged)
@@ -78,7 +78,7 @@ class Folder:
     def clear_stage(self) -> None:
         """Delete all but the journal."""
         for path in set(self.stage.glob("*")) - {self.journal}:
-            with blamed_on_writing(path):
+            with write_errors(path):
                 path.unlink()
 
 

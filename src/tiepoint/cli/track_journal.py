@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from tiepoint.correlation.record import Tracks
 from tiepoint.correlation.strain import Strain
 from tiepoint.errors import InputError
-from tiepoint.files import blamed_on_writing
+from tiepoint.files import write_errors
 
 Record = NDArray[np.void]
 """An array of no dimensions, with a field for each of `ARRAYS`, and for `means` and `checksum`."""
@@ -48,7 +48,7 @@ class Journal:
         fields: list[Any] = [(name, kind, (points, *shape)) for name, (kind, shape) in ARRAYS.items()]
         self._dtype = np.dtype([("means", np.float64, len(MEANS)), *fields, ("checksum", np.uint32)])
         self._path, self._fingerprint, self.count = path, fingerprint, 0
-        with blamed_on_writing(path):
+        with write_errors(path):
             path.parent.mkdir(exist_ok=True)
             self._file = path.open("a+b", buffering=0)
         if not _lock(self._file.fileno(), path):
@@ -112,7 +112,7 @@ class Journal:
                 self._path.parent.rmdir()
 
     def _write(self, offset: int, data: memoryview) -> None:
-        with blamed_on_writing(self._path):
+        with write_errors(self._path):
             self._file.truncate(offset)
             while data:  # a disk that is nearly full takes only a part
                 data = data[self._file.write(data) :]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tiepoint import checks
 from tiepoint.files import FilePath, as_path
 from tiepoint.images.formats import heic, opened, pillow, read_first
-from tiepoint.images.formats.pixels import Options, blamed_on
+from tiepoint.images.formats.pixels import Options, read_errors
 
 _CAMERA_TAGS, GPS_TAGS = 34665, 34853
 
@@ -39,7 +39,7 @@ def read_image(path: FilePath, *, upright: bool = True, color: bool = False) -> 
     """
     options = Options(checks.flag("upright", upright), checks.flag("color", color))
     path = as_path("path", path)
-    with blamed_on(path):
+    with read_errors(path):
         return read_first(path, options)
 
 

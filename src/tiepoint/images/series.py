@@ -15,7 +15,7 @@ from tiepoint.errors import InputError
 from tiepoint.files import FilePath, as_path
 from tiepoint.images.folders import image_files
 from tiepoint.images.formats import open_container
-from tiepoint.images.formats.pixels import Options, blamed_on
+from tiepoint.images.formats.pixels import Options, read_errors
 from tiepoint.read_ahead import map_ahead
 
 # Each holds a whole image.
@@ -94,7 +94,7 @@ class StoredFrame(NamedTuple):
 
     def read(self) -> NDArray[Any]:
         """The image, or an InputError that names the file and the place. Any thread may call this."""
-        with blamed_on(self.name):
+        with read_errors(self.name):
             return self.decode()
 
 
@@ -117,7 +117,7 @@ class Frames:
         paths = [as_path("each of source" if several else "source", path) for path in given]
         self.files: list[Path] = []
         for path in paths:
-            with blamed_on(path):
+            with read_errors(path):
                 self.files += image_files([path]) if path.is_dir() else [path]
 
     def count(self) -> int | None:
@@ -128,7 +128,7 @@ class Frames:
         total = 0
         for path in self.files:
             try:
-                with blamed_on(path):
+                with read_errors(path):
                     count = open_container(path, self._options).count
             except InputError:  # reading it will say why
                 count = 1
@@ -164,7 +164,7 @@ class Frames:
         for path in self.files:
             if not wanted:
                 return
-            with blamed_on(path):
+            with read_errors(path):
                 container = open_container(path, self._options)
                 here = range(wanted.start - before, wanted.stop - before, wanted.step)
                 with closing(container.pages(here)) as pages:

@@ -21,10 +21,10 @@ from tiepoint.images.formats.pixels import (
     Options,
     Page,
     Pixels,
-    blamed_on,
     check_size,
     finished,
     quietly,
+    read_errors,
     too_short,
 )
 
@@ -132,7 +132,7 @@ class Animation:
             for number in numbers:
                 if number >= self.count:
                     return
-                with blamed_on(self._path, place := f"frame {number}"):
+                with read_errors(self._path, place := f"frame {number}"):
                     image.seek(number)
                     yield place, partial(finished, *_decoded(image, file, self._options))
 

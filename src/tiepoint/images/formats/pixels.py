@@ -55,7 +55,7 @@ class Options(NamedTuple):
 
 
 @contextmanager
-def blamed_on(name: object, place: str = "") -> Iterator[None]:
+def read_errors(name: object, place: str = "") -> Iterator[None]:
     """Turn whatever a decoder raises into an InputError that names the file."""
     try:
         yield

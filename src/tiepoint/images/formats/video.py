@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.images.formats.pixels import Options, Page, Pixels, blamed_on, check_size, finished
+from tiepoint.images.formats.pixels import Options, Page, Pixels, check_size, finished, read_errors
 from tiepoint.images.frame import MAX_PIXELS
 from tiepoint.read_ahead import map_ahead
 
@@ -77,7 +77,7 @@ class Video:
         wanted, number, converter = next(numbers, None), 0, VideoReformatter()
         with self._stream() as stream, closing(_frames(stream)) as frames:
             while wanted is not None:
-                with blamed_on(self._path, place := f"frame {number}"):
+                with read_errors(self._path, place := f"frame {number}"):
                     if (frame := next(frames, None)) is None:
                         self.count = number
                         return

@@ -23,7 +23,7 @@ from tiepoint.files import FilePath, as_path
 from tiepoint.images.folders import absolute, image_files, natural
 from tiepoint.images.formats import Container, open_container
 from tiepoint.images.formats.pillow import ORIENTATION_TAG
-from tiepoint.images.formats.pixels import Options, blamed_on
+from tiepoint.images.formats.pixels import Options, read_errors
 from tiepoint.images.formats.video import Video
 from tiepoint.images.read import read_exif, read_image
 from tiepoint.pipelines.collection.cameras import Lens, lens_of
@@ -131,7 +131,7 @@ def open_series(name: str, path: Path) -> Container | None:
         name.encode()
     except UnicodeEncodeError:
         raise InputError(f"cannot use {path}: its name is not valid Unicode; rename it") from None
-    with blamed_on(path):
+    with read_errors(path):
         container = open_container(path, Options())
     return container if isinstance(container, Video) or container.count != 1 else None
 
