@@ -30,6 +30,7 @@ _FOUNTAIN = "sfm/fountain-P11"
 _SCENES = [_FOUNTAIN, *(f"oxford/{name}" for name in ("bikes", "boat", "graf", "leuven"))]
 _SCENES += [f"dic/{name}" for name in ("sample3_shift", "sample12_plate_hole", "sample14_sine")]
 _IMAGES_A_SECOND, _PAIRS_A_SECOND = 400, 4000  # the targets, for an H100 with 16 cores
+_J5_FEATURES = tp.SIFT(max_features=8192)
 
 
 @contextmanager
@@ -65,14 +66,40 @@ def _timed(images: Any, folder: Path, **options: Any) -> tuple[tp.Collection, di
     return collection, dict(zip(starts, np.diff([*starts.values(), time.perf_counter()]), strict=True))
 
 
+def _stages(seconds: dict[str, float]) -> str:
+    return ", ".join(f"{stage.lower()} {value:.3f} s" for stage, value in seconds.items())
+
+
+def _cost_of_refining(device: str) -> Iterator[str]:
+    """Default runs with and without it take turns, and the median of each counts."""
+    on_cpu = choose_device(device).kind == "cpu"
+    with _scratch() as folder:
+        jobs = [("fountain-P11", data_path(_FOUNTAIN), 1 if on_cpu else 5)]
+        if not on_cpu:
+            _make_photos(folder / "photos", 64)
+            jobs.append(("64 photos made from it", folder / "photos", 3))
+        for name, photos, turns in jobs:
+            _timed(image_files([photos])[: 3 if on_cpu else None], folder, device=device)  # makes the plans
+            runs = [_timed(photos, folder, refine=one, device=device)[1] for one in (False, True) * turns]
+            plain, refined = (
+                sorted(runs[at::2], key=lambda run: sum(run.values()))[turns // 2] for at in (0, 1)
+            )
+            ratio = sum(refined.values()) / sum(plain.values())
+            target = "" if on_cpu else f", target at most 2 {verdict(ratio <= 2)}"
+            yield f"{name}: {ratio:.2f} times as long with refinement{target}"
+            for label, seconds in {"without": plain, "with": refined}.items():
+                yield f"  {label}, {sum(seconds.values()):.3f} s: {_stages(seconds)}"
+
+
 def _rates(device: str) -> Iterator[str]:
     kind = choose_device(device).kind
     count = 16 if kind == "cpu" else 256
     with _scratch() as folder:
         _make_photos(photos := folder / "photos", count)
         files = sorted(photos.iterdir())
-        _timed(files[: count // 4], folder, device=device)  # compiles, and makes the plans
-        collection, seconds = _timed(photos, folder, device=device)
+        options = {"features": _J5_FEATURES, "refine": False, "device": device}
+        _timed(files[: count // 4], folder, **options)  # compiles, and makes the plans
+        collection, seconds = _timed(photos, folder, **options)
         assert not collection.groups.any() and collection.matched == count * (count - 1) // 2
         images, pairs = count / seconds["Extracting"], len(collection.pairs) / seconds["Matching"]
         targets = [
@@ -86,7 +113,7 @@ def _rates(device: str) -> Iterator[str]:
             f"{pairs:,.0f} a second{targets[1]}; with those rejected, "
             f"{collection.matched / seconds['Matching']:,.0f} a second"
         )
-        yield ", ".join(f"{stage.lower()} {value:.2f} s" for stage, value in seconds.items())
+        yield _stages(seconds)
         yield from _parts_alone(files[: count // 4], collection.database, device)
 
 
@@ -99,7 +126,7 @@ def _parts_alone(files: list[Path], database: Path, device: str) -> Iterator[str
         return results, f"{len(results) / (time.perf_counter() - start):,.0f}"
 
     images, decoding = timed(map_ahead(tp.read_image, zip(files), thread_count()))
-    features, extracting = timed(DEFAULT_FEATURES.extract_many(images, device=device))
+    features, extracting = timed(_J5_FEATURES.extract_many(images, device=device))
     matches, matching = timed(tp.match_many(features, combinations(range(len(files)), 2), device=device))
     points = [(one.xy_a, one.xy_b, -one.ratio) for one in matches]
     _, fitting = timed(tp.fit_many(points, threshold=2, device=device))
@@ -207,7 +234,8 @@ def _retrieval(device: str) -> Iterator[str]:
 
 
 ROWS = [
-    Report("J5", "collect, 1536 × 1024 JPEG files to a database, all pairs", _rates),
+    Report("J5", "collect, 1536 × 1024 JPEG files to a database, all pairs, not refined", _rates),
+    Report("collect-refine", "default collect, all pairs, with and without refinement", _cost_of_refining),
     Report(
         "collect-colmap",
         "fountain-P11 through COLMAP's mapper, and the time to get there",

@@ -38,6 +38,15 @@ def collect(
         str, _option("Results", "Which photos share a camera: auto (by EXIF), shared, folder or each.")
     ] = "auto",
     camera_model: Annotated[str, _option("Results", "One of COLMAP's.")] = "SIMPLE_RADIAL",
+    refine: Annotated[
+        bool | None,
+        _option(
+            "Results",
+            "Move each track's keypoints to where one patch fits best.",
+            "--refine/--no-refine",
+            show_default="as the database has it, or on",
+        ),
+    ] = None,
     step: Annotated[int, _option("Video", "Use every so many frames of a video or a stack.")] = 1,
     frames: Annotated[
         Path | None, _option("Video", "A folder to save them in.", show_default="beside the database")
@@ -123,6 +132,7 @@ def collect(
                 ratio=ratio,
                 threshold=threshold,
                 seed=seed,
+                refine=refine,
                 overwrite=overwrite,
                 prune=prune,
                 client=client,

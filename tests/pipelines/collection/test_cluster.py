@@ -36,7 +36,7 @@ def test_a_run_that_loses_workers_equals_one_on_one_machine(tmp_path, collect, c
             os.kill(client.run(os.getpid, workers=[victim])[victim], signal.SIGKILL)
 
     found = collect(client=client, progress=strike, **options)
-    assert struck >= {"Extracting", "Matching"} and found.skipped == expected.skipped
+    assert struck >= {"Extracting", "Matching", "Refining"} and found.skipped == expected.skipped
     assert contents(found.database) == contents(expected.database)
 
 
@@ -47,10 +47,8 @@ def test_features_leave_the_writer_once(tmp_path, collect, client, monkeypatch):
     monkeypatch.setattr(
         client, "scatter", lambda sets, **options: sent.extend(sets) or scatter(sets, **options)
     )
-    assert (
-        collect(client=client, features=tp.SIFT(max_features=9), device="cpu").matched == 780
-        and len(sent) == 40
-    )
+    found = collect(client=client, features=tp.SIFT(max_features=9), refine=False, device="cpu")
+    assert found.matched == 780 and len(sent) == 40
 
 
 def test_a_device_that_workers_lack_is_reported_before_any_work(tmp_path, collect, client):

@@ -18,7 +18,7 @@ def test_the_files_hold_the_features_and_their_matches(tmp_path, extractor, data
     for view, name in ((1, "sub/b.png"), (0, "a.png")):  # ids against the order of the names
         save(tmp_path / "photos" / name, render(view))
         output = database and tmp_path / database
-        tp.collect(tmp_path / "photos", output, hloc=folder, features=extractor, device=device)
+        tp.collect(tmp_path / "photos", output, hloc=folder, features=extractor, refine=False, device=device)
     a, b = (extractor.extract(render(view), device="cpu") for view in (0, 1))
     assert (folder / "pairs-tiepoint.txt").read_text() == "a.png sub/b.png\n"
     with h5py.File(folder / "matches-tiepoint.h5") as file:

@@ -92,6 +92,10 @@ class Cluster:
         work = matcher or partial(without_overlays, match_block)
         return self._map(lambda block: self._submit(work, block, self._sent(block, load)), blocks)
 
+    def each(self, work: Callable[..., Any], jobs: Iterable[object]) -> Generator[Any, None, None]:
+        """``work(job, settings, device)`` for each job in order. Jobs are too large to go in the tasks."""
+        return self._map(lambda job: self._submit(work, *self._client.scatter([job], hash=False)), jobs)
+
     def _submit(self, work: Callable[..., Any], *job: Any) -> Any:
         return self._client.submit(_on_worker, work, *job, *self._shared, pure=False)
 

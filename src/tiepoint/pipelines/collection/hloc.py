@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tiepoint.errors import InputError
 from tiepoint.features.record import Features
 from tiepoint.files import written_atomically
+from tiepoint.pipelines.collection import refined
 from tiepoint.pipelines.collection.colmap import SIFT_KINDS
 from tiepoint.pipelines.collection.photos import enlargement
 from tiepoint.pipelines.collection.settings import require
@@ -44,7 +45,8 @@ def export(store: Store, folder: Path, advance: Callable[[int], None]) -> None:
         for name, image in store.images.items():
             features, scales = store.features(image.id), enlargement(image.shape, image.shrunk)
             group = file.create_group(name)
-            group["keypoints"] = ((features.xy + 0.5) * scales - 0.5).astype(np.float32)
+            xy = refined.positions(store, image.id)
+            group["keypoints"] = ((xy + 0.5) * scales - 0.5).astype(np.float32)
             group["keypoints"].attrs["uncertainty"] = scales.mean()
             group["descriptors"] = _unit_columns(features)
             group["scores"] = features.response

@@ -9,7 +9,7 @@ from pathlib import Path
 from tiepoint.errors import InputError
 from tiepoint.pipelines.collection import colmap_tables
 from tiepoint.pipelines.collection.connection import Connection
-from tiepoint.pipelines.collection.settings import OF_MATCHING, Recorded, Settings
+from tiepoint.pipelines.collection.settings import CHANGEABLE, Recorded, Settings
 
 VERSION = 1
 
@@ -28,6 +28,9 @@ _TABLES = (
 )
 # The first release's databases get these only when they are given work that needs them.
 LATER_TABLES = {
+    "inliers": "(a INTEGER, b INTEGER, rows BLOB, PRIMARY KEY (a, b))",
+    "refined": "(image_id INTEGER PRIMARY KEY, anchors TEXT, xy BLOB)",
+    "refinement": "(state TEXT)",
     "masks": "(image_id INTEGER PRIMARY KEY, sha256 TEXT)",
     "added": "(a INTEGER, b INTEGER, PRIMARY KEY (a, b)) WITHOUT ROWID",
     "retries": "(a INTEGER, b INTEGER, matches INTEGER, inliers INTEGER, PRIMARY KEY (a, b)) WITHOUT ROWID",
@@ -124,6 +127,6 @@ def _objection(path: Path, settings: Settings) -> str | None:
     if recorded.get("version") != VERSION:
         return f"has version {recorded.get('version')} of tiepoint's tables, and this one reads {VERSION}"
     changes = settings.changes(recorded)
-    if changes.keys() - OF_MATCHING:
+    if changes.keys() - CHANGEABLE:
         return f"was made with other settings ({'; '.join(changes.values())})"
     return None

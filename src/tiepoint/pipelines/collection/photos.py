@@ -148,7 +148,7 @@ def decode_photo(
             )
         stamp = stamp_of(path)  # first, so that a change from here on shows in the next run
         image = read_image(path, upright=False)
-        tags, pixels = read_exif(path), _shrunk(image, max_size)
+        tags, pixels = read_exif(path), shrink(image, max_size)
         turns, mask, digest = _TURNS.get(tags.get(ORIENTATION_TAG, 1), 0), None, ""
         if mask_file:
             digest, mask = stamp_of(mask_file).digest, read_mask(mask_file, image.shape, turns, pixels.shape)
@@ -230,7 +230,8 @@ def _keypoints(points: NDArray[np.float32], scales: NDArray[np.float64]) -> NDAr
     return rows.T.astype(np.float32, order="C")
 
 
-def _shrunk(image: NDArray[Any], max_size: int | None) -> NDArray[Any]:
+def shrink(image: NDArray[Any], max_size: int | None) -> NDArray[Any]:
+    """The image with a longer side of at most `max_size`."""
     from PIL import Image
 
     if max_size is None or max(image.shape) <= max_size:

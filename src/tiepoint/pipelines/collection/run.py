@@ -22,6 +22,8 @@ from tiepoint.pipelines.collection.masks import find_masks, without_masks
 from tiepoint.pipelines.collection.opening import stored_settings
 from tiepoint.pipelines.collection.pairs import Choice, Plan, Stage
 from tiepoint.pipelines.collection.photos import Photo, Skipped, named_files, stamp_of
+from tiepoint.pipelines.collection.refined import follow_setting
+from tiepoint.pipelines.collection.refinement import refine_tracks
 from tiepoint.pipelines.collection.retries import Attempt, try_again
 from tiepoint.pipelines.collection.settings import Recorded, Settings, default_features, later_settings
 from tiepoint.pipelines.collection.store import Store, opened_store
@@ -59,6 +61,7 @@ def collect(
     ratio: float = DEFAULT_RATIO,
     threshold: float = 2.0,
     seed: int = 0,
+    refine: bool | None = None,
     overwrite: bool = False,
     prune: bool = False,
     client: Any = None,
@@ -95,6 +98,8 @@ def collect(
         ratio: The limit of the ratio test, as in `match`.
         threshold: The largest Sampson distance of an inlier, in pixels of the shrunk photos.
         seed: Chooses RANSAC's samples and retrieval's vocabulary.
+        refine: Move the keypoints of each track to where one patch of it fits best. If None, as the database
+            has it, or True.
         overwrite: Delete the database first. Otherwise one with other features, cameras or authors is
             refused, and one with other settings of matching is matched again.
         prune: Remove the images that are no longer among the files.
@@ -128,7 +133,7 @@ def collect(
         cameras=cameras,
         camera_model=camera_model,
         colmap=database is not None,
-        **later_settings(recorded, retry=retry),
+        **later_settings(recorded, refine=refine, retry=retry),
     )
     masks = None if masks is None else as_path("masks", masks)
     folder, files = named_files(images)
@@ -162,10 +167,12 @@ def collect(
             advance = stage(f"Removing the pairs made with {'; '.join(changes.values())}", 1)
             store.forget_pairs()
             advance(1)
+        follow_setting(store)
         matched = _match(store, workers, Plan(choice, store, workers.device, stage), stage)
         matched += try_again(
             store, choice.expansion(settings.retry), partial(_match_listed, store, workers, stage)
         )
+        refine_tracks(store, workers, files, stage)
         collection = summarise(
             store,
             folder=folder,

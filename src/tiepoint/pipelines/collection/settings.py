@@ -37,6 +37,7 @@ class Later(NamedTuple):
 
 # The settings that the first release did not have. As an argument of `collect`, each is None by default.
 LATER = {
+    "refine": Later(before=False, default=True),
     "turn_upright": Later(before=False, default=True),
     "write_priors": Later(before=False, default=True),
     "ignore_overlays": Later(before=False, default=True),
@@ -44,6 +45,7 @@ LATER = {
 }
 # A change of these keeps the features, and has the pairs matched again.
 OF_MATCHING = ("ratio", "threshold", "seed", "retry")
+CHANGEABLE = (*OF_MATCHING, "refine")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +61,7 @@ class Settings:
     camera_model: str
     colmap: bool
     turn_upright: bool
+    refine: bool
     write_priors: bool
     ignore_overlays: bool
     retry: bool
@@ -72,6 +75,7 @@ class Settings:
             max_size=None if self.max_size is None else checks.integer("max_size", self.max_size, 32),
             ratio=checks.number("ratio", self.ratio, 0, 1, above=True),
             threshold=checks.number("threshold", self.threshold, 0, 1000, above=True),
+            refine=checks.flag("refine", self.refine),
             seed=checks.integer("seed", self.seed, 0, 2**32 - 1),
             retry=checks.flag("retry", self.retry),
         )

@@ -27,7 +27,7 @@ from tiepoint.pipelines.collection.verified import Block, Pair
 
 _MATCH_BYTES = 18  # a match's rows in all tables
 _SPARE_BYTES = 1 << 22
-_OF_PAIRS = "pairs", "matches", "added", "retries"
+_OF_PAIRS = "pairs", "matches", "added", "retries", "inliers"
 
 
 class Image(NamedTuple):
@@ -107,12 +107,13 @@ class Store:
         for table in tables:
             self.sql(f"CREATE TABLE IF NOT EXISTS tiepoint_{table} {LATER_TABLES[table]}")
 
-    def _present(self, *tables: str) -> list[str]:
+    def present(self, *tables: str) -> list[str]:
+        """Those of our tables that the database has."""
         return [table for table in tables if self.sql(f"PRAGMA table_info(tiepoint_{table})")]
 
     def masks(self) -> dict[int, str]:
         """The digest of the mask of each image that had one."""
-        return dict(self.sql("SELECT * FROM tiepoint_masks")) if self._present("masks") else {}
+        return dict(self.sql("SELECT * FROM tiepoint_masks")) if self.present("masks") else {}
 
     @contextmanager
     def _adding(self, size: int) -> Iterator[None]:
@@ -200,6 +201,10 @@ class Store:
             self._connection.insert("REPLACE INTO tiepoint_matches", blobs)
             if self.settings.colmap:
                 colmap.add_pairs(self._connection, verified, self._scales)
+            elif self.settings.refine:
+                self.make("inliers")
+                rows = [(a, b, one.rows.take(one.inliers, axis=0)) for a, b, _, one in verified if one]
+                self._connection.insert("REPLACE INTO tiepoint_inliers", rows)
 
     def update(self, touched: dict[str, Stamp], removed: Iterable[str]) -> None:
         """Record the new times of unchanged files, and remove images with their pairs."""
@@ -209,9 +214,9 @@ class Store:
             if ids := [(self.images[name].id,) for name in removed]:
                 self.sql("CREATE TEMP TABLE removed (image_id INTEGER PRIMARY KEY)")
                 self._connection.insert("INSERT INTO removed", ids)
-                for table in self._present("images", "features", "signatures", "masks"):
+                for table in self.present("images", "features", "signatures", "masks", "refined"):
                     self.sql(f"DELETE FROM tiepoint_{table} WHERE image_id IN removed")
-                for table in self._present(*_OF_PAIRS):
+                for table in self.present(*_OF_PAIRS):
                     self.sql(f"DELETE FROM tiepoint_{table} WHERE a IN removed OR b IN removed")
                 if self.settings.colmap:
                     colmap.remove_images(self._connection)
@@ -222,7 +227,11 @@ class Store:
 
     def changes(self) -> dict[str, str]:
         """The settings of matching that are not those of the stored pairs, in words."""
-        return self.settings.changes(recorded_settings(self._connection))
+        changes = self.settings.changes(recorded_settings(self._connection))
+        # Without COLMAP's tables, a pair's inliers are kept only for as long as refinement is on.
+        if self.settings.colmap or not self.settings.refine:
+            changes.pop("refine", None)
+        return changes
 
     def forget_pairs(self) -> None:
         """Remove all that depends on the settings of matching, and record the new ones."""
@@ -231,7 +240,7 @@ class Store:
             if self.settings.colmap:
                 colmap.remove_our_pairs(self._connection)
             of_retrieval = ("vocabulary", "signatures") if "seed" in changed else ()
-            for table in self._present(*_OF_PAIRS, *of_retrieval):
+            for table in self.present(*_OF_PAIRS, *of_retrieval):
                 self.sql(f"DELETE FROM tiepoint_{table}")
             self._connection.insert("REPLACE INTO tiepoint_settings", [(one, values[one]) for one in changed])
 
@@ -258,6 +267,11 @@ class Store:
             metric=form.metric,
             image_shape=(height, width),
         )
+
+    def points(self, image_id: int) -> NDArray[np.float32]:
+        """x, y, size, angle and response of an image's features, without reading their descriptors."""
+        ((points,),) = self.sql("SELECT points FROM tiepoint_features WHERE image_id = ?", (image_id,))
+        return np.frombuffer(points, np.float32).reshape(-1, 5)
 
     def tried(self, a: int) -> list[int]:
         """The images that `a` has been matched to, with or without success."""

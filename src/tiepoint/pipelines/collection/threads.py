@@ -53,6 +53,10 @@ class Threads:
         jobs = ((block, list(map(load, images_of(block))), self._settings, self.device) for block in blocks)
         return map_ahead(matcher or partial(without_overlays, match_block), jobs, 2)
 
+    def each(self, work: Callable[..., T], jobs: Iterable[object]) -> Generator[T, None, None]:
+        """``work(job, settings, device)`` for each job in order, on as many threads as may decode a photo."""
+        return map_ahead(work, ((job, self._settings, self.device) for job in jobs), self._decoders)
+
 
 def _on_a_thread(items: Generator[T, None, None], count: int) -> Generator[T, None, None]:
     """The items, none of which is None, while another thread makes up to `count` more."""

@@ -1,0 +1,73 @@
+"""Which observation of each track the others are aligned to.
+
+An *observation* is a keypoint, numbered through all images in the order of their ids. Inliers link them into
+a *track*, and its *anchor* is the one with the most links, which tends to lie in the middle of the views.
+"""
+
+from collections.abc import Container, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiepoint.devices.sizes import ceil_div
+from tiepoint.errors import InputError
+from tiepoint.pipelines.collection.patches import has_patch
+from tiepoint.pipelines.collection.refined import inliers
+from tiepoint.pipelines.collection.scratch import on_disk
+from tiepoint.pipelines.collection.store import Store
+
+# An anchor is at most so many links away. Further along a video, or past a false match, it looks unlike.
+_MOST_LINKS = 3
+# An observation's rank is its count of links above its number, so that the greatest rank names the anchor.
+_NUMBER_BITS = 40
+_NUMBER = (1 << _NUMBER_BITS) - 1
+_LINKS_AT_ONCE = 1 << 18
+
+
+class Anchors:
+    """The anchors of a store's tracks, among the `usable` images. Memory does not grow with the tracks.
+
+    Attributes:
+        points: (observations, 4) x, y, size and angle, as extracted from the shrunk images.
+    """
+
+    def __init__(self, store: Store, usable: Container[int]) -> None:
+        self._folder, images = store.path.parent, sorted(store.images.values())
+        ends = np.cumsum([image.features for image in images]).tolist()
+        self.spans = {one.id: slice(end - one.features, end) for one, end in zip(images, ends, strict=True)}
+        self.points = on_disk(self._folder, (store.points(one.id)[:, :4] for one in images), (np.float32, 4))
+        links, ranks = on_disk(self._folder, self._links(store), (np.int64, 2)), self.zeros()
+        parts = np.array_split(links, max(ceil_div(len(links), _LINKS_AT_ONCE), 1))
+        for part in parts:
+            np.add.at(ranks, part.ravel(), 1 << _NUMBER_BITS)
+        for image in images:
+            span = self.spans[image.id]
+            ranks[span] *= has_patch(self.points[span], image.shrunk) & (image.id in usable)
+            ranks[span] += np.arange(span.start, span.stop)
+        self._best, before = ranks, self.zeros()
+        for _ in range(_MOST_LINKS):
+            before[:] = self._best
+            for part in parts:
+                np.maximum.at(self._best, part.ravel(), before[part.ravel()].reshape(-1, 2)[:, ::-1].ravel())
+
+    def _links(self, store: Store) -> Iterator[NDArray[np.int64]]:
+        for a, b, rows in inliers(store):
+            spans = self.spans[a], self.spans[b]
+            links = rows + np.array([span.start for span in spans])
+            if any(column.max(initial=-1) >= span.stop for column, span in zip(links.T, spans, strict=True)):
+                raise InputError(f"another program has changed the matches in {store.path}; use --overwrite")
+            yield links
+
+    def zeros(self) -> NDArray[Any]:
+        """An integer for each observation."""
+        parts = (np.zeros(span.stop - span.start, np.int64) for span in self.spans.values())
+        return on_disk(self._folder, parts, np.int64)
+
+    def of(self, image_id: int) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+        """The rows of an image's keypoints whose anchors are in other images, and those anchors."""
+        span = self.spans[image_id]
+        best = self._best[span]
+        anchors = best & _NUMBER
+        rows = np.flatnonzero((best > _NUMBER) & ((anchors < span.start) | (anchors >= span.stop)))
+        return rows, anchors[rows]
