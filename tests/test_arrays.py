@@ -82,6 +82,9 @@ CALLS = {
     "find_fundamental": finder(tp.find_fundamental, SEEN + DISPARITY),
     "fit_many": lambda put, device: list(tp.fit_many([(put(SEEN), put(SEEN + DISPARITY))], device=device)),
     "rays": lambda put, device: tp.Camera(put(SHIFT)).rays(put(SEEN)),
+    "triangulate": lambda put, device: tp.triangulate(
+        [put(SEEN), put(SEEN + 9)], SHIFT, [np.eye(4), np.c_[np.eye(3), [1, 1, 0]]]
+    ),
     "project": lambda put, device: tp.Camera(put(SHIFT)).project(put(POSES[0, :, :3])),
     "register": lambda put, device: tp.register(put(A), put(B), features=SIFT, device=device),
     "normxcorr": lambda put, device: tp.normxcorr(put(B[20:30, 20:30]), put(A), device=device),

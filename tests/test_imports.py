@@ -34,7 +34,7 @@ LAYERS = [
 ]
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
 HEAVY = {"numba", "llvmlite", "scipy", "PIL", "matplotlib", "cupy", "pyopencl", "torch", "rich"}
-HEAVY |= {"pycolmap", "h5py", "distributed", "tifffile", "imagecodecs", "av", "pillow_heif"}
+HEAVY |= {"pycolmap", "h5py", "distributed", "tifffile", "imagecodecs", "av", "yaml", "pillow_heif"}
 PEERS = {"cv2", "skimage", "faiss", "poselib", "torch"}
 MODULES = {module_name(path): path for path in sorted(PACKAGE.rglob("*.py"))}
 

@@ -5,7 +5,9 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tiepoint.cameras.camera import Camera
+    from tiepoint.cameras.formats import read_calibration
     from tiepoint.cameras.rig import Rig, invert_poses
+    from tiepoint.cameras.triangulation import Triangulation, triangulate
     from tiepoint.correlation.normxcorr import normxcorr
     from tiepoint.correlation.record import Status, Tracks
     from tiepoint.correlation.series import track_series
@@ -70,6 +72,7 @@ __all__ = [
     "Tilted",
     "Tracks",
     "Trajectory",
+    "Triangulation",
     "available_devices",
     "collect",
     "find_affine",
@@ -86,6 +89,7 @@ __all__ = [
     "match_many",
     "normxcorr",
     "radius_search",
+    "read_calibration",
     "read_frames",
     "read_image",
     "read_poses",
@@ -95,10 +99,13 @@ __all__ = [
     "strain",
     "track",
     "track_series",
+    "triangulate",
     "warp",
 ]
 
 _NAMES = {
+    "cameras.formats": ["read_calibration"],
+    "cameras.triangulation": ["Triangulation", "triangulate"],
     "cameras.camera": ["Camera"],
     "cameras.rig": ["Rig", "invert_poses"],
     "correlation.normxcorr": ["normxcorr"],

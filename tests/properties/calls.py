@@ -104,6 +104,7 @@ COMPUTING = {
     "Camera.check_shape": (CAMERA.check_shape, {"shape": A.shape}),
     "Rig": (tp.Rig, {"cameras": [CAMERA, CAMERA], "poses": STEREO}),
     "Rig.relative_pose": (tp.Rig([CAMERA, CAMERA], STEREO).relative_pose, {}),
+    "triangulate": (tp.triangulate, {"xy": np.stack([XY_A, XY_B]), "cameras": CAMERA, "poses": STEREO}),
     "invert_poses": (tp.invert_poses, {"poses": STEREO}),
     "register": (tp.register, {"image_a": A, "image_b": B}),
     "refine_matches": (
@@ -161,6 +162,7 @@ DRAWING = {
 FILING = {
     "read_image": (tp.read_image, {"path": "photos/a.png"}),
     "read_frames": (tp.read_frames, {"source": "photos"}),
+    "read_calibration": (tp.read_calibration, {"path": "camera.txt"}),
     "read_poses": (tp.read_poses, {"path": "poses.txt"}),
     "Features.load": (tp.Features.load, {"path": "features.npz"}),
     "Features.save": (FEATURES_A.save, {"path": "saved.npz"}),
@@ -174,6 +176,7 @@ def lay_out_files(folder):
     for name, pixels in {"a.png": A, "b.png": B}.items():
         Image.fromarray(pixels).save(folder / "photos" / name)
     np.savetxt(folder / "poses.txt", [[time, time % 3, 0, 0, 0, 0, 0, 1] for time in range(30)])
+    np.savetxt(folder / "camera.txt", CAMERA.matrix)
     FEATURES_A.save(folder / "features.npz")
 
 
