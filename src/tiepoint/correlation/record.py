@@ -17,6 +17,9 @@ class Status(IntEnum):
         LOW_SCORE: The best match scores below `min_score`.
         NOT_CONVERGED: The refinement did not settle, or the scores have no peak within the search.
         MISSING_PIXELS: It lies on a NaN or infinite pixel, or its subset has moved onto one.
+        OUTLIER: Its match is not borne out by its neighbours.
+        AMBIGUOUS: Another place matches about as well, as in a pattern that repeats.
+        SATURATED: Glare has clipped its subset, and what is left does not fix its motion.
     """
 
     OK = 0
@@ -26,6 +29,9 @@ class Status(IntEnum):
     LOW_SCORE = 4
     NOT_CONVERGED = 5
     MISSING_PIXELS = 6
+    OUTLIER = 7
+    AMBIGUOUS = 8
+    SATURATED = 9
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", " ")
@@ -42,6 +48,8 @@ class Tracks:
             "peak" and "translation", which do not measure it, it is that of the guess, or 0.
         score: (N,) float32 zero-mean normalised correlation, -1..1; 0 where there was nothing to compare.
         status: (N,) uint8 values of `Status`.
+        sigma: (N,) float32: the standard error of u and of v, as their root mean square, in pixels. NaN
+            where the point is lost. None in tracks from a source that does not estimate it.
     """
 
     xy: Array
@@ -49,6 +57,7 @@ class Tracks:
     gradient: Array
     score: Array
     status: Array
+    sigma: Array | None = None
 
     @property
     def ok(self) -> Array:
