@@ -18,7 +18,7 @@ import tiepoint as tp
 from benchmarks.harness import Report, verdict
 from benchmarks.memory import resident_peak
 from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
-from tiepoint.cli.track_table import write_table
+from tiepoint.cli.track.table import write_table
 from tiepoint.correlation.strain import Gauge
 from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import limited

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import ndimage
 
 from benchmarks.speckle import as_bytes, displacement, motion, moved
-from tiepoint.cli.track_inputs import on_pattern
+from tiepoint.cli.track.inputs import on_pattern
 
 SHAPE = (110, 140)
 MOTIONS = [motion(SHAPE, (0.4 * step, 0), (1 + 0.005 * step, 1)) for step in range(4)]

@@ -131,7 +131,7 @@ def test_a_terminal_that_has_hung_up_costs_no_results(track, monkeypatch):
         raise OSError(errno.EIO, os.strerror(errno.EIO))
 
     with monkeypatch.context() as patch:
-        patch.setattr("tiepoint.cli.track_results.say", say)
+        patch.setattr("tiepoint.cli.track.results.say", say)
         assert track().status == 1
     with np.load("out/tracks.npz") as archive:
         kept = len(archive["frames"])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tiepoint as tp
-from tiepoint.cli.track_table import write_table
+from tiepoint.cli.track.table import write_table
 
 
 def rows_of(values, scale=None):

@@ -9,9 +9,10 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from tiepoint import __version__
-from tiepoint.cli import collect, devices, features, match, poses, track
+from tiepoint.cli import collect, devices, features, match, poses
 from tiepoint.cli.compile import compile_kernels
 from tiepoint.cli.terminal import compile_notice, note
+from tiepoint.cli.track.command import track
 from tiepoint.errors import InputError, TiepointError
 
 _FAILED, _BAD_INPUT = 1, 2
@@ -40,7 +41,7 @@ _add = app.command(cls=_Command)
 _add(match.match)
 _add(features.features)
 _add(collect.collect)
-_add(track.track)
+_add(track)
 _add(poses.poses)
 _add(devices.devices)
 app.command("compile", cls=_Command)(compile_kernels)

@@ -1,4 +1,4 @@
-"""``tiepoint track``."""
+"""The options of ``tiepoint track``, and its run from top to bottom."""
 
 import sys
 import time
@@ -15,8 +15,8 @@ from tiepoint.errors import InputError, NoFitError
 
 if TYPE_CHECKING:
     from tiepoint.cli.signals import Signals
-    from tiepoint.cli.track_inputs import Series
-    from tiepoint.cli.track_results import Results
+    from tiepoint.cli.track.inputs import Series
+    from tiepoint.cli.track.results import Results
 
 # Without --radius, scattered points take their strain from this many subsets around.
 _RADIUS_IN_SUBSETS = 2
@@ -71,9 +71,9 @@ def track(
     """Measure displacement and strain through frames: writes a table for each, tracks.npz and maps."""
     from tiepoint import checks
     from tiepoint.cli.signals import Signals
-    from tiepoint.cli.track_folder import ARCHIVE, Folder
-    from tiepoint.cli.track_inputs import Series, grid_points, on_pattern, read_mask, read_points
-    from tiepoint.cli.track_results import Results
+    from tiepoint.cli.track.folder import ARCHIVE, Folder
+    from tiepoint.cli.track.inputs import Series, grid_points, on_pattern, read_mask, read_points
+    from tiepoint.cli.track.results import Results
     from tiepoint.correlation.points import grid_steps
     from tiepoint.correlation.settings import Settings
     from tiepoint.correlation.strain import Gauge

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.cli.terminal import note, say
-from tiepoint.cli.track_folder import ARCHIVE, HISTORY, Folder, map_names, table_name
-from tiepoint.cli.track_journal import ARRAYS, MEANS, Journal, Record
-from tiepoint.cli.track_table import write_table
+from tiepoint.cli.track.folder import ARCHIVE, HISTORY, Folder, map_names, table_name
+from tiepoint.cli.track.journal import ARRAYS, MEANS, Journal, Record
+from tiepoint.cli.track.table import write_table
 from tiepoint.correlation.record import Status, Tracks
 from tiepoint.correlation.strain import Gauge
 from tiepoint.devices.threads import limited, thread_count

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tiepoint.cli.options import make_folder, prepare_folder
-from tiepoint.cli.track_table import FIRST_COLUMN
+from tiepoint.cli.track.table import FIRST_COLUMN
 from tiepoint.errors import InputError
 from tiepoint.files import write_errors
 

@@ -1,0 +1,1 @@
+"""``tiepoint track``. `command` has its options, and imports the rest only when it runs."""
