@@ -11,8 +11,9 @@ import tiepoint as tp
 from benchmarks.harness import Case, GpuRow, Place, Report, data_path, verdict
 from benchmarks.homographies import corners, mapped
 from benchmarks.oxford import SCENES
+from tiepoint.devices.registry import choose_device
 
-_NEAR, _UNRELATED, _SIDE = 10, 100, 320
+_NEAR, _UNRELATED = 10, 100
 
 
 def _attempt(a: Any, b: Any, **options: Any) -> tp.Registration | None:
@@ -49,7 +50,7 @@ def _hard_pairs(device: str) -> Iterator[str]:
         yield f"{line}: {verdict(near)}"
 
 
-def small_photos() -> list[np.ndarray]:
+def small_photos(side: int = 320) -> list[np.ndarray]:
     """A photo of each of many scenes."""
     paths = [data_path(f"oxford/{scene}/img1.png") for scene in SCENES]
     paths += [path for path in sorted(data_path("hard_pairs").glob("*_a.png")) if path.stem != "graf_a"]
@@ -57,12 +58,14 @@ def small_photos() -> list[np.ndarray]:
     paths += [min(data_path(name).glob("*.[jJ][pP][gG]")) for name in ("sfm/fountain-P11", "sfm/sceaux")]
     photos = [Image.fromarray(tp.read_image(path)) for path in paths]
     for photo in photos:
-        photo.thumbnail((_SIDE, _SIDE))
+        photo.thumbnail((side, side))
     return list(map(np.asarray, photos))
 
 
 def _unrelated(device: str) -> Iterator[str]:
-    pairs = list(islice(combinations(small_photos(), 2), _UNRELATED))
+    # Each pair takes every round, so a CPU gets smaller photos.
+    photos = small_photos() if choose_device(device).kind == "cpu" else small_photos(1600)
+    pairs = list(islice(combinations(photos, 2), _UNRELATED))
     for model in ("homography", "fundamental"):
         accepted = sum(_attempt(a, b, model=model, device=device) is not None for a, b in pairs)
         yield f"{model}: {accepted} of {len(pairs)} accepted; target 0: {verdict(not accepted)}"
