@@ -154,10 +154,6 @@ def test_random_matches_still_give_a_matrix_as_in_opencv():
     [
         (lambda a: cv2.findHomography(a, a[1:]), "both of each match"),
         (lambda a: cv2.findHomography(a.T, a.T), "shape"),
-        (lambda a: cv2.findHomography(a, a, real.UsacParams()), "UsacParams"),
-        (lambda a: cv2.estimateAffine2D(a, a, real.UsacParams()), "UsacParams"),
-        (lambda a: cv2.findFundamentalMat(a, a, cv2.USAC_FM_8PTS), "method=34"),
-        (lambda a: cv2.estimateAffine2D(a, a, refineIters=0), "refineIters"),
     ],
 )
 def test_bad_input(call, cause):

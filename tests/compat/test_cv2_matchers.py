@@ -136,7 +136,7 @@ def test_floats_are_searched_as_bytes_only_if_all_of_them_fit(last, dtype, monke
     ("call", "cause"),
     [
         (lambda: cv2.BFMatcher(real.NORM_INF), "normType"),
-        (lambda: cv2.DescriptorMatcher.create("FlannBased"), "FlannBasedMatcher"),
+        (lambda: cv2.DescriptorMatcher.create("Other"), "BruteForce"),
         (lambda: cv2.BFMatcher(crossCheck=True).knnMatch(QUERY, TRAIN, k=2), "crossCheck"),
         (lambda: cv2.BFMatcher().knnMatch(QUERY, TRAIN, 0), "k must"),
         (lambda: cv2.BFMatcher().match(QUERY, TRAIN, MASK.T), r"\(30, 40\)"),

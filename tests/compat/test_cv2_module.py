@@ -38,7 +38,8 @@ cv2.imread
 
 def test_it_works_without_opencv():
     run = subprocess.run([sys.executable, "-c", WITHOUT_OPENCV], capture_output=True, text=True)
-    assert run.stdout.splitlines() == ["-8 0", "tiepoint does not offer patchSize=15; use 31, the default"]
+    fit, refusal = run.stdout.splitlines()
+    assert fit == "-8 0" and "does not offer patchSize=15" in refusal and "pip install opencv" in refusal
     assert "no cv2.imread" in run.stderr and "pip install opencv" in run.stderr
 
 

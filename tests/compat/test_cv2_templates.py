@@ -21,6 +21,26 @@ def test_scores_are_opencvs_in_either_order(image, on_device):
         )
 
 
+@pytest.mark.parametrize("method", range(6))
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_every_method_is_opencvs(method, dtype, channels):
+    image = np.dstack([texture(150, 80, seed) for seed in range(channels)]).astype(dtype)
+    image[100:130, :40] = 0
+    template = image[20:32, 30:45]
+    found, expected = (cv.matchTemplate(image, template, method) for cv in (cv2, real))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * abs(expected).max(), strict=True)
+    assert method > cv2.TM_SQDIFF_NORMED or found[20, 30] < 1e-6 * found.max()
+
+
+def test_a_missing_pixel_spoils_only_its_own_windows():
+    image = np.float32(GREY)
+    image[30, 40] = np.nan
+    found, whole = (cv2.matchTemplate(one, GREY[:5, :7], cv2.TM_SQDIFF_NORMED) for one in (image, GREY))
+    whole[26:31, 34:41] = np.nan
+    np.testing.assert_allclose(found, whole, atol=1e-6)
+
+
 @pytest.mark.parametrize("image", [GREY, COLOUR], ids=["grey", "colour"])
 def test_a_flat_template_or_window_scores_zero(image):
     flat, output = np.full_like(image, 7), np.ones((52, 72), np.float32)
@@ -32,8 +52,7 @@ def test_a_flat_template_or_window_scores_zero(image):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ((GREY, GREY, cv2.TM_SQDIFF), "TM_CCOEFF_NORMED"),
-        ((GREY, GREY, cv2.TM_CCOEFF_NORMED, None, GREY), "mask"),
+        ((GREY, GREY, None), "method"),
         ((COLOUR, GREY, cv2.TM_CCOEFF_NORMED), "channels"),
         ((GREY, None, cv2.TM_CCOEFF_NORMED), "templ is empty"),
     ],

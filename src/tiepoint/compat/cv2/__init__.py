@@ -1,7 +1,7 @@
 """OpenCV's features, matching and robust fits, computed by tiepoint: ``from tiepoint.compat import cv2``.
 
 The names listed here keep OpenCV's signatures and results, and work without it. Every other name passes
-through to the installed OpenCV. An option that tiepoint lacks raises `error`.
+through to the installed OpenCV. So does a call with an option that tiepoint lacks, with one warning.
 
 Example:
     >>> from tiepoint.compat import cv2
@@ -26,6 +26,7 @@ from tiepoint.compat.cv2.fits import (
 )
 from tiepoint.compat.cv2.matchers import BFMatcher, DescriptorMatcher
 from tiepoint.compat.cv2.objects import DMatch, KeyPoint
+from tiepoint.compat.cv2.projective import triangulatePoints
 from tiepoint.compat.cv2.templates import matchTemplate
 
 AKAZE_create = AKAZE.create
@@ -57,9 +58,11 @@ __all__ = [
     "findFundamentalMat",
     "findHomography",
     "matchTemplate",
+    "triangulatePoints",
     "xfeatures2d",
 ]
 __all__ += [name for name in vars(constants) if name[0].isupper()]
+installed.alias_modules(__name__)
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint import checks
+from tiepoint.compat.cv2.constants import USAC_DEFAULT, USAC_PROSAC
+from tiepoint.compat.cv2.errors import NotOfferedError
+from tiepoint.compat.cv2.installed import is_umat
 from tiepoint.devices.call import as_array, to_host
 from tiepoint.errors import InputError
 
@@ -14,13 +18,15 @@ T = TypeVar("T")
 
 # OpenCV's weights of blue, green and red. With them float32 sums of bytes are exact.
 _GREY = np.array([3735, 19235, 9798], np.float32) / (1 << 15)
+_SAMPLING_PROSAC = 3
 _PIXELS_IN_CACHE = 1 << 15
 
 
 def offered(name: str, value: Any, meanings: Mapping[int, T], advice: str) -> T:
     """What a numbered option means, if it is one that tiepoint has."""
     if not isinstance(value, Integral) or int(value) not in meanings:
-        raise InputError(f"tiepoint does not offer {name}={value!r}; use {advice}")
+        kind = NotOfferedError if isinstance(value, Integral) else InputError
+        raise kind(f"tiepoint does not offer {name}={value!r}; it has {advice}")
     return meanings[int(value)]
 
 
@@ -31,12 +37,34 @@ def truth(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def usac_options(params: Any) -> tuple[int, float, float, int]:
+    """What a UsacParams asks for: the method, the threshold, the confidence and the most iterations."""
+    method = USAC_PROSAC if params.sampler == _SAMPLING_PROSAC else USAC_DEFAULT
+    return method, params.threshold, params.confidence, params.maxIterations
+
+
+def offered_confidence(name: str, value: Any) -> float:
+    """A probability. Outside 0 to 1, each of OpenCV's functions has its own way."""
+    if not 0 < (confidence := checks.number(name, value)) <= 1:
+        raise NotOfferedError(f"tiepoint does not offer {name}={value!r}; it takes one above 0 and up to 1")
+    return confidence
+
+
 def optional_array(name: str, value: Any) -> NDArray[Any] | None:
     """A NumPy array, or None for None and for an array without elements, which OpenCV treats alike."""
-    if value is None:
+    if (value := value.get() if is_umat(value) else value) is None:
         return None
     array = to_host(as_array(name, value))
     return array if array.size else None
+
+
+def required_matrix(name: str, value: Any, shape: tuple[int, int]) -> NDArray[np.float64]:
+    """A float64 matrix of this shape."""
+    matrix = optional_array(name, value)
+    if matrix is None or matrix.shape != shape:
+        found = "empty" if matrix is None else f"of the shape {matrix.shape}"
+        raise InputError(f"{name} must be {shape[0]} × {shape[1]}, not {found}")
+    return matrix.astype(np.float64)
 
 
 def required_image(name: str, value: Any) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""OpenCV's numbers for the options of the calls here. Some name an option that is refused."""
+"""OpenCV's numbers for the options of the calls here. Some name an option that only OpenCV has."""
 
 CV_8U = 0
 CV_32F = 5

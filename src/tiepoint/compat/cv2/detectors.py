@@ -10,6 +10,7 @@ import tiepoint as tp
 from tiepoint import checks
 from tiepoint.compat.cv2 import constants as cv
 from tiepoint.compat.cv2.arguments import offered, truth
+from tiepoint.compat.cv2.errors import NotOfferedError
 from tiepoint.compat.cv2.feature2d import Feature2D, accessors
 from tiepoint.compat.cv2.objects import KeyPoints, make_keypoints
 from tiepoint.errors import InputError
@@ -34,7 +35,7 @@ def _limit(name: str, count: int) -> int | None:
 def _require_defaults(detector: Feature2D, *options: str) -> None:
     for name in options:
         default = getattr(type(detector), name)
-        offered(name, getattr(detector, name), {default: None}, f"{default}, the default")
+        offered(name, getattr(detector, name), {default: None}, f"only {default}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,11 @@ class SIFT(Feature2D):
 
     def descriptorType(self) -> int:
         return self.descriptor_type
+
+    def _opencv_options(self) -> tuple[Any, ...]:
+        *numbers, precise, descriptor_type = super()._opencv_options()
+        usual = descriptor_type == cv.CV_32F and not precise  # then any version of OpenCV will do
+        return tuple(numbers) if usual else (*numbers, descriptor_type, bool(precise))
 
     def _make_extractor(self) -> tp.SIFT:
         offered(
@@ -138,7 +144,8 @@ class ORB(Feature2D):
         kept = ((pixels >= self.edgeThreshold) & (pixels + self.edgeThreshold < shape[::-1])).all(axis=1)
         points = points[:, kept]
         if (beyond := (points[4] < 0) | (points[4] >= self.nlevels)).any():
-            raise InputError(
+            # For the packed octave of a SIFT keypoint, OpenCV would build a pyramid of millions of levels.
+            raise (NotOfferedError if 0 <= points[4].min() <= points[4].max() < 32 else InputError)(
                 f"a keypoint has octave {points[4, beyond.argmax()]:.0f}, but nlevels is {self.nlevels}; "
                 "raise nlevels, or set the octaves of another detector's keypoints to 0"
             )

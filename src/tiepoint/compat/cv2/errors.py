@@ -14,6 +14,10 @@ T = TypeVar("T")
 error: type[Exception] = opencv.error if opencv else TiepointError
 
 
+class NotOfferedError(InputError):
+    """An option that tiepoint lacks, and that OpenCV may have."""
+
+
 class _Error(error):  # type: ignore[misc, valid-type]
     """Hides the attributes of OpenCV's last error, which it keeps on its class."""
 

@@ -2,16 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import astuple, replace
+from functools import partial, wraps
 from itertools import compress
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint.compat.cv2 import installed
 from tiepoint.compat.cv2.arguments import grey, optional_array, required_image, truth, written_to
 from tiepoint.compat.cv2.constants import CV_8U, CV_32F, NORM_HAMMING, NORM_HAMMING2, NORM_L2
-from tiepoint.compat.cv2.errors import raising_cv2_error
+from tiepoint.compat.cv2.errors import NotOfferedError, raising_cv2_error
+from tiepoint.compat.cv2.handover import hand_over, like_opencv
 from tiepoint.compat.cv2.objects import KeyPoints, read_keypoints
 from tiepoint.errors import InputError
 from tiepoint.features.extractor import Extractor
@@ -28,9 +32,22 @@ def accessors(option: str) -> tuple[Callable[[Any], Any], Callable[[Any, Any], N
         return getattr(self, option)
 
     def setter(self: Any, value: Any, /) -> None:
-        vars(self).update(vars(replace(self, **{option: value})))
+        object.__setattr__(self, "__dict__", vars(replace(self, **{option: value})))
 
     return getter, setter
+
+
+def _offered_only(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that OpenCV's own detector answers if tiepoint lacks one of the options."""
+    ours = like_opencv(method)
+
+    @wraps(method)
+    def call(self: "Feature2D", *arguments: Any, **named: Any) -> Any:
+        if "_extractor" in vars(self):
+            return ours(self, *arguments, **named)
+        return getattr(self._opencvs_own(), method.__name__)(*arguments, **named)
+
+    return call
 
 
 class Feature2D(ABC):
@@ -56,14 +73,30 @@ class Feature2D(ABC):
 
     @raising_cv2_error
     def __post_init__(self) -> None:
-        vars(self)["_extractor"] = self._make_extractor()
+        try:
+            vars(self)["_extractor"] = self._make_extractor()
+        except InputError as reason:
+            if not all(isinstance(option, Real | np.bool_) for option in vars(self).values()):
+                raise
+            hand_over(type(self).__name__, reason, self._opencvs_own)
+
+    def _opencvs_own(self) -> Any:
+        """OpenCV's detector with the same options."""
+        name = f"{type(self).__name__}_create"
+        for module in (installed.opencv, getattr(installed.opencv, "xfeatures2d", None)):
+            if hasattr(module, name):
+                return getattr(module, name)(*self._opencv_options())
+        raise InputError(f"this needs OpenCV's own {name}; pip install opencv-contrib-python-headless")
+
+    def _opencv_options(self) -> tuple[Any, ...]:
+        return astuple(self)  # type: ignore[call-overload, no-any-return]
 
     @classmethod
     def create(cls, *options: Any, **named: Any) -> Self:
         """A detector with the given options."""
         return cls(*options, **named)
 
-    @raising_cv2_error
+    @_offered_only
     def detect(self, image: Any = None, mask: Any = None, *, images: Any = None, masks: Any = None) -> Any:
         """The keypoints of an image, where the mask is not zero. For a list of images, those of each."""
         if images is not None or isinstance(image, list | tuple):
@@ -71,7 +104,7 @@ class Feature2D(ABC):
             return tuple(self.detect(*pair) for pair in batch)
         return () if optional_array("image", image) is None else self._keypoints(self._extract(image, mask))
 
-    @raising_cv2_error
+    @_offered_only
     def compute(
         self, image: Any = None, keypoints: Any = None, descriptors: Any = None, *, images: Any = None
     ) -> tuple[Any, Any]:
@@ -87,25 +120,28 @@ class Feature2D(ABC):
         features = self._extractor.describe(pixels, features, None, value_range)
         return tuple(compress(keypoints, kept.tolist())), self._descriptors(features, descriptors)
 
-    @raising_cv2_error
+    @_offered_only
     def detectAndCompute(
         self, image: Any, mask: Any = None, descriptors: Any = None, useProvidedKeypoints: bool = False
     ) -> tuple[KeyPoints, Descriptors]:
         """The keypoints of an image, and their descriptors: a row for each, or None if there are none."""
         if truth("useProvidedKeypoints", useProvidedKeypoints):
-            raise InputError("useProvidedKeypoints has no keypoints to use; call compute(image, keypoints)")
+            raise NotOfferedError("useProvidedKeypoints has no keypoints; call compute(image, keypoints)")
         self._require_descriptors()
         features = self._extract(image, mask)
         return self._keypoints(features), self._descriptors(features, descriptors)
 
+    @_offered_only
     def descriptorSize(self) -> int:
         """The columns of the descriptors."""
         return self._extractor.descriptor_size
 
+    @_offered_only
     def descriptorType(self) -> int:
         """The type of the descriptors: CV_8U or CV_32F."""
         return CV_32F if self.defaultNorm() == NORM_L2 else CV_8U
 
+    @_offered_only
     def defaultNorm(self) -> int:
         """The normType under which to match the descriptors."""
         return {"hamming": NORM_HAMMING, "hamming2": NORM_HAMMING2}.get(self._extractor.metric or "", NORM_L2)
@@ -114,8 +150,23 @@ class Feature2D(ABC):
         """Such as "Feature2D.SIFT"."""
         return f"Feature2D.{type(self).__name__}"
 
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("clear", "empty", "read", "save", "write"):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return partial(self._by_opencv, name)
+
+    @raising_cv2_error
+    def _by_opencv(self, name: str, *arguments: Any, **named: Any) -> Any:
+        """One of the methods that store and load options in OpenCV's files."""
+        twin = hand_over(name, NotOfferedError(f"tiepoint's detectors have no {name}"), self._opencvs_own)
+        result = getattr(twin, name)(*arguments, **named)
+        for setter in dir(self) if name == "read" else ():
+            if setter.startswith("set"):
+                getattr(self, setter)(getattr(twin, f"g{setter[1:]}")())
+        return result
+
     def _require_descriptors(self) -> None:
-        if not self.descriptorSize():
+        if not self._extractor.descriptor_size:
             raise InputError(
                 f"{type(self).__name__} makes no descriptors; give its keypoints to ORB's compute"
             )

@@ -15,9 +15,16 @@ from numpy.typing import NDArray
 
 from tiepoint import checks
 from tiepoint.compat.cv2 import constants as cv
-from tiepoint.compat.cv2.arguments import offered, optional_array, written_to
-from tiepoint.compat.cv2.errors import raising_cv2_error
+from tiepoint.compat.cv2.arguments import (
+    offered,
+    offered_confidence,
+    optional_array,
+    usac_options,
+    written_to,
+)
+from tiepoint.compat.cv2.errors import NotOfferedError
 from tiepoint.compat.cv2.estimators import least_median_threshold, least_squares, seven_point
+from tiepoint.compat.cv2.handover import overloaded
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.geometry.consensus import float64_of
 from tiepoint.geometry.find import FINDERS
@@ -41,8 +48,7 @@ _FUNDAMENTAL_METHODS = _METHODS | {0: "median", cv.FM_7POINT: "median", cv.FM_8P
 _DEFAULT_THRESHOLD = 3.0
 
 
-@raising_cv2_error
-def findHomography(
+def _homography(
     srcPoints: Any,
     dstPoints: Any,
     method: int = 0,
@@ -60,8 +66,12 @@ def findHomography(
     return matrix, job.mask(matrix, job.threshold, mask)
 
 
-@raising_cv2_error
-def findFundamentalMat(
+def _homography_by_params(srcPoints: Any, dstPoints: Any, params: Any, mask: Any = None) -> Result:
+    method, threshold, confidence, iterations = usac_options(params)
+    return _homography(srcPoints, dstPoints, method, threshold, mask, iterations, confidence)
+
+
+def _fundamental(
     points1: Any,
     points2: Any,
     method: int = cv.FM_RANSAC,
@@ -91,6 +101,10 @@ def findFundamentalMat(
     return matrix, inliers
 
 
+def _fundamental_by_params(points1: Any, points2: Any, params: Any, mask: Any = None) -> Result:
+    return _fundamental(points1, points2, *usac_options(params), mask)
+
+
 def _affine_estimator(model: Model, name: str, summary: str) -> Callable[..., Result]:
     def estimate(
         from_: Any,
@@ -103,20 +117,24 @@ def _affine_estimator(model: Model, name: str, summary: str) -> Callable[..., Re
         refineIters: int = 10,
     ) -> Result:
         if not isinstance(inliers, np.ndarray | int | None):  # OpenCV takes a number here for an array
-            raise InputError(
-                f"tiepoint does not offer {type(inliers).__name__}; name method= and its options"
-            )
+            raise NotOfferedError(f"tiepoint does not offer {type(inliers).__name__} for the inliers")
         if checks.integer("refineIters", refineIters, 0) == 0:
-            raise InputError("tiepoint does not offer refineIters=0, as it always refines; leave it out")
+            raise NotOfferedError("tiepoint does not offer refineIters=0, as it always refines")
         kind = offered("method", method, _METHODS, "0, RANSAC, LMEDS or a USAC_ constant")
         job = _Job(model, _points(from_, to), kind, ransacReprojThreshold, maxIters, confidence)
         matrix, threshold = job.solve()
         return None if matrix is None else matrix[:2], job.mask(matrix, threshold, inliers)
 
-    estimate.__name__, estimate.__qualname__, estimate.__doc__ = name, name, summary
-    return raising_cv2_error(estimate)
+    def by_params(pts1: Any, pts2: Any, params: Any, inliers: Any = None) -> Result:
+        method, threshold, confidence, iterations = usac_options(params)
+        return estimate(pts1, pts2, inliers, method, threshold, iterations, confidence)
+
+    estimate.__doc__ = summary
+    return overloaded(name, estimate, by_params)
 
 
+findHomography = overloaded("findHomography", _homography, _homography_by_params)
+findFundamentalMat = overloaded("findFundamentalMat", _fundamental, _fundamental_by_params)
 estimateAffine2D = _affine_estimator(
     AFFINE, "estimateAffine2D", "The 2 × 3 affine transform, and its inliers."
 )
@@ -144,6 +162,8 @@ class _Job:
         elif self.kind != "median":
             self.kind = "squares"  # every match is an inlier
         self.max_iterations = max(checks.integer("maxIters", self.max_iterations), 1)
+        if self.kind != "squares":
+            self.confidence = offered_confidence("confidence", self.confidence)
         self._finite: Any = np.isfinite(self.points).all(axis=0)
         self._usable = self.points if self._finite.all() else self.points[:, self._finite]
 

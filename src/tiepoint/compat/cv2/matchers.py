@@ -6,8 +6,10 @@ from typing import Any, Self
 
 from tiepoint import checks
 from tiepoint.compat.cv2 import constants as cv
+from tiepoint.compat.cv2 import installed
 from tiepoint.compat.cv2.arguments import offered, truth
 from tiepoint.compat.cv2.errors import raising_cv2_error
+from tiepoint.compat.cv2.handover import hand_over, like_opencv
 from tiepoint.compat.cv2.objects import DMatches
 from tiepoint.compat.cv2.searches import METRICS, Found, Search, TrainSets
 from tiepoint.errors import InputError
@@ -32,13 +34,19 @@ class DescriptorMatcher:
 
     @staticmethod
     @raising_cv2_error
-    def create(descriptorMatcherType: Any = None, *, matcherType: Any = None) -> "BFMatcher":
+    def create(descriptorMatcherType: Any = None, *, matcherType: Any = None) -> Any:
         """The matcher for a name such as "BruteForce-Hamming", or for a DESCRIPTOR_MATCHER_ constant."""
         kind = descriptorMatcherType if matcherType is None else matcherType
-        if not isinstance(kind, str | int) or kind not in _NORMS:
-            raise InputError(
-                f"tiepoint does not offer the matcher {kind!r}; use 'BruteForce' or 'BruteForce-Hamming', "
-                "which are exact, or FlannBasedMatcher(), which is OpenCV's"
+        if not isinstance(kind, str | int):
+            raise InputError(f"the matcher's type must be a name or a constant, not {type(kind).__name__}")
+        if kind not in _NORMS:
+            reason = InputError(
+                f"tiepoint does not offer the matcher {kind!r}; 'BruteForce' is its exact one"
+            )
+            if kind not in ("FlannBased", cv.DESCRIPTOR_MATCHER_FLANNBASED):
+                raise reason
+            return hand_over(
+                "FLANN's matches", reason, lambda: installed.opencv.DescriptorMatcher_create(kind)
             )
         return BFMatcher(_NORMS[kind])
 
@@ -93,7 +101,7 @@ class BFMatcher(DescriptorMatcher):
         twin.add(() if emptyTrainData else self._added.given)
         return twin
 
-    @raising_cv2_error
+    @like_opencv
     def match(
         self, queryDescriptors: Any, trainDescriptors: Any = ..., mask: Any = None, *, masks: Any = None
     ) -> DMatches:
@@ -102,7 +110,7 @@ class BFMatcher(DescriptorMatcher):
             trainDescriptors, masks = ..., trainDescriptors
         return self._nearest(self._search(queryDescriptors, trainDescriptors, mask, masks), 1).matches()
 
-    @raising_cv2_error
+    @like_opencv
     def knnMatch(self, queryDescriptors: Any, *arguments: Any, **named: Any) -> tuple[DMatches, ...]:
         """For each query row, its k nearest train rows, or as many as it has.
 
@@ -120,7 +128,7 @@ class BFMatcher(DescriptorMatcher):
 
         return run(*_with_train(arguments, named), **named)
 
-    @raising_cv2_error
+    @like_opencv
     def radiusMatch(self, queryDescriptors: Any, *arguments: Any, **named: Any) -> tuple[DMatches, ...]:
         """For each query row, the train rows within `maxDistance`, which stands where `knnMatch` has k."""
 
@@ -136,6 +144,18 @@ class BFMatcher(DescriptorMatcher):
             return search.within(maxDistance).grouped(truth("compactResult", compactResult))
 
         return run(*_with_train(arguments, named), **named)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("getDefaultName", "read", "save", "write") or installed.opencv is None:
+            raise AttributeError(f"BFMatcher has no attribute {name!r}")
+        return getattr(self._opencvs_own(), name)
+
+    def _opencvs_own(self) -> Any:
+        """OpenCV's matcher with the same options and added sets."""
+        twin = installed.opencv.BFMatcher(self._norm, self._cross_check)
+        if not self.empty():
+            twin.add(self._added.given)
+        return twin
 
     def _search(self, query: Any, train: Any, mask: Any, masks: Any) -> Search:
         if train is ...:

@@ -13,8 +13,10 @@ import tiepoint as tp
 from tiepoint import checks
 from tiepoint.compat.cv2.arguments import optional_array
 from tiepoint.compat.cv2.constants import NORM_HAMMING, NORM_HAMMING2, NORM_L1, NORM_L2, NORM_L2SQR
+from tiepoint.compat.cv2.errors import NotOfferedError
 from tiepoint.compat.cv2.objects import DMatches, make_dmatches
 from tiepoint.errors import InputError
+from tiepoint.matching.search import MAX_K
 
 METRICS = {NORM_L1: "l1", NORM_L2: "l2", NORM_L2SQR: "l2", NORM_HAMMING: "hamming", NORM_HAMMING2: "hamming2"}
 
@@ -99,7 +101,9 @@ class Search:
         """The k nearest rows of each query."""
         if self._pair is None:
             return self._nothing()
-        rows, distances = tp.knn(*self._pair, min(k, len(self._pair[1])), **self._options)
+        if (k := min(k, len(self._pair[1]))) > MAX_K:
+            raise NotOfferedError(f"tiepoint does not offer more than {MAX_K:,} neighbours")
+        rows, distances = tp.knn(*self._pair, k, **self._options)
         found = rows >= 0
         return self._found(found.nonzero()[0], rows[found], distances[found])
 
