@@ -28,6 +28,7 @@ SUBJECTS = {
     "cameras": "Cameras",
     "pipelines": "Whole jobs",
     "correlation": "Correlation",
+    "flow": "Video",
     "poses": "Poses",
     "plot": "Pictures",
     "compat": "MATLAB's functions",

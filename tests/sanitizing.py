@@ -30,6 +30,9 @@ CHOSEN = {
     "geometry/test_on_device": "single_calls",
     "correlation/test_track": "each_refinement best_score just_fits masked_crack as_cupy",
     "correlation/test_normxcorr": "modes_pad",
+    "features/test_corners": "greedy.*7.5",
+    "flow/test_optical_flow": "same_bits tiny.*shape[34]",
+    "flow/test_tracker": "same_bits",
     "poses/test_index": "random_poses.*-(1-10-se3|1-300-se3|33-pseudo) every_sample_misses",
 }
 KERNEL = re.compile(r"^(?:\w*KERNEL(?:\(.*?\))? |DEFINE_(?:WARP|FILTER)\()(\w+)", re.MULTILINE)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -36,6 +37,30 @@ def refuse_large_buffers(monkeypatch, gpu_device, most_bytes):
     gpu = Call(gpu_device).gpu
     reserve = gpu.reserve
     monkeypatch.setattr(gpu, "reserve", lambda nbytes: reserve(10**13 if nbytes > most_bytes else nbytes))
+
+
+def counted_transfers(monkeypatch, gpu_device):
+    """Uploads, downloads and waits from now on. They are the driver's calls, so none escapes the count."""
+    if Call(gpu_device).device.kind != "opencl":
+        pytest.skip("counts OpenCL's calls")
+    import pyopencl as cl
+
+    counts, copy, finish = Counter(), cl.enqueue_copy, cl.CommandQueue.finish
+
+    def counted_copy(commands, target, source, **options):
+        direction = "uploads" if isinstance(source, np.ndarray) else "downloads"
+        counts[direction] += isinstance(source, np.ndarray) or isinstance(target, np.ndarray)
+        counts["waits"] += options.get(
+            "is_blocking", isinstance(target, np.ndarray) or direction == "uploads"
+        )
+        return copy(commands, target, source, **options)
+
+    tp.release_memory()
+    monkeypatch.setattr(cl, "enqueue_copy", counted_copy)
+    monkeypatch.setattr(
+        cl.CommandQueue, "finish", lambda commands: counts.update(["waits"]) or finish(commands)
+    )
+    return counts
 
 
 def module_name(path):

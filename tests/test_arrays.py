@@ -53,6 +53,11 @@ def refine_matches(put, device):
     return tp.refine_matches(put(A), put(B), a, b, matches, device=device)
 
 
+def follow_points(put, device):
+    tracker = tp.PointTracker(max_points=60, device=device)
+    return [tracker.step(put(frame), put(MASK)) for frame in (A, B, A)]
+
+
 def finder(find, moved):
     return lambda put, device: find(put(SEEN), put(moved), quality=put(SEEN[:, 0]), device=device)
 
@@ -92,6 +97,10 @@ CALLS = {
     "refine_matches": refine_matches,
     "track": track_and_strain,
     "track_series": lambda put, device: list(tp.track_series(map(put, [A, B, B]), put(GRID), device=device)),
+    "optical_flow": lambda put, device: tp.optical_flow(
+        put(A), put(B), put(XY), guess=put(SHIFT[:2, 2]), device=device
+    ),
+    "point_tracker": follow_points,
     "cpcorr": lambda put, device: matlab.cpcorr(put(XY - 2), put(XY), put(B), put(A), device=device),
     "poses": search_poses,
 }

@@ -26,6 +26,7 @@ LAYERS = [
     {"geometry", "matching", "poses"},
     {"two_view"},
     {"correlation"},
+    {"flow"},
     {"pipelines"},
     {"__init__"},
     {"plot", "compat"},

@@ -20,11 +20,15 @@ if TYPE_CHECKING:
     from tiepoint.devices.registry import available_devices
     from tiepoint.errors import DeviceError, InputError, NoFitError, TiepointError
     from tiepoint.features.akaze.options import AKAZE
+    from tiepoint.features.corners.options import Corners
     from tiepoint.features.fast.options import FAST
     from tiepoint.features.orb.options import ORB
     from tiepoint.features.record import Features
     from tiepoint.features.sift.options import SIFT
     from tiepoint.features.tilted.options import Tilted
+    from tiepoint.flow.pair import optical_flow
+    from tiepoint.flow.record import TrackedPoints
+    from tiepoint.flow.tracker import PointTracker
     from tiepoint.geometry.find import (
         find_affine,
         find_fundamental,
@@ -56,6 +60,7 @@ __all__ = [
     "SIFT",
     "Camera",
     "Collection",
+    "Corners",
     "Device",
     "DeviceError",
     "Features",
@@ -63,6 +68,7 @@ __all__ = [
     "InputError",
     "Matches",
     "NoFitError",
+    "PointTracker",
     "PoseIndex",
     "Registration",
     "Rig",
@@ -70,6 +76,7 @@ __all__ = [
     "Strain",
     "TiepointError",
     "Tilted",
+    "TrackedPoints",
     "Tracks",
     "Trajectory",
     "Triangulation",
@@ -88,6 +95,7 @@ __all__ = [
     "match",
     "match_many",
     "normxcorr",
+    "optical_flow",
     "radius_search",
     "read_calibration",
     "read_frames",
@@ -120,11 +128,15 @@ _NAMES = {
     "devices.registry": ["available_devices"],
     "errors": ["DeviceError", "InputError", "NoFitError", "TiepointError"],
     "features.akaze.options": ["AKAZE"],
+    "features.corners.options": ["Corners"],
     "features.fast.options": ["FAST"],
     "features.orb.options": ["ORB"],
     "features.record": ["Features"],
     "features.sift.options": ["SIFT"],
     "features.tilted.options": ["Tilted"],
+    "flow.pair": ["optical_flow"],
+    "flow.record": ["TrackedPoints"],
+    "flow.tracker": ["PointTracker"],
     "geometry.find": [
         "find_affine",
         "find_fundamental",

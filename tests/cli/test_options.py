@@ -29,6 +29,7 @@ def test_match_takes_binary_features(run, features):
         ("--features orb --wta-k 3 --max-features 50", tp.ORB(wta_k=3, max_features=50)),
         ("--features akaze --upright", tp.AKAZE(upright=True)),
         ("--features fast --feature-threshold 30", tp.FAST(threshold=30)),
+        ("--features corners --feature-threshold 0.3", tp.Corners(quality=0.3)),
     ],
 )
 def test_options_reach_the_extractor(run, arguments, extractor):

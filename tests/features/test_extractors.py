@@ -18,6 +18,7 @@ EXTRACTORS = {
     "sift-upsampled": tp.SIFT(upsample=True, root=False, ranking="contrast"),
     "akaze": tp.AKAZE(),
     "fast": tp.FAST(),
+    "corners": tp.Corners(),
     "orb": tp.ORB(),
 }
 PHOTO = texture(203, 261)

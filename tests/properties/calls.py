@@ -38,7 +38,7 @@ _IMAGE = {"image": A, "mask": MASK, "value_range": (0, 255)}
 _SEARCH = {"query": ROWS[:9], "train": ROWS, "metric": "l2", "allowed": ROWS[:9, :30] % 2}
 _MATCHED = {"xy_a": XY_A, "xy_b": XY_A + 5, "quality": np.arange(30.0), "max_iterations": 64}
 _TRACKING = {"points": POINTS, "subset": 15, "search": 4, "guess": np.array([-3.0, -2]), "mask": MASK}
-_EXTRACTORS = tp.SIFT, tp.ORB, tp.AKAZE, tp.FAST
+_EXTRACTORS = tp.SIFT, tp.ORB, tp.AKAZE, tp.FAST, tp.Corners
 
 
 def _then(make, use):
@@ -60,6 +60,12 @@ def _method(name):
 
     call.__signature__ = inspect.signature(getattr(tp.PoseIndex, name).__get__(SimpleNamespace()))
     return call
+
+
+def _second_step(frame, mask, device):
+    tracker = tp.PointTracker(device=device)
+    tracker.step(A)
+    return tracker.step(frame, mask)
 
 
 COMPUTING = {
@@ -115,6 +121,9 @@ COMPUTING = {
     "grid": (tp.grid, {"shape": A.shape, "step": 9, "mask": MASK}),
     "track": (tp.track, {"reference": A, "deformed": B, **_TRACKING}),
     "track_series": (tp.track_series, {"frames": np.stack([A, B]), **_TRACKING}),
+    "optical_flow": (tp.optical_flow, {"a": A, "b": B, "points": POINTS, "guess": -POINTS / 20}),
+    "PointTracker": (_then(tp.PointTracker, lambda made: [made.step(A), made.step(B)]), {}),
+    "PointTracker.step": (_second_step, {"frame": B, "mask": MASK}),
     "strain": (tp.strain, {"tracks": TRACKS}),
     "PoseIndex": (_then(tp.PoseIndex, lambda index: index.knn(POSES, 3)), {"poses": POSES}),
     "PoseIndex.add": (_method("add"), {"poses": POSES[:2]}),

@@ -1,14 +1,12 @@
 """Stages that are joined on a GPU give what the separate calls give, without the trips between them."""
 
-from collections import Counter
-
 import numpy as np
 import pytest
 
 import tiepoint as tp
 from results import assert_same
-from support import texture
-from tiepoint.devices.call import Call, to_host
+from support import counted_transfers, texture
+from tiepoint.devices.call import to_host
 from tiepoint.features.sift.gpu import SiftPlan
 from tiepoint.geometry.find import FINDERS, MODELS
 from tiepoint.two_view.many import match_and_fit_many
@@ -83,26 +81,7 @@ def test_arrays_on_the_card_are_answered_there(cupy):
 
 
 def test_a_warm_register_uploads_each_image_then_downloads_and_waits_once(gpu_device, monkeypatch):
-    """The driver's own calls are counted, so that no way round our queue is missed."""
-    if Call(gpu_device).device.kind != "opencl":
-        pytest.skip("counts OpenCL's calls")
-    import pyopencl as cl
-
-    counts, copy, finish = Counter(), cl.enqueue_copy, cl.CommandQueue.finish
-
-    def counted_copy(commands, target, source, **options):
-        direction = "uploads" if isinstance(source, np.ndarray) else "downloads"
-        counts[direction] += isinstance(source, np.ndarray) or isinstance(target, np.ndarray)
-        counts["waits"] += options.get(
-            "is_blocking", isinstance(target, np.ndarray) or direction == "uploads"
-        )
-        return copy(commands, target, source, **options)
-
-    tp.release_memory()
-    monkeypatch.setattr(cl, "enqueue_copy", counted_copy)
-    monkeypatch.setattr(
-        cl.CommandQueue, "finish", lambda commands: counts.update(["waits"]) or finish(commands)
-    )
+    counts = counted_transfers(monkeypatch, gpu_device)
     for _ in range(3):
         counts.clear()
         found = tp.register(A, B, device=gpu_device)

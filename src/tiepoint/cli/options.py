@@ -22,7 +22,8 @@ DeviceOption = Annotated[
     str, typer.Option(help="auto, cpu, cuda or opencl, with :N to choose among several.")
 ]
 
-_EXTRACTORS = {"sift": "SIFT", "orb": "ORB", "akaze": "AKAZE", "fast": "FAST"}
+_EXTRACTORS = {"sift": "SIFT", "orb": "ORB", "akaze": "AKAZE", "fast": "FAST", "corners": "Corners"}
+_THRESHOLDS = {"sift": "contrast_threshold", "corners": "quality"}
 
 
 def _option(text: str, *names: str) -> Any:
@@ -33,9 +34,11 @@ def _option(text: str, *names: str) -> Any:
 class ExtractorOptions:
     """The options that choose an extractor. None leaves the extractor's own default."""
 
-    features: Annotated[str, _option("sift (the default), orb, akaze, or fast, which cannot match.")] = "sift"
+    features: Annotated[str, _option("sift (the default), orb or akaze; fast and corners cannot match.")] = (
+        "sift"
+    )
     max_features: Annotated[
-        int | None, _option("The most in an image: 8192; FAST all; collect's SIFT 13000.")
+        int | None, _option("The most in an image: 8192; FAST all; corners 1000; collect's SIFT 13000.")
     ] = None
     spread: Annotated[int | None, _option("Share them evenly among N × N cells.")] = None
     feature_threshold: Annotated[float | None, _option("Lower finds fainter points.")] = None
@@ -53,7 +56,7 @@ class ExtractorOptions:
         name = checks.choice("--features", given.pop("features").lower(), _EXTRACTORS)
         kind = getattr(tp, _EXTRACTORS[name])
         if "feature_threshold" in given:
-            given["contrast_threshold" if name == "sift" else "threshold"] = given.pop("feature_threshold")
+            given[_THRESHOLDS.get(name, "threshold")] = given.pop("feature_threshold")
         for option in given.keys() - {field.name for field in dataclasses.fields(kind)}:
             raise InputError(
                 f"--{option.replace('_', '-')} is not an option of --features {name}; leave it out"

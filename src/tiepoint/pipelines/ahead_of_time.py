@@ -16,9 +16,12 @@ from tiepoint.devices.cpu.levels import LEVEL
 from tiepoint.devices.device import Device
 from tiepoint.errors import DeviceError
 from tiepoint.features.akaze.options import AKAZE
+from tiepoint.features.corners.options import Corners
 from tiepoint.features.fast.options import FAST
 from tiepoint.features.orb.options import ORB
 from tiepoint.features.sift.options import SIFT
+from tiepoint.flow.pair import optical_flow
+from tiepoint.flow.tracker import PointTracker
 from tiepoint.geometry.find import MODELS
 from tiepoint.images.warp import warp
 from tiepoint.matching.search import knn, match
@@ -50,6 +53,8 @@ def _run_every_job(device: Device) -> None:
     for dtype in (np.uint8, np.uint16, np.float32):
         image = _blocks(dtype)
         FAST().extract(image, device=device)
+        optical_flow(image, image, Corners().extract(image, device=device).xy, device=device)
+        PointTracker(device=device).step(image)
         for extractor in (SIFT(), SIFT(upsample=True, ranking="contrast"), ORB(), AKAZE()):
             found = register(image, image[8:], features=extractor, device=device)
             match(found.features_a, found.features_b, guide=found.fit, device=device)

@@ -1,0 +1,18 @@
+"""Optical flow at points: B. Lucas and T. Kanade, IJCAI 1981, on a pyramid as J.-Y. Bouguet describes it.
+
+Level n + 1 of a *pyramid* is level n blurred by [1 4 6 4 1] / 16 each way, at its even pixels. A point's
+motion is found on the smallest level first, and doubled to start the next. On one level:
+
+1. **Template.** The *window* is the square around the whole pixel nearest to the point, cut to the *overlap*
+   that lies inside both frames, and weighted by a Gaussian. Its pixels are T and their gradient is g.
+2. **Exposure.** Whatever of g a change of brightness or contrast would explain is projected out:
+   g' = g - mean(g) - (T - mean(T)) · cov(g, T) / var(T), with the Hessian H = mean(g' g'ᵀ).
+3. **Steps.** With the other frame J sampled at the present motion, Gauss-Newton's step is
+   -H⁻¹ · mean(g' J) / gain, where gain = std(J) / std(T).
+4. **Cells.** Sampling is bilinear, so mean(g' J) is the bilinear blend of its values at the four whole
+   motions around the present one. Those are summed once for each such *cell*, and a step within it costs a
+   few scalar operations.
+
+Every sum runs down each column, and then over the columns by the halving tree of the prelude's reductions,
+so that all devices round alike.
+"""
