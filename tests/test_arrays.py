@@ -92,6 +92,9 @@ CALLS = {
     ),
     "project": lambda put, device: tp.Camera(put(SHIFT)).project(put(POSES[0, :, :3])),
     "register": lambda put, device: tp.register(put(A), put(B), features=SIFT, device=device),
+    "register_many": lambda put, device: list(
+        tp.register_many(put(A), [put(B)], features=SIFT, device=device)
+    ),
     "normxcorr": lambda put, device: tp.normxcorr(put(B[20:30, 20:30]), put(A), device=device),
     "normxcorr_by_fft": lambda put, device: tp.normxcorr(put(B[20:80, 20:80]), put(A), device=device),
     "refine_matches": refine_matches,

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from tiepoint.pipelines.collection.run import collect
     from tiepoint.pipelines.collection.summary import Collection
     from tiepoint.pipelines.registration import Registration, register
+    from tiepoint.pipelines.stacks.series import register_many
     from tiepoint.poses.index import PoseIndex
     from tiepoint.poses.trajectory import Trajectory, read_poses
 
@@ -103,6 +104,7 @@ __all__ = [
     "read_poses",
     "refine_matches",
     "register",
+    "register_many",
     "release_memory",
     "strain",
     "track",
@@ -156,6 +158,7 @@ _NAMES = {
     "pipelines.collection.run": ["collect"],
     "pipelines.collection.summary": ["Collection"],
     "pipelines.registration": ["Registration", "register"],
+    "pipelines.stacks.series": ["register_many"],
     "poses.index": ["PoseIndex"],
     "poses.trajectory": ["Trajectory", "read_poses"],
 }

@@ -117,6 +117,10 @@ COMPUTING = {
         tp.refine_matches,
         {"image_a": A, "image_b": B, "features_a": FEATURES_A, "features_b": FEATURES_B, "matches": MATCHES},
     ),
+    "register_many": (
+        tp.register_many,
+        {"reference": A, "frames": B[None], "mask": MASK, "frame_mask": MASK},
+    ),
     "normxcorr": (tp.normxcorr, {"template": A[9:14, 20:27], "image": A}),
     "grid": (tp.grid, {"shape": A.shape, "step": 9, "mask": MASK}),
     "track": (tp.track, {"reference": A, "deformed": B, **_TRACKING}),

@@ -13,6 +13,7 @@ COMMANDS = {
     "features": ["photos", "-o", "out"],
     "collect": ["photos", "--hloc", "out", "--overwrite"],
     "track": ["photos", "-o", "out", "--maps", "none"],
+    "align": ["photos", "-o", "out"],
     "poses": ["poses.txt", "-o", "out"],
 }
 VALUES = ["-1", "9" * 30, "1e300", "nan", "x" * 300]

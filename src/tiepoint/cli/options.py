@@ -38,7 +38,8 @@ class ExtractorOptions:
         "sift"
     )
     max_features: Annotated[
-        int | None, _option("The most in an image: 8192; FAST all; corners 1000; collect's SIFT 13000.")
+        int | None,
+        _option("The most in an image: 8192; FAST all; corners 1000; SIFT 13000 in collect, 2048 in align."),
     ] = None
     spread: Annotated[int | None, _option("Share them evenly among N × N cells.")] = None
     feature_threshold: Annotated[float | None, _option("Lower finds fainter points.")] = None

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from tiepoint import __version__
-from tiepoint.cli import collect, devices, features, match, poses
+from tiepoint.cli import align, collect, devices, features, match, poses
 from tiepoint.cli.compile import compile_kernels
 from tiepoint.cli.terminal import compile_notice, note
 from tiepoint.cli.track.command import track
@@ -41,6 +41,7 @@ _add = app.command(cls=_Command)
 _add(match.match)
 _add(features.features)
 _add(collect.collect)
+_add(align.align)
 _add(track)
 _add(poses.poses)
 _add(devices.devices)

@@ -26,6 +26,8 @@ from tiepoint.geometry.find import MODELS
 from tiepoint.images.warp import warp
 from tiepoint.matching.search import knn, match
 from tiepoint.pipelines.registration import register
+from tiepoint.pipelines.stacks.patches import SUBSETS
+from tiepoint.pipelines.stacks.series import register_many
 from tiepoint.poses.index import PoseIndex
 
 
@@ -65,6 +67,10 @@ def _run_every_job(device: Device) -> None:
     for model in MODELS:
         register(image, image[8:], model=model, device=device)
     register(image[:99, :99], image[8:99, :99], effort="thorough", device=device)
+    for subset in SUBSETS:
+        side = 12 * subset  # of an image that gets such patches
+        frame = np.pad(image, ((0, side), (0, side)), "reflect")[:side, :side]
+        list(register_many(frame, [frame], device=device))
     normxcorr(image[:9, :9], image[:99, :99], device=device)
     rows = np.random.default_rng(0).random((99, 128))
     knn(rows, rows, metric="l2", device=device)

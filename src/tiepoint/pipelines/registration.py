@@ -37,7 +37,7 @@ class Registration:
         matches: Their matches, right and wrong.
         fit: The model. Its `matrix` takes a to b, and its `inliers` has an entry for each match.
         steps: What it took, pass by pass: "plain", and then any of "tilts to 4", "tilts to 8", "zoomed",
-            "rectified" and "refined".
+            "rectified", "refined" and, from `register_many`, "correlated".
     """
 
     features_a: Features

@@ -109,7 +109,7 @@ def chosen_channel(channel: int | None, count: int) -> int:
     if channel is None and count > 1:
         raise ValueError(
             f"it has {count} channels; choose one from 0 to {count - 1} with channel=, as in "
-            "read_frames(path, channel=0), or with --channel in tiepoint track; or save one on its own"
+            "read_frames(path, channel=0), or with --channel in tiepoint track or align; or save one alone"
         )
     if channel and channel >= count:
         raise ValueError(f"it has no channel {channel}; its last is {count - 1}")
