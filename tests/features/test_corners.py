@@ -5,6 +5,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
+from scipy.special import erf
 
 import tiepoint as tp
 from results import assert_same
@@ -21,7 +22,7 @@ def responses(image, block):
 
 @pytest.mark.parametrize("block", [3, 7, 15])
 def test_the_corners_are_the_peaks_of_the_smaller_eigenvalue(block):
-    found = tp.Corners(max_features=None, min_distance=0, quality=0.1, block=block).extract(
+    found = tp.Corners(max_features=None, min_distance=0, quality=0.1, block=block, subpixel=False).extract(
         PHOTO, device="cpu"
     )
     expected, border = responses(PHOTO, block), block // 2 + 2
@@ -46,7 +47,9 @@ def test_spacing_is_greedy_from_the_strongest(device, distance):
     assert_same(tp.Corners(min_distance=distance, **options).extract(PHOTO, device=device).xy, kept)
     between = tp.Corners(min_distance=distance, max_features=None).extract(PHOTO, device=device)
     assert pdist(between.xy).min(initial=np.inf) >= distance
-    assert len(between) >= 0.7 * len(kept)
+    # Each corner that was left out is near a kept one, by the distance to its pixel's square.
+    everything = tp.Corners(min_distance=0, max_features=None).extract(PHOTO, device="cpu")
+    assert KDTree(between.xy).query(everything.xy)[0].max() < distance + 2**0.5
 
 
 def test_whole_pixels_are_opencvs_away_from_the_border():
@@ -56,14 +59,16 @@ def test_whole_pixels_are_opencvs_away_from_the_border():
     assert_same(tp.Corners(max_features=300, subpixel=False).extract(PHOTO).xy, expected[:, 0])
 
 
-def test_corners_move_with_a_fraction_of_a_pixel():
-    smooth, shift = ndimage.gaussian_filter(PHOTO.astype(float), 1), np.array([0.4, -0.3])
-    errors = {}
-    for subpixel in (True, False):
-        find = tp.Corners(max_features=200, subpixel=subpixel).extract
-        before, after = find(smooth), find(ndimage.shift(smooth, shift[::-1], mode="nearest"))
-        errors[subpixel] = np.median(KDTree(after.xy).query(before.xy + shift)[0])
-    assert errors[True] < 0.6 < 0.8 < errors[False]
+@pytest.mark.parametrize(("kind", "tolerance"), [("crossing", 0.05), ("wedge", 0.35)])
+def test_a_corner_is_placed_where_its_edges_meet(kind, tolerance):
+    random, (y, x) = np.random.default_rng(0), np.indices((41, 41))
+    for _ in range(20):
+        corner, turn = 20 + random.random(2), np.exp(3j * random.random())
+        turned = (x - corner[0] + 1j * (y - corner[1])) * turn
+        u, v = erf(turned.real), erf(turned.imag)
+        image = 128 + 100 * u * v if kind == "crossing" else 30 + 50 * (u + 1) * (v + 1)
+        found = tp.Corners(max_features=1).extract(np.rint(image).astype(np.uint8), device="cpu")
+        assert np.linalg.norm(found.xy[0] - corner) < tolerance
 
 
 def test_a_straight_edge_and_a_ramp_have_no_corner(device):

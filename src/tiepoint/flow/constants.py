@@ -30,4 +30,4 @@ CROWDED = 0.5
 # It expects this share of a point's last motion. All of it gains little on smooth video, and loses on shaky.
 LEAD = 0.5
 # If it finds fewer than one in so many points again, the scene has changed and those are chance matches.
-POINTS_PER_CHANCE_MATCH = 20
+POINTS_PER_CHANCE_MATCH = 10

@@ -23,7 +23,7 @@ class PointTracker:
     """Follows corners from frame to frame, and finds new ones where there are none.
 
     A step is `optical_flow`, started from half of each point's last motion, and then `Corners` away from the
-    points that are left. If under 5% are, the scene has changed and all are dropped.
+    points that are left. If under a tenth are, the scene has changed and all are dropped.
 
     A tracker can be pickled, and goes on where it was. Every device gives the same result.
 

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8, u32, u64
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8, u64
 from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out2
-from tiepoint.devices.cpu.simd import maximum, minimum
+from tiepoint.devices.cpu.simd import maximum
 from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.plans import Workspace, checkout
 from tiepoint.features.columns import empty_columns
-from tiepoint.features.corners.constants import LARGEST_FRACTION
+from tiepoint.features.corners.cpu_places import GRADIENTS, position_of
 from tiepoint.features.corners.cpu_response import Floats, find_candidates, measure_corners
 from tiepoint.features.corners.settings import Search, Settings, most_peaks
 from tiepoint.features.selection.cpu import response_of, select
@@ -24,26 +24,6 @@ from tiepoint.primitives.plane import Plane, padded_plane
 _LANES = 16
 _PIXELS_PER_GRAIN = 1 << 15
 _NO_POINTS = np.empty((0, 2), np.float32)
-
-
-@helper
-def fraction_at(responses: Floats, at: int, step: int) -> Any:
-    fall, rise = responses[at] - responses[at + step], responses[at] - responses[at - step]
-    fraction = f32(0.5) * (rise - fall) / (rise + fall)
-    return minimum(maximum(fraction, f32(-LARGEST_FRACTION)), f32(LARGEST_FRACTION))
-
-
-@helper
-def pixel_of(key: Any, plane: Plane) -> tuple[int, int]:
-    return i64(u32(key) % u32(plane.width)), i64(u32(key) // u32(plane.width))
-
-
-@helper
-def position_of(responses: Floats, plane: Plane, x: int, y: int, subpixel: bool) -> Any:
-    if not subpixel:
-        return f32(x), f32(y)
-    at = y * plane.pitch + x
-    return f32(x) + fraction_at(responses, at, 1), f32(y) + fraction_at(responses, at, plane.pitch)
 
 
 @helper
@@ -68,7 +48,8 @@ def take_around(xy: In2[f32], plane: Plane, search: Search, taken: Out1[u8]) -> 
 
 @kernel
 def keep_apart(
-    responses: In1[f32],
+    pixels: In1[f32],
+    mask: In1[u8],
     plane: Plane,
     search: Search,
     least: f32,
@@ -77,14 +58,14 @@ def keep_apart(
     keys: Out1[u64],
 ) -> None:
     """`keys` is a count and then so many sorted keys, before and after."""
-    kept = 0
+    kept, gradients = 0, np.empty(GRADIENTS, np.float32)
     for index in range(1, 1 + i64(keys[0])):
         if kept == wanted or response_of(keys[index]) <= least:
             break
-        x, y = pixel_of(keys[index], plane)
-        if not taken[y * plane.pitch + x]:
-            position = position_of(responses, plane, x, y, search.subpixel)
-            take_pixels(taken, plane, position[0], position[1], search)
+        x, y = position_of(pixels, plane.width, keys[index], search.subpixel, gradients)
+        column, row = i64(simd.rint(x)), i64(simd.rint(y))
+        if not taken[row * plane.pitch + column] and (not len(mask) or mask[row * plane.width + column]):
+            take_pixels(taken, plane, x, y, search)
             kept += 1
             keys[kept] = keys[index]
     keys[0] = kept
@@ -92,11 +73,11 @@ def keep_apart(
 
 @kernel
 def list_corners(
-    keys: In1[u64], responses: In1[f32], plane: Plane, subpixel: bool, xy: Out2[f32], response: Out1[f32]
+    keys: In1[u64], pixels: In1[f32], width: int, subpixel: bool, xy: Out2[f32], response: Out1[f32]
 ) -> None:
+    gradients = np.empty(GRADIENTS, np.float32)
     for row in range(len(keys)):
-        x, y = pixel_of(keys[row], plane)
-        xy[row, 0], xy[row, 1] = position_of(responses, plane, x, y, subpixel)
+        xy[row, 0], xy[row, 1] = position_of(pixels, width, keys[row], subpixel, gradients)
         response[row] = response_of(keys[row])
 
 
@@ -105,22 +86,24 @@ def find_corners(
 ) -> tuple[Floats, Floats]:
     """The positions and responses of the corners in a frame's intensity that keep away from `held` points."""
     search, plane = settings.search, padded_plane(0, *frame.shape)
-    border, grain = search.block // 2 + 2, 1 + _PIXELS_PER_GRAIN // plane.width
+    mask, border, grain = mask_of(frame), search.border, 1 + _PIXELS_PER_GRAIN // plane.width
     if min(frame.shape) <= 2 * border:
         return _NO_POINTS.copy(), np.empty(0, np.float32)
     responses, taken = workspace.array("responses", plane.end, f32), workspace.array("taken", plane.end, u8)
     keys = workspace.array("keys", 1 + most_peaks(frame.shape), u64)
     strongest, quality, rows = np.zeros(plane.height, f32), f32(search.quality), plane.height - 2 * border
-    in_parallel(measure_corners, rows + 2, pixels, search.block, plane, responses, grain=grain)
+    in_parallel(
+        measure_corners, plane.height - search.block - 1, pixels, search.block, plane, responses, grain=grain
+    )
     keys[0] = taken[:] = 0
     take_around(held, plane, search, taken)
-    arguments = responses, plane, border, quality, mask_of(frame), taken
+    arguments = responses, plane, border, quality, mask, taken
     in_parallel(find_candidates, rows, *arguments, strongest, keys, grain=grain)
     keys[1 : 1 + keys.item(0)].sort()
-    keep_apart(responses, plane, search, strongest.max() * quality, settings.wanted, taken, keys)
+    keep_apart(pixels, mask, plane, search, strongest.max() * quality, settings.wanted, taken, keys)
     kept = select(keys[1 : 1 + keys.item(0)], settings.budget(frame.shape))
     found = np.empty((len(kept), 2), f32), np.empty(len(kept), f32)
-    list_corners(kept, responses, plane, search.subpixel, *found)
+    list_corners(kept, pixels, plane.width, search.subpixel, *found)
     return found
 
 

@@ -22,22 +22,25 @@ class Corners(Extractor):
     """Shi and Tomasi's corners, which `optical_flow` follows best: kept apart, and without descriptors.
 
     `response` is the mean square of the gradient in its weaker direction, on a value range of 255. No corner
-    lies on the outermost ``block // 2 + 2`` pixels.
+    is found on the outermost ``block // 2 + 2`` pixels, or with `subpixel` on the outermost 4.
 
     Attributes:
         max_features: How many of the strongest to keep, or None for all.
         min_distance: No two corners are nearer than so many pixels. The stronger one stays.
         quality: A corner's response exceeds this share of the strongest one's.
         block: The side of the square over which the gradient is averaged; odd, from 3 to 15.
-        subpixel: Put each corner at the peak of the response between pixels, and not on its pixel.
+        subpixel: Move each corner from its pixel to where its edges meet, by up to 2 pixels each way.
         spread: Share `max_features` evenly among a grid of cells: n for n × n, or (rows, columns).
 
     Example:
         >>> import numpy as np
         >>> image = np.zeros((40, 60), np.uint8)
         >>> image[10:30, 20:50] = 200
-        >>> Corners(subpixel=False).extract(image).xy.tolist()
-        [[20.0, 10.0], [49.0, 10.0], [20.0, 29.0], [49.0, 29.0]]
+        >>> Corners().extract(image).xy.round(1)
+        array([[19.6,  9.6],
+               [49.4,  9.6],
+               [19.6, 29.4],
+               [49.4, 29.4]], dtype=float32)
     """
 
     max_features: int | None = 1000

@@ -6,7 +6,6 @@
 // Responses are taken on the tile and one pixel around it, and need gradients BLOCK / 2 further out.
 #define SIDE (TILE + 2)
 #define PITCH (SIDE + BLOCK - 1)
-#define BORDER (BLOCK / 2 + 2)
 
 DEVICE float sobel(GLOBAL const float *RESTRICT at, int along, int across) {
   float before = at[along - across] - at[-along - across], after = at[along + across] - at[across - along];
@@ -29,8 +28,9 @@ DEVICE float response_at(LOCAL const float2 *gradients) {
 
 // A work-group measures one tile, which with its rim is 32 x 32: a warp to a row. The image has at least 3 x 3
 // pixels. What comes of the gradients that are clamped at its edges lies outside the border, and is never used.
+// `responses` gets zero for all but the peaks.
 KERNEL(ITEMS) measure_corners(GLOBAL const float *RESTRICT pixels, int height, int width, GLOBAL const u8 *mask,
-                              int masked, GLOBAL float *RESTRICT responses, GLOBAL Tally *tally) {
+                              int masked, int border, GLOBAL float *RESTRICT responses, GLOBAL Tally *tally) {
   SHARED float2 gradients[PITCH * PITCH];
   SHARED float tile[SIDE * SIDE], scratch[ITEMS];
   int across = (width + TILE - 1) / TILE, left = GROUP(0) % across * TILE - 1, top = GROUP(0) / across * TILE - 1;
@@ -48,9 +48,9 @@ KERNEL(ITEMS) measure_corners(GLOBAL const float *RESTRICT pixels, int height, i
     float response = tile[i], earlier = fmax(tile[i - 1], LEAST_RESPONSE), later = tile[i + 1];
     UNROLL for (int side = -1; side <= 1; side++)
       earlier = fmax(earlier, tile[i - SIDE + side]), later = fmax(later, tile[i + SIDE + side]);
-    bool peak = response > earlier && response >= later && min(x, y) >= BORDER && x < width - BORDER &&
-                y < height - BORDER && (!masked || mask[y * width + x]);
-    responses[y * width + x] = peak ? response : -response;
+    bool peak = response > earlier && response >= later && min(x, y) >= border && x < width - border &&
+                y < height - border && (!masked || mask[y * width + x]);
+    responses[y * width + x] = peak ? response : 0.0f;
     if (peak && response <= MOST_RESPONSE) strongest = fmax(strongest, response);
   }
   strongest = group_max_float(strongest, scratch, ITEMS);

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tiepoint.features.corners.constants import PLACING_RADIUS
 from tiepoint.features.selection import MAX_FEATURES, Budget, Level
 
 MAX_BLOCK, MAX_DISTANCE = 15, 2000
@@ -14,6 +15,11 @@ class Search(NamedTuple):
     quality: float
     min_distance: float
     subpixel: bool
+
+    @property
+    def border(self) -> int:
+        """How many of the outermost pixels cannot be peaks, for lack of gradients around them."""
+        return max(self.block // 2 + 2, self.subpixel * (PLACING_RADIUS + 1))
 
 
 class Settings(NamedTuple):

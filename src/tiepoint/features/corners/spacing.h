@@ -1,4 +1,4 @@
-// Where a corner lies, and which pixels it takes: the twin of the helpers in cpu.py.
+// Which pixels a corner takes: the twin of the helpers in cpu.py.
 
 // The buffer in which a search keeps its state. It starts as zeros.
 typedef struct {
@@ -11,18 +11,6 @@ typedef struct {
 // After the tally come rows of whole words, with a bit for each pixel that is taken.
 DEVICE GLOBAL u32 *taken_row(GLOBAL Tally *tally, int width, int y) {
   return (GLOBAL u32 *)(tally + 1) + y * ((width + 31) / 32);
-}
-
-// In the plane of responses, those of all but the peaks are negated.
-DEVICE float fraction_at(GLOBAL const float *at, int step) {
-  float fall = at[0] - fabs(at[step]), rise = at[0] - fabs(at[-step]);
-  return fmin(fmax(0.5f * (rise - fall) / (rise + fall), -LARGEST_FRACTION), LARGEST_FRACTION);
-}
-
-DEVICE float2 position_of(GLOBAL const float *responses, int width, u32 place, int subpixel) {
-  float2 position = make_float2((float)(place % width), (float)(place / width));
-  if (subpixel) position.x += fraction_at(responses + place, 1), position.y += fraction_at(responses + place, width);
-  return position;
 }
 
 DEVICE float gap_to(int pixel, float position, int subpixel) {

@@ -48,15 +48,14 @@ KERNEL(HOLD_ITEMS) hold_points(GLOBAL i64 *before, GLOBAL u64 *followed, int row
 // A work-group lists ITEMS of the new corners, which come after all the points that stay. Then it moves those that
 // stay of ITEMS old rows up to their new rows, which it finds by counting those before them.
 KERNEL(ITEMS) list_points(GLOBAL i64 *before, GLOBAL u64 *followed, int rows, GLOBAL const u8 *held,
-                          GLOBAL const Tally *tally, GLOBAL const u64 *keys, GLOBAL const float *responses, int width,
-                          GLOBAL i64 *after) {
+                          GLOBAL const Tally *tally, GLOBAL const float2 *corners, GLOBAL i64 *after) {
   SHARED int scratch[ITEMS];
   PointTable old = point_table(before, rows), table = point_table(after, rows);
   int point = GROUP(0) * ITEMS + ITEM, count = *old.count, earlier = 0, total;
   if (point < tally->count) {
     int row = tally->held + point;
     table.ids[row] = *old.next_id + point, table.age[row] = 0;
-    table.xy[row] = position_of(responses, width, (u32)keys[point], 1);
+    table.xy[row] = corners[point];
     table.previous_xy[row] = table.guess[row] = make_float2(NOT_A_NUMBER, NOT_A_NUMBER);
   }
   if (point == 0) *table.count = tally->held + tally->count, *table.next_id = *old.next_id + tally->count;

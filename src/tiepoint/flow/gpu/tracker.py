@@ -1,16 +1,17 @@
 """A `PointTracker` on a GPU. Its state stays there, and a step is one upload, one graph and one wait."""
 
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.call import Call
-from tiepoint.devices.gpu.interface import Buffer, Field, Queue, Recording
+from tiepoint.devices.gpu.interface import Field, Queue, Recording
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.plans import Plan
 from tiepoint.devices.sizes import ceil_div
-from tiepoint.features.corners.gpu import SPACING_CONSTANTS, SPACING_HEADER, CornerSearch
+from tiepoint.features.corners.gpu import SPACING_HEADER, CornerSearch, Image
 from tiepoint.features.corners.settings import Settings as CornerSettings
 from tiepoint.features.corners.settings import most_peaks
 from tiepoint.flow.constants import LEAD
@@ -19,12 +20,11 @@ from tiepoint.flow.gpu.pyramid import Pyramid
 from tiepoint.flow.record import Memory, TrackedPoints, no_points
 from tiepoint.flow.settings import Settings, layout_of
 from tiepoint.images.frame import BYTE_RANGE, Frame
-from tiepoint.primitives.ordering.gpu import KeySorter
 
 _ITEMS, _HOLD_ITEMS = 256, 128
 _PROGRAM = Program(
     [*HEADERS, SPACING_HEADER, "flow/gpu/tracker.cl"],
-    {**CONSTANTS, **SPACING_CONSTANTS, "ITEMS": _ITEMS, "HOLD_ITEMS": _HOLD_ITEMS},
+    {**CONSTANTS, "ITEMS": _ITEMS, "HOLD_ITEMS": _HOLD_ITEMS},
 )
 PROGRAMS = [_PROGRAM]
 _COUNT, _NEXT_ID = Field(0, np.int32, ()), Field(8, np.int64, ())
@@ -40,7 +40,7 @@ class _Side:
     """
 
     def __init__(self, plan: Plan, queue: Queue, pyramid: Pyramid, rows: int) -> None:
-        self.pyramid, self.recordings = pyramid, dict[tuple[int, bool], Recording]()
+        self.pyramid, self.recordings = pyramid, defaultdict[tuple[int, bool], Recording](Recording)
         self.xy_at, self._previous_at, self.guess_at, self._age_at = (16 + 8 * n * rows for n in range(1, 5))
         self.copy = queue.gpu.pinned(self._age_at + 4 * rows)
         self.table = plan.reserve(queue.gpu, len(self.copy))
@@ -82,11 +82,11 @@ class GpuTracker(Plan):
         with call.queue() as queue:
             self._old, self._new = (_Side(self, queue, Pyramid(self, queue, layout), rows) for _ in range(2))
             self._follower = Follower(self, queue, flow, layout, rows)
-            self._search = CornerSearch(self, queue, corners.search, shape)
             # With room for every peak there could be, no step is ever done again.
-            self._sorter = KeySorter(self, queue.gpu, most_peaks(shape))
-            self._mask, self._held, self._fresh = (
-                self.reserve(queue.gpu, nbytes) for nbytes in (shape[0] * shape[1], rows, 8 * rows)
+            self._search = CornerSearch(self, queue, corners, shape, most_peaks(shape))
+            self._mask, self._held = (
+                self.reserve(queue.gpu, shape[0] * shape[1]),
+                self.reserve(queue.gpu, rows),
             )
             for side in (self._old, self._new):
                 side.put(queue, no_points(), next_id)
@@ -95,33 +95,32 @@ class GpuTracker(Plan):
     def next_id(self) -> int:
         return int(self._old.next_id)
 
-    def _enqueue(self, mask: Buffer | None, queue: Queue) -> None:
+    def _enqueue(self, masked: bool, queue: Queue) -> None:
         old, new, search, rows = self._old, self._new, self._search, self._follower.rows
+        image, followed = (
+            Image(new.pyramid.levels, self._mask, masked),
+            (old.table, self._follower.tracks, rows),
+        )
         search.enqueue_start(queue)
         new.pyramid.enqueue(queue)
         beside = queue.fork()
-        search.enqueue_responses(beside, new.pyramid.levels, mask)
+        search.enqueue_responses(beside, image)
         self._follower.enqueue(queue, old.pyramid, new.pyramid, old.table, old.xy_at, False, old.guess_at)
-        followed = old.table, self._follower.tracks, rows
-        ground = self._mask, int(mask is not None), *self._shape, self._distance, search.tally
+        ground = self._mask, int(masked), *self._shape, self._distance, search.tally
         queue.launch(_PROGRAM, "hold_points", rows, _HOLD_ITEMS, *followed, *ground, self._held)
         queue.join(beside)
-        search.enqueue_spacing(queue, self._sorter, rows, self._fresh)
-        fresh = search.tally, self._fresh, search.responses, self._shape[1]
-        queue.launch(
-            _PROGRAM, "list_points", ceil_div(rows, _ITEMS), _ITEMS, *followed, self._held, *fresh, new.table
-        )
+        search.enqueue_spacing(queue, image)
+        kept = self._held, search.tally, search.xy
+        queue.launch(_PROGRAM, "list_points", ceil_div(rows, _ITEMS), _ITEMS, *followed, *kept, new.table)
         queue.download(new.copy, new.table)
 
     def step(self, call: Call, frame: Frame) -> TrackedPoints:
-        new, mask = self._new, None if frame.mask is None else self._mask
+        new, masked = self._new, frame.mask is not None
         with call.queue() as queue:
-            if mask is not None:
-                queue.write(mask, frame.mask)
-            new.pyramid.load(queue, frame, mask)
-            if (form := (new.pyramid.channels, mask is not None)) not in new.recordings:
-                new.recordings[form] = Recording()
-            queue.replay(new.recordings[form], partial(self._enqueue, mask))
+            if masked:
+                queue.write(self._mask, frame.mask)
+            new.pyramid.load(queue, frame, self._mask if masked else None)
+            queue.replay(new.recordings[new.pyramid.channels, masked], partial(self._enqueue, masked))
             if queue.resident:
                 queue.copy(own := queue.allocate(len(new.copy)), new.table, len(new.copy))
                 queue.wait()
