@@ -62,6 +62,8 @@ SCRIPTS = {
     "refineIters": lambda cv: cv.estimateAffine2D(A, B, refineIters=0),
     "confidence": lambda cv: cv.findFundamentalMat(A, B + ROWS[:60, :2], cv.FM_RANSAC, 3, 0),
     "mask": lambda cv: cv.matchTemplate(IMAGE, IMAGE[:9, :9], cv.TM_SQDIFF, mask=np.eye(9, dtype=np.uint8)),
+    "useHarrisDetector": lambda cv: cv.goodFeaturesToTrack(IMAGE, 20, 0.01, 5, useHarrisDetector=True),
+    "winSize": lambda cv: cv.calcOpticalFlowPyrLK(IMAGE, IMAGE[::-1], A / 5, None, winSize=(9, 15))[:2],
     "SIFT for AffineFeature_create": lambda cv: cv.AffineFeature_create(cv.SIFT_create(9), 1).detect(IMAGE),
     "ORB for AffineFeature": lambda cv: cv.AffineFeature.create(backend=cv.ORB_create(9)).detect(IMAGE),
     "ORB for detail": lambda cv: cv.detail.computeImageFeatures2(cv.ORB_create(20), IMAGE).descriptors,

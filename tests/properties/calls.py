@@ -155,6 +155,18 @@ OPENCV = {
     "cv2.findFundamentalMat": (cv2.findFundamentalMat, {"points1": XY_A, "points2": XY_B, "maxIters": 64}),
     "cv2.estimateAffine2D": (cv2.estimateAffine2D, {"from_": XY_A, "to": XY_B, **_ROBUST}),
     "cv2.estimateAffinePartial2D": (cv2.estimateAffinePartial2D, {"from_": XY_A, "to": XY_B, **_ROBUST}),
+    "cv2.goodFeaturesToTrack": (
+        cv2.goodFeaturesToTrack,
+        {"image": A, "maxCorners": 9, "qualityLevel": 0.1, "minDistance": 3, "mask": MASK},
+    ),
+    "cv2.calcOpticalFlowPyrLK": (
+        cv2.calcOpticalFlowPyrLK,
+        {"prevImg": A, "nextImg": B, "prevPts": POINTS, "nextPts": None},
+    ),
+    "cv2.triangulatePoints": (
+        cv2.triangulatePoints,
+        {"projMatr1": STEREO[0], "projMatr2": STEREO[1], "projPoints1": XY_A.T, "projPoints2": XY_B.T},
+    ),
     "cv2.matchTemplate": (
         cv2.matchTemplate,
         {"image": A, "templ": A[9:14, 20:27], "method": cv2.TM_CCOEFF_NORMED},

@@ -1,4 +1,4 @@
-"""OpenCV's features, matching and robust fits, computed by tiepoint: ``from tiepoint.compat import cv2``.
+"""OpenCV's features, matching, fits and flow, computed by tiepoint: ``from tiepoint.compat import cv2``.
 
 The names listed here keep OpenCV's signatures and results, and work without it. Every other name passes
 through to the installed OpenCV. So does a call with an option that tiepoint lacks, with one warning.
@@ -26,6 +26,7 @@ from tiepoint.compat.cv2.fits import (
 )
 from tiepoint.compat.cv2.matchers import BFMatcher, DescriptorMatcher
 from tiepoint.compat.cv2.objects import DMatch, KeyPoint
+from tiepoint.compat.cv2.optical_flow import calcOpticalFlowPyrLK, goodFeaturesToTrack
 from tiepoint.compat.cv2.projective import triangulatePoints
 from tiepoint.compat.cv2.templates import matchTemplate
 
@@ -52,11 +53,13 @@ __all__ = [
     "KeyPoint",
     "ORB_create",
     "SIFT_create",
+    "calcOpticalFlowPyrLK",
     "error",
     "estimateAffine2D",
     "estimateAffinePartial2D",
     "findFundamentalMat",
     "findHomography",
+    "goodFeaturesToTrack",
     "matchTemplate",
     "triangulatePoints",
     "xfeatures2d",

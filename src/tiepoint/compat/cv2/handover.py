@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Annotated, Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -59,8 +59,8 @@ def like_opencv(function: Callable[P, T]) -> Callable[P, T]:
 def overloaded(name: str, *forms: Callable[..., T]) -> Callable[..., T]:
     """One function for several signatures: the first that takes the arguments' names and kinds is called.
 
-    A parameter that is annotated as a number takes no array, one annotated `Matrix` takes no number, and
-    only one called `params` takes UsacParams.
+    A parameter that is annotated as a number takes no array, one that is `Annotated` takes what passes its
+    test, and only one called `params` takes UsacParams.
     """
     signatures = [inspect.signature(form) for form in forms]
 
@@ -82,20 +82,19 @@ def overloaded(name: str, *forms: Callable[..., T]) -> Callable[..., T]:
     return like_opencv(call)
 
 
-class _Matrix:
-    """Marks a parameter that tells overloads apart by being an array."""
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number)
 
 
-Matrix = Any | _Matrix
+Matrix = Annotated[Any, lambda value: not _is_number(value)]
 
 
 def _is_of_kind(parameter: inspect.Parameter, value: Any) -> bool:
     if (parameter.name == "params") != (type(value).__name__ == "UsacParams"):
         return False
-    is_number = isinstance(value, int | float | np.number)
     if parameter.annotation in (int, float):
-        return is_number
-    return parameter.annotation != Matrix or not is_number
+        return _is_number(value)
+    return all(test(value) for test in getattr(parameter.annotation, "__metadata__", ()))
 
 
 def _as_umat(value: Any) -> Any:
