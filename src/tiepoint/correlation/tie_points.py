@@ -5,6 +5,7 @@ stays, and its patch is tracked into b from the keypoint there, turned and scale
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,14 @@ SUBSET, MIN_SCORE, SMOOTH = 31, 0.7, 0.5
 _LEAST_REACH = 3.0
 # A keypoint is tried in halved images for as long as it has this diameter there.
 _LEAST_SIZE = 2.0
+
+
+class Aligned(NamedTuple):
+    """Where patches lie, (N, 2), their (N, 2, 2) gradients, and which of them settled. Others may be NaN."""
+
+    xy: Doubles
+    gradient: NDArray[np.float32]
+    settled: NDArray[np.bool_]
 
 
 def refine_matches(
@@ -91,7 +100,7 @@ def _align_at_scales(
     gradient: Array,
 ) -> tuple[Doubles, NDArray[np.bool_]]:
     """Large keypoints that fail try again in halved images, where a patch holds more and is sharper."""
-    xy, kept = align_patches(call, settings, pictures, points_a, points_b, gradient, retry=True)
+    xy, _, kept = align_patches(call, settings, pictures, points_a[:, :2], points_b, gradient, retry=True)
     scale = 2
     while len(rows := np.flatnonzero(~kept & (points_a[:, 2] >= _LEAST_SIZE * scale))):
         if min(side for picture in pictures for side in picture.pixels.shape) < 2 * settings.subset:
@@ -100,7 +109,7 @@ def _align_at_scales(
         a, b = (
             (one[rows] - (origin, origin, 0, 0)) / (scale, scale, scale, 1) for one in (points_a, points_b)
         )
-        found, kept[rows] = align_patches(call, settings, pictures, a, b, gradient[rows], retry=False)
+        found, _, kept[rows] = align_patches(call, settings, pictures, a[:, :2], b, gradient[rows])
         xy[rows], scale = found * scale + origin, 2 * scale
     return xy, kept
 
@@ -121,29 +130,28 @@ def align_patches(
     call: Call,
     settings: Settings,
     pictures: Sequence[Picture],
-    points_a: Doubles,
+    xy_a: Doubles,
     points_b: Doubles,
-    gradient: Array | None = None,
+    gradient: Array,
     *,
-    retry: bool,
-) -> tuple[Doubles, NDArray[np.bool_]]:
-    """Where the patches of a lie in b, and which of them settled there.
+    retry: bool = False,
+) -> Aligned:
+    """Align the patches of a in b, from a first gradient and `points_b`, whose rows start with x, y and size.
 
-    Points are (N, 4): x, y, size and angle. `gradient` replaces the one that those imply, and with `retry`,
-    patches that fail start again from the motion of their neighbours in a.
+    With `retry`, patches that fail start again from the motion of their neighbours in a.
     """
     picture_a, picture_b = pictures
-    xy, start, count = contiguous(points_a[:, :2], np.float64), points_b[:, :2], len(points_a)
-    gradient = _keypoint_gradient(points_a, points_b) if gradient is None else gradient
+    xy, start, count = contiguous(xy_a, np.float64), points_b[:, :2], len(xy_a)
     guess = Tracks(xy, start - xy, gradient, np.ones(count, np.float32), np.zeros(count, np.uint8))
     reference = masked_reference(settings, picture_a, xy, None, take_guess(guess, xy, settings.terms))
     with borrow_plan(call, settings, picture_a.pixels.shape, picture_b.pixels.shape, count) as plan:
         tracks, _ = plan.solver(call, reference).solve(picture_b, retry=retry)
     end = xy + to_host(tracks.displacement)  # NaN where lost
-    return end, np.hypot(*(end - start).T) <= np.maximum(points_b[:, 2], _LEAST_REACH)
+    settled = np.hypot(*(end - start).T) <= np.maximum(points_b[:, 2], _LEAST_REACH)
+    return Aligned(end, to_host(tracks.gradient), settled)
 
 
-def _keypoint_gradient(points_a: Doubles, points_b: Doubles) -> Doubles:
+def keypoint_gradient(points_a: Doubles, points_b: Doubles) -> Doubles:
     """That of the turn and the scaling which take each keypoint of a to its partner."""
     (size_a, angle_a), (size_b, angle_b) = points_a[:, 2:].T, points_b[:, 2:].T
     scale = np.divide(size_b, size_a, out=np.ones(len(size_a)), where=(size_a > 0) & (size_b > 0))
@@ -156,7 +164,7 @@ def _first_gradient(guide: Fit | None, points_a: Doubles, points_b: Doubles) -> 
     if guide is not None and not isinstance(guide, Fit):
         raise InputError(f"guide must be a Fit from a to b, not {type(guide).__name__}")
     if guide is None or guide.model == "fundamental":
-        return _keypoint_gradient(points_a, points_b)
+        return keypoint_gradient(points_a, points_b)
     warps = take_guess(guide.matrix, contiguous(points_a[:, :2], np.float64), 3)
     assert warps is not None
     return warps[:, 1:].mT

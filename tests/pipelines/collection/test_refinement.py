@@ -7,7 +7,7 @@ from PIL import Image
 import tiepoint as tp
 from album import INTRINSICS, camera, contents, render, save, save_views, seen_points
 from tiepoint.cli import main
-from tiepoint.pipelines.collection import anchors, patches, refinement
+from tiepoint.pipelines.collection import anchors, patches, pyramid, refinement
 from tiepoint.pipelines.collection.colmap import PAIR_BASE
 
 FEW = {"features": tp.SIFT(max_features=300), "retry": False}  # what is retried depends on the other photos
@@ -48,6 +48,19 @@ def test_tie_points_move_to_the_truth_and_nothing_else_changes(tmp_path, collect
     for image, rows in keypoints(refined).items():
         np.testing.assert_array_equal(rows[:, 2:], keypoints(plain)[image][:, 2:])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["photos", "plain.db", "scene.db"]
+
+
+def test_each_level_of_a_photo_lies_where_its_positions_say():
+    y, x = np.indices((83, 131))
+    picture = pyramid.stacked(3.0 * x + 500 * y)
+    levels = np.arange(pyramid.LEVELS)
+    last = (np.array([131, 83]) >> levels[:, None]) - 1
+    for xy in (0 * last, last):
+        columns, rows = (xy + pyramid.corners(levels, x.shape)).T
+        np.testing.assert_allclose(picture[rows, columns], pyramid.from_level(xy, levels) @ [3, 500])
+        np.testing.assert_allclose(pyramid.in_level(pyramid.from_level(xy, levels), levels), xy)
+        assert pyramid.is_inside(xy, 0, levels, x.shape).all()
+        assert not pyramid.is_inside(xy, 0.5, levels, x.shape).any()
 
 
 def test_photos_that_are_deep_shrunk_and_turned(tmp_path, collect):

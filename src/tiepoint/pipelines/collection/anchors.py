@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.sizes import ceil_div
 from tiepoint.errors import InputError
-from tiepoint.pipelines.collection.patches import has_patch
+from tiepoint.pipelines.collection.patches import LEVEL, POINT_COLUMNS, Points, patch_levels
 from tiepoint.pipelines.collection.refined import inliers
 from tiepoint.pipelines.collection.scratch import on_disk
-from tiepoint.pipelines.collection.store import Store
+from tiepoint.pipelines.collection.store import Image, Store
 
 # An anchor is at most so many links away. Further along a video, or past a false match, it looks unlike.
 _MOST_LINKS = 3
@@ -29,21 +29,22 @@ class Anchors:
     """The anchors of a store's tracks, among the `usable` images. Memory does not grow with the tracks.
 
     Attributes:
-        points: (observations, 4) x, y, size and angle, as extracted from the shrunk images.
+        points: The `Points` of all observations, as they were extracted.
     """
 
     def __init__(self, store: Store, usable: Container[int]) -> None:
         self._folder, images = store.path.parent, sorted(store.images.values())
         ends = np.cumsum([image.features for image in images]).tolist()
         self.spans = {one.id: slice(end - one.features, end) for one, end in zip(images, ends, strict=True)}
-        self.points = on_disk(self._folder, (store.points(one.id)[:, :4] for one in images), (np.float32, 4))
+        points = (_points(store, image) for image in images)
+        self.points = on_disk(self._folder, points, (np.float32, POINT_COLUMNS))
         links, ranks = on_disk(self._folder, self._links(store), (np.int64, 2)), self.zeros()
         parts = np.array_split(links, max(ceil_div(len(links), _LINKS_AT_ONCE), 1))
         for part in parts:
             np.add.at(ranks, part.ravel(), 1 << _NUMBER_BITS)
         for image in images:
             span = self.spans[image.id]
-            ranks[span] *= has_patch(self.points[span], image.shrunk) & (image.id in usable)
+            ranks[span] *= (self.points[span, LEVEL] >= 0) & (image.id in usable)
             ranks[span] += np.arange(span.start, span.stop)
         self._best, before = ranks, self.zeros()
         for _ in range(_MOST_LINKS):
@@ -71,3 +72,9 @@ class Anchors:
         anchors = best & _NUMBER
         rows = np.flatnonzero((best > _NUMBER) & ((anchors < span.start) | (anchors >= span.stop)))
         return rows, anchors[rows]
+
+
+def _points(store: Store, image: Image) -> Points:
+    found = store.points(image.id)[:, :4]
+    levels = patch_levels(found, image.shrunk, store.settings).astype(np.float32)
+    return np.column_stack([found, levels, np.full(len(found), image.id, np.float32)])

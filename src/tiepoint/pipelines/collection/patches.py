@@ -6,7 +6,7 @@ with the photos and not with their pairs, and no worker needs two photos at once
 
 import os
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,24 +17,33 @@ from numpy.typing import NDArray
 
 from tiepoint.correlation import settings as tracking
 from tiepoint.correlation.picture import Picture, take_picture
-from tiepoint.correlation.tie_points import MIN_SCORE, SMOOTH, SUBSET, align_patches
+from tiepoint.correlation.tie_points import MIN_SCORE, SMOOTH, Aligned, align_patches, keypoint_gradient
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import DeviceLike
 from tiepoint.devices.sizes import ceil_div, size_class
 from tiepoint.errors import InputError
+from tiepoint.features.orb.options import ORB
 from tiepoint.images.read import read_image
+from tiepoint.pipelines.collection import pyramid
 from tiepoint.pipelines.collection.photos import shrink
 from tiepoint.pipelines.collection.settings import Settings
 
 Points = NDArray[np.float32]
-"""(N, 4) x, y, size and angle, in a shrunk photo."""
+"""(N, 6) x, y, size and angle in a shrunk photo, the level of the point's patch or -1, and the photo's id."""
+LEVEL, PHOTO, POINT_COLUMNS = 4, 5, 6
 Patches = NDArray[np.uint8]
-"""(N, SIDE, SIDE), each around the whole pixel nearest to its point."""
+"""(N, SIDE, SIDE), each around the whole pixel of its level that is nearest to its point."""
 
-_TRACKING = tracking.Settings(SUBSET, 0, "affine", SMOOTH, MIN_SCORE)
+_FIRST_ATTEMPT = tracking.Settings(25, 0, "affine", SMOOTH, MIN_SCORE)
+# Most failures lie near an edge in depth or a border, or are seen too steeply for their keypoints' shapes. So
+# they get a smaller patch, with the shape of some neighbours that settled.
+_SECOND_ATTEMPT, _NEIGHBOURS = replace(_FIRST_ATTEMPT, subset=17), 5
 # The rim keeps a patch's neighbours in the reference out of its smoothed pixels and their slopes.
-_HALF = _TRACKING.subset // 2 + 3
+_HALF = _FIRST_ATTEMPT.subset // 2 + 3
 SIDE = 2 * _HALF + 1
+# A keypoint is halved until it is smaller than this, so that its patch holds what surrounds it. ORB's size is
+# that of its descriptor's patch, which is much wider than its corner.
+_LARGEST_SIZE, _LARGEST_ORB_SIZE = 12, 93
 _COLUMNS, _PATCHES_AT_ONCE = 64, 4096
 
 
@@ -61,17 +70,24 @@ class Aligning(Cutting):
         return Aligning, (self.path, self.shape, self.points, self.anchors, *own)
 
 
-def has_patch(points: Points, shape: tuple[int, int]) -> NDArray[np.bool_]:
-    """Which points are far enough from a photo's border."""
-    x, y = np.rint(points[:, 0]), np.rint(points[:, 1])
-    return np.asarray((x >= _HALF) & (y >= _HALF) & (x < shape[1] - _HALF) & (y < shape[0] - _HALF))
+def patch_levels(points: NDArray[np.float32], shape: tuple[int, int], settings: Settings) -> pyramid.Levels:
+    """For x, y and size, the level that suits the size or a lower one near a border, or -1 if none fits."""
+    largest = _LARGEST_ORB_SIZE if isinstance(settings.features, ORB) else _LARGEST_SIZE
+    (x, y, size), found = points[:, :3].T, np.full(len(points), -1)
+    room = np.minimum(np.minimum(x, shape[1] - 1 - x), np.minimum(y, shape[0] - 1 - y))
+    for level in range(pyramid.LEVELS):
+        # Two more pixels allow for the rounding of the position and of the level's shape.
+        found += (room >= (_HALF + 2) << level) & (size >= largest << level - 1 if level else True)
+    return found
 
 
 def cut_patches(job: Cutting, settings: Settings, device: DeviceLike) -> Patches | None:
     """The patches of points that have one, or None if the photo cannot be read any more."""
     if (pixels := _read(job, settings)) is None:
         return None
-    left, top = np.rint(job.points[:, :2]).astype(np.intp).T - _HALF
+    levels = job.points[:, LEVEL].astype(np.intp)
+    centres = np.rint(pyramid.in_level(job.points[:, :2], levels)).astype(np.intp)
+    left, top = (centres + pyramid.corners(levels, job.shape) - _HALF).T
     patches = sliding_window_view(pixels, (SIDE, SIDE))[top, left]
     if patches.dtype == np.uint8:
         return np.asarray(patches)
@@ -89,37 +105,70 @@ def align_photo(job: Aligning, settings: Settings, device: DeviceLike) -> NDArra
         return xy
     if (pixels := _read(job, settings)) is None:
         return None
-    call, picture = Call(device), take_picture(pixels)
-    # Equal parts, so that nearly all share one plan.
-    size = ceil_div(len(xy), ceil_div(len(xy), _PATCHES_AT_ONCE))
-    for part in (slice(first, first + size) for first in range(0, len(xy), size)):
-        reference, placed = _side_by_side(job.patches, job.slots[part], job.anchors[part])
-        starts = job.points[part].astype(np.float64)
-        with _device_turns(os.getpid()):
-            found, settled = align_patches(call, _TRACKING, (reference, picture), placed, starts, retry=False)
-        xy[part][settled] = found[settled]
+    call, picture, settled = Call(device), take_picture(pixels), np.zeros(len(xy), np.bool_)
+    gradient = keypoint_gradient(job.anchors[:, :4].astype(np.float64), job.points[:, :4].astype(np.float64))
+    for attempt in (_FIRST_ATTEMPT, _SECOND_ATTEMPT):
+        _borrow_gradients(job, gradient, settled)
+        left = np.flatnonzero(~settled)
+        # Equal parts, so that nearly all share one plan.
+        for rows in np.array_split(left, ceil_div(len(left), _PATCHES_AT_ONCE)) if len(left) else ():
+            found, shapes, good = _align(call, attempt, picture, job, rows, gradient[rows])
+            xy[rows[good]], gradient[rows[good]], settled[rows] = found[good], shapes[good], good
     return xy
 
 
+def _borrow_gradients(job: Aligning, gradient: NDArray[np.float64], settled: NDArray[np.bool_]) -> None:
+    """Give each failed point the median gradient of the nearest others with anchors in the same photo."""
+    if settled.all() or settled.sum() < _NEIGHBOURS:
+        return
+    from scipy.spatial import KDTree
+
+    apart = np.float64(2 * sum(job.shape))
+    places = np.column_stack([job.points[:, :2], job.anchors[:, PHOTO] * apart])
+    tree = KDTree(places[settled], balanced_tree=False)
+    distances, nearest = tree.query(places[~settled], _NEIGHBOURS, distance_upper_bound=apart / 2)
+    enough = np.isfinite(distances[:, -1])
+    gradient[np.flatnonzero(~settled)[enough]] = np.median(gradient[settled][nearest[enough]], axis=1)
+
+
+def _align(
+    call: Call, attempt: tracking.Settings, picture: Picture, job: Aligning, rows: Any, gradient: Any
+) -> Aligned:
+    """Align some of a job's patches in the picture of its photo's levels. Positions are the photo's."""
+    anchors, starts = job.anchors.take(rows, axis=0), job.points[rows, :4].astype(np.float64)
+    levels = anchors[:, LEVEL].astype(np.intp)
+    reference, placed = _side_by_side(job.patches, job.slots[rows], pyramid.in_level(anchors[:, :2], levels))
+    corners = pyramid.corners(levels, job.shape)
+    starts[:, :2] = pyramid.in_level(starts[:, :2], levels) + corners
+    starts[:, 2] /= 1 << levels
+    with _device_turns(os.getpid()):
+        xy, shapes, settled = align_patches(call, attempt, (reference, picture), placed, starts, gradient)
+    # The solver knows only the picture's borders, and not those between its levels.
+    xy, sides = xy - corners, abs(shapes + np.eye(2))
+    reach = (sides[..., 0] + sides[..., 1]) * (attempt.subset // 2) + 1
+    settled &= pyramid.is_inside(xy, reach, levels, job.shape)
+    return Aligned(pyramid.from_level(xy, levels), shapes, settled)
+
+
 def _side_by_side(
-    patches: Patches, slots: NDArray[np.int64], anchors: Points
+    patches: Patches, slots: NDArray[np.int64], xy: NDArray[np.float64]
 ) -> tuple[Picture, NDArray[np.float64]]:
     """Some patches as one picture, in one of a few shapes so that plans are reused, and their points."""
     filled = np.pad(slots, (0, size_class(len(slots)) - len(slots)), "edge")
     lines = filled.reshape(-1, 1, _COLUMNS) * SIDE + np.arange(SIDE)[:, None]
     pixels = patches.reshape(-1, SIDE).take(lines, axis=0)  # one copy, which does not hold the GIL
     row, column = np.divmod(np.arange(len(slots)), _COLUMNS)
-    placed = anchors.astype(np.float64)
-    placed[:, :2] += np.column_stack([column, row]) * SIDE + _HALF - np.rint(placed[:, :2])
+    placed = xy - np.rint(xy) + np.column_stack([column, row]) * SIDE + _HALF
     return Picture(pixels.reshape(-1, _COLUMNS * SIDE), None), placed
 
 
 def _read(job: Cutting, settings: Settings) -> NDArray[Any] | None:
+    """The picture of a photo's levels."""
     try:
         pixels = shrink(read_image(job.path, upright=False), settings.max_size)
     except InputError:
         return None
-    return pixels if pixels.shape == job.shape else None
+    return pyramid.stacked(pixels) if pixels.shape == job.shape else None
 
 
 @cache
