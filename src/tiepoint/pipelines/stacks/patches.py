@@ -170,13 +170,13 @@ def _smoothed(pixels: Pixels) -> tuple[Pixels, Pixels, Pixels]:
 def _scatter(pixels: Pixels, corners: tuple[Any, Any], subset: int) -> Doubles:
     """(N, 3, 3): the covariance of each patch's pixels and their gradients."""
     planes = np.stack(_smoothed(pixels))
-    usable = np.isfinite(planes).all(0)
+    usable: Flags = np.logical_and.reduce(np.isfinite(planes))
     planes[:, ~usable] = 0
     scatter = np.empty((len(corners[0]), 3, 3))
     for row, (y, x) in enumerate(zip(*corners, strict=True)):
         box = np.s_[y : y + subset, x : x + subset]
         values, kept = planes[:, *box].reshape(3, -1), usable[box].ravel()
-        count = max(np.count_nonzero(kept), 1)
+        count = max(int(kept.sum()), 1)
         centred = (values - values.sum(1, keepdims=True) / np.float32(count)) * kept
         scatter[row] = centred @ centred.T / count
     return scatter
