@@ -33,6 +33,7 @@ CHOSEN = {
     "features/test_corners": "greedy.*7.5",
     "flow/test_optical_flow": "same_bits tiny.*shape[34]",
     "flow/test_tracker": "same_bits",
+    "correlation/test_strain": "gpu_kernel_gives",
     "poses/test_index": "random_poses.*-(1-10-se3|1-300-se3|33-pseudo) every_sample_misses",
 }
 KERNEL = re.compile(r"^(?:\w*KERNEL(?:\(.*?\))? |DEFINE_(?:WARP|FILTER)\()(\w+)", re.MULTILINE)

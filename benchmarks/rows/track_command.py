@@ -19,7 +19,7 @@ from benchmarks.harness import Report, verdict
 from benchmarks.memory import resident_peak
 from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
 from tiepoint.cli.track.table import write_table
-from tiepoint.correlation.strain import Gauge
+from tiepoint.correlation.strain import StrainFitter
 from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import limited
 from tiepoint.files import written_atomically
@@ -108,11 +108,11 @@ def _parts_alone(files: list[Path], xy: Any, device: str) -> str:
         with written_atomically(files[0].with_suffix(".csv")) as file:
             file.write(text)
 
-    gauge = Gauge(xy, 5, None, "green")
+    fitter = StrainFitter(xy, 5, None, "green")
     for _ in range(2):  # the first loads the kernels
         images = timed("decoding", tp.read_image, files)
         tracks = timed("track_series", lambda one: one, tp.track_series(images, xy, device=device))
-        strains = timed("strain", gauge.strain, tracks)
+        strains = timed("strain", fitter.strain, tracks)
         timed("the disk", save, timed("a table's text", format_table, zip(tracks, strains, strict=True)))
     parts = ", ".join(f"{name} {ms:.2f}" for name, ms in times.items())
     return f"alone, ms a frame, on one thread but for track_series: {parts}"

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import ndimage
 
 from benchmarks.speckle import as_bytes, displacement, motion, moved
-from tiepoint.cli.track.inputs import on_pattern
+from tiepoint.cli.track.places import on_pattern
 
 SHAPE = (110, 140)
 MOTIONS = [motion(SHAPE, (0.4 * step, 0), (1 + 0.005 * step, 1)) for step in range(4)]
@@ -123,7 +123,9 @@ def test_a_truncated_tiff_names_the_page(run, film, share, page):
 def test_the_grid_keeps_to_the_mask_and_the_region(run, film):
     Image.fromarray(np.where(np.indices(SHAPE)[1] < 80, 250, 3).astype(np.uint8)).save("mask.png")
     assert run("track", "film", "--mask", "mask.png", "--region", 20, 30, 100, 45, *QUICK).status == 0
-    assert stored()["xy"].tolist() == [[x, y] for y in (45, 55) for x in (35, 45, 55)]
+    assert stored()["xy"].tolist() == [[x, y] for y in (45, 55) for x in (35, 45, 55, 65, 75)]
+    assert run("track", "film", "--mask", "mask.png", "--coverage", 1, *QUICK).status == 0
+    assert stored()["xy"][:, 0].max() == 55
 
 
 def test_without_a_mask_the_grid_keeps_off_a_faint_backdrop(run):
@@ -134,9 +136,33 @@ def test_without_a_mask_the_grid_keeps_off_a_faint_backdrop(run):
     assert np.unique(stored()["xy"][:, 0]).tolist() == [15, 25, 35, 45, 55, 65]
 
 
+@pytest.mark.parametrize(("white", "dtype"), [(1, np.uint8), (250, np.uint16), (0.004, np.float32)])
+def test_speckle_in_a_shadow_is_kept_but_not_a_dark_backdrops_noise(white, dtype):
+    noise, x = np.random.default_rng(0).normal(0, 1.5, SHAPE), np.indices(SHAPE)[1]
+    points = np.array([[20.0, 50], [115, 50]])
+    for right, kept in ((0.07 * FRAMES[0] + 0.4 * noise, True), (6 + noise, False), (200 + noise, False)):
+        image = (white * np.where(x < 70, FRAMES[0], right).clip(0)).astype(dtype)
+        assert on_pattern(image, points, 31).tolist() == [True, kept]
+
+
+def test_a_masked_cracks_opening_is_no_strain(run):
+    rows = np.indices(SHAPE)[0]
+    opened = np.where(rows < 52, np.roll(FRAMES[0], -1, 0), np.roll(FRAMES[0], 1, 0))
+    for name, image in (
+        ("a", FRAMES[0]),
+        ("b", opened),
+        ("mask", 255 * (abs(rows - 52) > 1).astype(np.uint8)),
+    ):
+        Image.fromarray(image).save(f"{name}.png")
+    assert run("track", "a.png", "b.png", "--mask", "mask.png", "--step", 5, *QUICK).status == 0
+    beside = np.isin(stored()["xy"][:, 1], (50, 55))
+    assert beside.sum() == 44 and stored()["major"][0, beside].max() < 0.003
+
+
 @pytest.mark.parametrize(("subset", "dtype"), [(3, np.uint8), (13, np.int16), (31, np.float32)])
 def test_blank_subsets_are_those_that_scipys_filters_find(subset, dtype):
-    image, side = np.where(np.hypot(*np.indices(SHAPE)) < 90, 7, FRAMES[0]).astype(dtype), 2 * subset // 3 | 1
+    image, side = np.where(np.hypot(*np.indices(SHAPE)) < 90, 7, FRAMES[0] // 2 + 100), 2 * subset // 3 | 1
+    image = image.astype(dtype)
     contrast = ndimage.morphological_gradient(image, side)
     blank = ndimage.maximum_filter(contrast < 0.1 * np.percentile(contrast, 99), side)
     counts = ndimage.convolve(blank.astype(int), np.ones((subset, subset)), mode="constant")

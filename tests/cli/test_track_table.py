@@ -12,7 +12,7 @@ def rows_of(values, scale=None):
     """The table of points that have one of the values in every column."""
     pairs, status = np.column_stack([values] * 2), (np.arange(len(values)) % len(tp.Status)).astype(np.uint8)
     write_table(
-        file := io.BytesIO(), tp.Tracks(pairs, pairs, None, values, status), tp.Strain(*[values] * 5), scale
+        file := io.BytesIO(), tp.Tracks(pairs, pairs, None, values, status), tp.Strain(*[values] * 8), scale
     )
     return [line.split(",") for line in file.getvalue().decode().split("\n")[1:-1]]
 
@@ -30,7 +30,8 @@ def test_the_text_is_pythons(scale, decimals):
     values[:9] = 0, -0.0, -1e-12, 9.999996, 10, 0.000005, np.nan, np.inf, -np.inf
     for number, (value, row) in enumerate(zip(values.tolist(), rows_of(values, scale), strict=True)):
         numbers = [cell(value * (scale or 1), decimals)] * 4 + [cell(value, 7)] * 5 + [cell(value, 5)]
-        assert row == [str(number), *numbers, str(tp.Status(number % len(tp.Status)))]
+        later = cell(value, 4), cell(value, 7), cell(value, 4)
+        assert row == [str(number), *numbers, str(tp.Status(number % len(tp.Status))), *later]
 
 
 def test_huge_values_in_more_rows_than_the_buffer_holds():

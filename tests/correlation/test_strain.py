@@ -6,8 +6,8 @@ from scipy import linalg
 import tiepoint as tp
 from benchmarks.speckle import as_bytes, motion, moved, speckle
 from tiepoint.correlation.gpu.strain import DeviceNeighbourhoods
+from tiepoint.correlation.neighbourhoods import Extent, neighbourhoods_of
 from tiepoint.correlation.settings import MEASURES
-from tiepoint.correlation.strain import Extent, neighbourhoods_of
 from tiepoint.devices.call import Call, to_host
 
 GRID = tp.grid((120, 150), 10) + 0.25
@@ -26,12 +26,16 @@ def tracks_of(xy, displacement):
 
 
 @pytest.mark.parametrize("measure", TENSORS)
-@pytest.mark.parametrize(("xy", "options"), [(GRID, {}), (SCATTERED, {"radius": 40})])
+@pytest.mark.parametrize(("xy", "options"), [(GRID, {}), (SCATTERED, {"radius": 40}), (GRID, {"order": 2})])
 def test_each_measure_is_its_definition_around_lost_points(measure, xy, options):
     displacement = xy @ F.T - xy + 5
     displacement[::7] = np.nan
     found, tensor = tp.strain(tracks_of(xy, displacement), measure=measure, **options), TENSORS[measure]
-    expected = [tensor[0, 0], tensor[1, 1], tensor[0, 1], *np.linalg.eigvalsh(tensor)[::-1]]
+    (minor, major), axes = np.linalg.eigh(tensor)
+    deviator, turn = np.array([major, minor, -major - minor]), linalg.polar(F)[0]
+    expected = [tensor[0, 0], tensor[1, 1], tensor[0, 1], major, minor]
+    expected += [np.degrees(np.arctan(axes[1, 1] / axes[0, 1])), np.sqrt(2 / 3 * deviator @ deviator)]
+    expected += [np.degrees(np.arctan2(turn[1, 0], turn[0, 0]))]
     for values, value in zip(vars(found).values(), expected, strict=True):
         assert_allclose(values, value + 0 * displacement[:, 0], atol=1e-9)
 
@@ -82,6 +86,50 @@ def test_each_point_has_the_least_squares_plane_of_its_own_neighbours():
         )
 
 
+def test_a_quadratic_is_least_squares_and_exact_up_to_the_edge():
+    displacement = np.random.default_rng(0).normal(0, 0.1, GRID.shape)
+    found = tp.strain(tracks_of(GRID, displacement), order=2)
+    for point in range(0, len(GRID), 5):
+        x, y = (GRID - GRID[point])[near := abs(GRID - GRID[point]).max(1) <= 20].T
+        fit = np.linalg.lstsq(np.transpose([x, y, x * x, x * y, y * y, x**0]), displacement[near], None)[0]
+        assert_allclose(found.exx[point], ((1 + fit[0, 0]) ** 2 + fit[0, 1] ** 2 - 1) / 2, atol=1e-12)
+    bent = tracks_of(GRID, GRID**2 * [1e-4, 0])
+    assert_allclose(tp.strain(bent, order=2, measure="engineering").exx, 2e-4 * GRID[:, 0])
+    assert tp.strain(bent, measure="engineering").exx[0] > 1.5 * 2e-4 * GRID[0, 0]
+
+
+def test_two_rows_bend_only_along_themselves():
+    found = tp.strain(tracks_of(GRID[:24], GRID[:24] ** 2 * [1e-4, 0]), order=2, measure="engineering")
+    assert_allclose([found.exx, found.eyy], [2e-4 * GRID[:24, 0], np.zeros(24)], atol=1e-12)
+
+
+@pytest.mark.parametrize("options", [{}, {"radius": 33, "order": 2}])
+@pytest.mark.parametrize("slope", [0, 0.37, 1, -1])
+def test_no_window_spans_a_crack_of_one_pixel(options, slope):
+    y, x = np.indices((120, 150))
+    side = y - np.rint(52 + slope * (x - 70))
+    tracks = tracks_of(GRID, np.sign(side[tuple(GRID.astype(int).T[::-1])])[:, None] * [0.0, 2])
+    assert np.nanmax(tp.strain(tracks, **options).major) > 0.05
+    found = tp.strain(tracks, mask=side != 0, **options)
+    assert np.isfinite(found.major).mean() > 0.95 and np.nanmax(found.von_mises) < 1e-12
+    assert np.nanmax(tp.strain(tracks, mask=side != 1000, **options).major) > 0.05
+
+
+def test_at_a_masks_edge_a_planes_window_is_half_a_circle():
+    mask, displacement = np.indices((120, 150))[0] > 42, np.random.default_rng(0).normal(0, 0.1, GRID.shape)
+    found = tp.strain(tracks_of(GRID, displacement), mask=mask)
+    for point, norm in ((3 * 12 + 6, 2), (5 * 12 + 6, np.inf)):
+        near = (np.linalg.norm(GRID - GRID[point], norm, 1) <= 20) & (GRID[:, 1] > 42)
+        fit = np.linalg.lstsq(np.insert(GRID[near], 2, 1, axis=1), displacement[near], None)[0]
+        assert_allclose(found.exx[point], ((1 + fit[0, 0]) ** 2 + fit[0, 1] ** 2 - 1) / 2, atol=1e-12)
+
+
+def test_a_point_that_is_nowhere_or_beyond_the_mask_has_no_strain():
+    xy = np.where(np.arange(len(GRID))[:, None] == 0, np.nan, GRID)
+    found = tp.strain(tracks_of(xy, GRID * 0.01), mask=np.ones((120, 100)), measure="engineering")
+    assert_allclose(found.exx, np.where(xy[:, 0] < 100, 0.01, np.nan))
+
+
 def check_moved_points(put):
     tracks = tp.Tracks(*map(put, vars(tracks_of(GRID.copy(), GRID * [0.02, 0])).values()))
     first = tp.strain(tracks, measure="engineering")
@@ -99,15 +147,18 @@ def test_so_do_points_on_a_card(cupy):
     check_moved_points(cupy.asarray)
 
 
-@pytest.mark.parametrize("measure", MEASURES)
-def test_the_gpu_kernel_gives_the_cpus_strain(gpu_device, measure):
-    tracks, near = tracks_of(SCATTERED, rough_field()), neighbourhoods_of(SCATTERED, Extent(False, 12))
-    motion = tracks.displacement, tracks.ok, MEASURES.index(measure)
+@pytest.mark.parametrize(("measure", "order"), list(zip(MEASURES, (1, 2, 1), strict=True)))
+def test_the_gpu_kernel_gives_the_cpus_strain(gpu_device, measure, order):
+    xy = np.where(np.arange(200)[:, None] == 3, np.nan, SCATTERED)
+    tracks, near = tracks_of(xy, rough_field()), neighbourhoods_of(xy, Extent(False, 16))
+    motion = tracks.displacement, tracks.ok, order, MEASURES.index(measure)
     with Call(gpu_device).queue() as queue:
         on_gpu = DeviceNeighbourhoods(queue, near)
-        assert on_gpu.fit(queue, SCATTERED + (np.arange(200) == 199)[:, None], *motion) is None
-        found = on_gpu.fit(queue, SCATTERED, *motion)
-    assert_allclose(found, list(vars(tp.strain(tracks, radius=12, measure=measure)).values()), atol=1e-13)
+        assert on_gpu.fit(queue, xy + (np.arange(200) == 199)[:, None], *motion) is None
+        found = on_gpu.fit(queue, xy, *motion)
+    expected = tp.strain(tracks, radius=16, measure=measure, order=order)
+    assert np.isfinite(expected.exx).sum() > 140
+    assert_allclose(found, list(vars(expected).values()), atol=1e-10)
 
 
 def test_columns_of_different_lengths_are_refused():

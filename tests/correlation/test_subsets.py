@@ -27,6 +27,16 @@ def test_a_stencil_is_the_centres_piece_of_the_mask_without_its_outline():
     assert 0.3 < (subsets.status == tp.Status.OK).mean() < 0.9
 
 
+@pytest.mark.parametrize("coverage", [0, 0.4, 1])
+def test_a_grid_keeps_the_masks_points_whose_subsets_it_covers_enough(coverage):
+    mask = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=IMAGE.shape), 3) > -0.03
+    shares = ndimage.convolve(mask.astype(int), np.ones((9, 9), int)) / 81
+    expected = [
+        [x, y] for x, y in tp.grid(mask.shape, 2, 9).astype(int) if mask[y, x] and shares[y, x] >= coverage
+    ]
+    assert expected and tp.grid(mask.shape, 2, 9, mask, coverage=coverage).tolist() == expected
+
+
 def test_every_device_rounds_a_point_to_the_same_pixel(device):
     near = np.array([0, 1e-7, -1e-7, 6e-7, -6e-7, 1e-5, -1e-5])
     x = np.concatenate([14.5 + near, 54.5 + 4 * near, [1e300, -1e300, 3.5e38, 1e-320, 0, -20]])

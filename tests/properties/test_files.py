@@ -16,7 +16,8 @@ import tiepoint as tp
 from properties.calls import FEATURES_A, A
 from properties.strategies import damaged, examples
 from results import assert_same, leaves
-from tiepoint.cli.track.inputs import Series, read_points
+from tiepoint.cli.track.inputs import Series
+from tiepoint.cli.track.places import read_points
 from tiepoint.pipelines.collection.lists import read_pairs, read_priors
 
 NAMES = ["a.jpg", "b 2.JPG", "left/é.png", "#4.jpg", "c,d;e.jpg", "=1+1.tif"]

@@ -35,9 +35,11 @@ the score `update`, and those whose position is no number."""
 
 MEASURES = ("green", "engineering", "hencky")
 GREEN, ENGINEERING, HENCKY = range(len(MEASURES))
-STRAIN_FIELDS = 5
+STRAIN_FIELDS = 8
 COLLINEAR = 1e-4
 """Neighbours lie on a line if their spread across it is less than about a hundredth of that along it."""
+DEPENDENT = 1e-3
+"""A second-order term is left out of a strain's fit if the terms before it leave less than this of it."""
 
 # Pixels this near an image's border are smoothed with mirrored ones, which the other image does not show.
 _BORDER = 2

@@ -1,4 +1,4 @@
-"""`strain`: planes fitted to the displacements around each point, and the tensors of their slopes.
+"""`strain`: planes or quadratics fitted to the displacements around each point, and their slopes' tensors.
 
 With F = I + ∇u and the stretch tensor U = √(FᵀF), Green strain is (U² − I)/2, engineering strain U − I and
 Hencky strain ln U. All three lie in the reference's axes, and are zero under any rigid motion.
@@ -7,17 +7,19 @@ Hencky strain ln U. All three lie in the reference's axes, and are zero under an
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tiepoint import checks
-from tiepoint.correlation.cpu.strain import Neighbourhoods, fit_strain, list_members
+from tiepoint.correlation.boxes import Flags
+from tiepoint.correlation.cpu.strain import Neighbourhoods, fit_strain
 from tiepoint.correlation.gpu.strain import DeviceNeighbourhoods
-from tiepoint.correlation.points import Doubles, grid_cells, take_points
+from tiepoint.correlation.neighbourhoods import Extent, checked_extent, neighbourhoods_of
+from tiepoint.correlation.points import Doubles
 from tiepoint.correlation.record import Tracks
 from tiepoint.correlation.settings import MEASURES, STRAIN_FIELDS
-from tiepoint.devices.call import Call, as_array, contiguous
+from tiepoint.devices.call import Call, as_array, contiguous, to_host
 from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.device import Array
 from tiepoint.devices.plans import Plan, checkout
@@ -25,8 +27,6 @@ from tiepoint.errors import DeviceError, InputError
 from tiepoint.primitives.points import as_points
 
 _POINTS_PER_GRAIN = 2048
-MAX_LINKS = 1 << 28
-_SAMPLED_POINTS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,9 @@ class Strain:
         exy: The tensor's shear, which is half of the engineering shear angle. y points down.
         major: The greater principal strain.
         minor: The lesser.
+        angle: The direction of `major` in the reference, in degrees from +x towards +y, -90..90.
+        von_mises: The equivalent strain at constant volume, 2 √((major² + major · minor + minor²) / 3).
+        rotation: How far the material has turned, in degrees from +x towards +y, -180..180.
     """
 
     exx: Array
@@ -46,9 +49,20 @@ class Strain:
     exy: Array
     major: Array
     minor: Array
+    angle: Array = None
+    von_mises: Array = None
+    rotation: Array = None
 
 
-def strain(tracks: Tracks, *, window: int = 5, radius: float | None = None, measure: str = "green") -> Strain:
+def strain(
+    tracks: Tracks,
+    *,
+    window: int = 5,
+    radius: float | None = None,
+    measure: str = "green",
+    mask: Array | None = None,
+    order: int = 1,
+) -> Strain:
     """The strain at tracked points, from a plane fitted to the displacements of their solved neighbours.
 
     A point has none if it is lost, or if its solved neighbours lie on one line. The fits run where
@@ -60,6 +74,9 @@ def strain(tracks: Tracks, *, window: int = 5, radius: float | None = None, meas
         radius: For any points, the radius of a neighbourhood, in pixels. It replaces `window`.
         measure: "green" (Green-Lagrange), "engineering" (the change of length over the first length) or
             "hencky" (logarithmic, or true, strain).
+        mask: (H, W), as given to `track`. Two points with a masked pixel between them are not neighbours,
+            so a crack's opening does not count as strain.
+        order: 2 fits a quadratic, which follows a steep strain up to an edge, and is noisier there.
 
     Example:
         >>> import tiepoint as tp
@@ -70,12 +87,14 @@ def strain(tracks: Tracks, *, window: int = 5, radius: float | None = None, meas
     """
     if not isinstance(tracks, Tracks):
         raise InputError(f"tracks must be Tracks, as track returns them, not {type(tracks).__name__}")
-    extent, kind = _checked_extent(window, radius), _measure_number(measure)
+    form, flags = _checked_form(order, measure), _take_mask(mask)
+    extent = checked_extent(window, radius, order)
     call = _call_where(tracks)
     xy = contiguous(as_points("tracks.xy", call.take("tracks.xy", tracks.xy)), np.float64)
     motion = _take_motion(call, tracks, len(xy))
     with checkout(("strain", len(xy), extent, call.device), lambda: _StrainPlan(extent)) as plan:
-        found = plan.on_cpu(xy, *motion, kind) if call.gpu is None else plan.on_gpu(call, xy, *motion, kind)
+        plan.use_mask(flags)
+        found = plan.on_gpu(call, xy, motion, form) if call.gpu else _fit(plan.on_cpu(xy), motion, form)
     return Strain(*map(call.give, found))
 
 
@@ -87,23 +106,26 @@ def _call_where(tracks: Tracks) -> Call:
     return Call("cpu", tracks.displacement)
 
 
-class Extent(NamedTuple):
-    """How far a neighbourhood reaches: in the cells of a grid each way, or else in pixels all round."""
+class _Form(NamedTuple):
+    """The order of the fits, and the number of the measure."""
 
-    on_grid: bool
-    reach: float
-
-
-def _checked_extent(window: int, radius: float | None) -> Extent:
-    if radius is not None:
-        return Extent(False, checks.number("radius", radius, 0, above=True))
-    if checks.integer("window", window, 3, MAX_LINKS) % 2 == 0:
-        raise InputError(f"window must be odd, so that it has a centre: {window - 1} or {window + 1}")
-    return Extent(True, int(window) // 2)
+    order: int
+    measure: int
 
 
-def _measure_number(measure: str) -> int:
-    return MEASURES.index(checks.choice("measure", measure, MEASURES))
+def _checked_form(order: int, measure: str) -> _Form:
+    return _Form(
+        checks.integer("order", order, 1, 2), MEASURES.index(checks.choice("measure", measure, MEASURES))
+    )
+
+
+def _take_mask(mask: Array | None) -> Flags | None:
+    if mask is None:
+        return None
+    flags: Flags = contiguous(to_host(as_array("mask", mask)) != 0, np.bool_)
+    if flags.ndim != 2:
+        raise InputError(f"mask must have the reference's shape (H, W), not {flags.shape}")
+    return flags
 
 
 def _take_motion(call: Call, tracks: Tracks, count: int) -> tuple[Array, Array]:
@@ -119,70 +141,55 @@ def _take_motion(call: Call, tracks: Tracks, count: int) -> tuple[Array, Array]:
 
 
 class _StrainPlan(Plan):
-    """The neighbourhoods of the points that came last."""
+    """The neighbourhoods of the points and the mask that came last."""
 
     def __init__(self, extent: Extent) -> None:
         self._extent = extent
+        self._mask: Flags | None = None
         self._near: Neighbourhoods | None = None
         self._near_on_gpu: DeviceNeighbourhoods | None = None
 
-    def on_cpu(self, xy: Doubles, displacement: Doubles, solved: Array, measure: int) -> Sequence[Array]:
-        if self._near is None or not np.array_equal(self._near.xy, xy):
-            self._near = neighbourhoods_of(xy, self._extent)
-            self.nbytes = sum(table.nbytes for table in self._near)
-        return _fit(self._near, displacement, solved, measure)
+    def use_mask(self, mask: Flags | None) -> None:
+        if not np.array_equal(np.asarray(mask), np.asarray(self._mask)):
+            self._mask, self._near, self._near_on_gpu = mask, None, None
 
-    def on_gpu(
-        self, call: Call, xy: Array, displacement: Array, solved: Array, measure: int
-    ) -> Sequence[Array]:
+    def on_cpu(self, xy: Doubles) -> Neighbourhoods:
+        if self._near is None or not np.array_equal(self._near.xy.view(np.int64), xy.view(np.int64)):
+            self._near = neighbourhoods_of(xy, self._extent, self._mask)
+            self.nbytes = sum(table.nbytes for table in self._near) + np.size(np.asarray(self._mask))
+        return self._near
+
+    def on_gpu(self, call: Call, xy: Array, motion: tuple[Array, Array], form: _Form) -> Sequence[Array]:
         with call.queue() as queue:
             near = self._near_on_gpu
-            while near is None or (found := near.fit(queue, xy, displacement, solved, measure)) is None:
-                near = self._near_on_gpu = DeviceNeighbourhoods(queue, neighbourhoods_of(xy, self._extent))
-                self.nbytes = near.nbytes
+            while near is None or (found := near.fit(queue, xy, *motion, *form)) is None:
+                near = DeviceNeighbourhoods(queue, neighbourhoods_of(xy, self._extent, self._mask))
+                self._near_on_gpu, self.nbytes = near, near.nbytes
         return found
 
 
-class Gauge:
+class StrainFitter:
     """The neighbourhoods of fixed points, which serve every frame of a series, on any thread."""
 
-    def __init__(self, xy: Doubles, window: int, radius: float | None, measure: str) -> None:
-        self._measure = _measure_number(measure)
-        self._near = neighbourhoods_of(xy, _checked_extent(window, radius))
+    def __init__(
+        self,
+        xy: Doubles,
+        window: int,
+        radius: float | None,
+        measure: str,
+        order: int = 1,
+        mask: Flags | None = None,
+    ) -> None:
+        self._form = _checked_form(order, measure)
+        self._near = neighbourhoods_of(xy, checked_extent(window, radius, order), mask)
 
     def strain(self, tracks: Tracks) -> Strain:
         """The strain of tracks of these points, as NumPy arrays."""
         motion = _take_motion(Call("cpu"), tracks, len(self._near.xy))
-        return Strain(*_fit(self._near, *motion, self._measure))
+        return Strain(*_fit(self._near, motion, self._form))
 
 
-def _fit(near: Neighbourhoods, displacement: Doubles, solved: Array, measure: int) -> list[Doubles]:
-    found = np.empty((STRAIN_FIELDS, len(solved)))
-    in_parallel(fit_strain, len(solved), near, displacement, solved, measure, found, grain=_POINTS_PER_GRAIN)
+def _fit(near: Neighbourhoods, motion: tuple[Array, Array], form: _Form) -> Sequence[Array]:
+    found = np.empty((STRAIN_FIELDS, count := len(near.xy)))
+    in_parallel(fit_strain, count, near, *motion, *form, found, grain=_POINTS_PER_GRAIN)
     return list(found)
-
-
-def neighbourhoods_of(points: Array, extent: Extent) -> Neighbourhoods:
-    """The neighbourhoods of a copy of the points, on the host."""
-    xy = take_points("tracks.xy", points)
-    if extent.on_grid:
-        pairs = _pairs_within(grid_cells(xy), extent.reach, np.inf)
-    else:
-        pairs = _pairs_within(xy, extent.reach, 2)
-    starts, members = np.zeros(len(xy) + 1, np.int64), np.empty(pairs.size + len(xy), np.int32)
-    list_members(contiguous(pairs, np.int64), starts, members)
-    return Neighbourhoods(xy, starts, members)
-
-
-def _pairs_within(points: Doubles, reach: float, norm: float) -> Any:
-    """The (M, 2) pairs of neighbours, unless a sample shows that they would fill the memory."""
-    from scipy.spatial import KDTree
-
-    tree, stride = KDTree(points), len(points) // _SAMPLED_POINTS + 1
-    links = stride * int(tree.query_ball_point(points[::stride], reach, norm, return_length=True).sum())
-    if links > MAX_LINKS:
-        raise InputError(
-            f"the neighbourhoods would hold about {links:,} points in all, and the limit is {MAX_LINKS:,}; "
-            "use a smaller window or radius, or fewer points"
-        )
-    return tree.query_pairs(reach, norm, output_type="ndarray")

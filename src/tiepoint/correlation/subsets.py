@@ -23,15 +23,17 @@ _POINTS_PER_GRAIN = 256
 
 
 def grid(
-    shape: tuple[int, ...], step: int, subset: int = 31, mask: Array | None = None
+    shape: tuple[int, ...], step: int, subset: int = 31, mask: Array | None = None, *, coverage: float = 1.0
 ) -> NDArray[np.float64]:
-    """Points in rows and columns, whose subsets lie wholly inside an image and its mask.
+    """Points in rows and columns, whose subsets lie inside an image and its mask.
 
     Args:
         shape: The image's (height, width); a third entry is ignored.
         step: The distance between neighbours, in pixels.
         subset: The side of a subset, as in `track`.
         mask: (height, width); non-zero marks the specimen.
+        coverage: The share of a subset that must lie in the mask, as its centre always must. At 0.3, the
+            grid reaches the mask's edge.
 
     Returns:
         (N, 2) float64 as (x, y), row by row from the first subset that fits the image.
@@ -42,6 +44,7 @@ def grid(
     """
     height, width = checks.shape("shape", shape, MAX_PIXELS)
     step, half = checks.integer("step", step, 1, MAX_PIXELS), checked_subset(subset) // 2
+    coverage = checks.number("coverage", coverage, 0, 1)
     columns, rows = (range(half, side - half, step) for side in (width, height))
     if (count := len(columns) * len(rows)) > MAX_GRID:
         raise InputError(f"the grid would have {count:,} points, and the limit is {MAX_GRID:,}; raise step")
@@ -49,7 +52,8 @@ def grid(
         columns = rows = range(0)
     centres = np.array(np.meshgrid(columns, rows), np.int64).reshape(2, -1)
     if (flags := take_mask(mask, (height, width))) is not None:
-        centres = centres[:, count_in_boxes(~flags, centres - half, centres + half) == 0]
+        covered = count_in_boxes(flags, centres - half, centres + half) >= coverage * (2 * half + 1) ** 2
+        centres = centres[:, covered & flags[centres[1], centres[0]]]
     return centres.T.astype(np.float64, order="C")
 
 

@@ -52,6 +52,9 @@ def track(
         tuple[int, int, int, int] | None, _where("The grid's rectangle.", metavar="X Y WIDTH HEIGHT")
     ] = None,
     points: Annotated[Path | None, _where("A table of x and y in pixels, in place of the grid.")] = None,
+    coverage: Annotated[
+        float, _where("The least share of a grid point's subset that lies in the mask.")
+    ] = 0.3,
     subset: Annotated[int, _how("The side of a point's patch, in pixels; odd.")] = 31,
     search: Annotated[int, _how("The most pixels that a point moves from one frame to the next.")] = 10,
     refine: Annotated[str, _how("peak, translation, affine or quadratic.")] = "affine",
@@ -64,6 +67,7 @@ def track(
     scale: Annotated[float | None, _result("Millimetres a pixel, for the tables and maps.")] = None,
     window: Annotated[int, _result("The side of strain's neighbourhood, in grid points; odd.")] = 5,
     radius: Annotated[float | None, _result("Its radius in pixels, in place of --window.")] = None,
+    order: Annotated[int, _result("1 fits a plane for strain, and 2 a quadratic.")] = 1,
     measure: Annotated[str, _result("green, engineering or hencky strain.")] = "green",
     maps: Annotated[str, _result("The frames to draw: last, all or none.")] = "last",
     device: DeviceOption = "auto",
@@ -72,11 +76,12 @@ def track(
     from tiepoint import checks
     from tiepoint.cli.signals import Signals
     from tiepoint.cli.track.folder import ARCHIVE, Folder
-    from tiepoint.cli.track.inputs import Series, grid_points, on_pattern, read_mask, read_points
+    from tiepoint.cli.track.inputs import Series
+    from tiepoint.cli.track.places import grid_points, on_pattern, read_mask, read_points
     from tiepoint.cli.track.results import Results
     from tiepoint.correlation.points import grid_steps
     from tiepoint.correlation.settings import Settings
-    from tiepoint.correlation.strain import Gauge
+    from tiepoint.correlation.strain import StrainFitter
 
     checks.choice("--maps", maps, ("last", "all", "none"))
     if scale is not None:
@@ -89,7 +94,7 @@ def track(
     specimen = read_mask(mask, image.shape) if mask else None
     if specimen is not None and specimen.all():
         note(f"The mask {mask} leaves nothing out. Paint the background black: transparency is not read")
-    xy = read_points(points) if points else grid_points(image.shape, step, subset, specimen, region)
+    xy = read_points(points) if points else grid_points(image.shape, step, subset, specimen, region, coverage)
     if not (points or mask) and 0 < (kept := on_pattern(image, xy, subset)).sum() < len(xy):
         say(f"{(~kept).sum():,} grid points on blank background are left out; a --mask chooses for itself")
         xy = xy[kept]
@@ -97,12 +102,12 @@ def track(
     options |= {"min_score": min_score, "guess": guess, "update": update}
     if radius is None and grid_steps(xy) is None:
         radius = _RADIUS_IN_SUBSETS * subset
-    gauge = Gauge(xy, window, radius, measure)
+    fitter = StrainFitter(xy, window, radius, measure, order, specimen)
     settings = options | {"scale": scale, "window": window, "radius": radius, "measure": measure}
-    settings |= {"channel": channel, "reference": series.reference_name}
+    settings |= {"order": order, "channel": channel, "reference": series.reference_name}
     settings |= {"device": str(chosen), "tiepoint": tp.__version__}
     fingerprint, folder = series.fingerprint(settings | {"maps": maps}, xy, specimen), Folder(output)
-    with Signals() as signals, Results(folder, fingerprint, image, xy, gauge, settings, maps) as results:
+    with Signals() as signals, Results(folder, fingerprint, image, xy, fitter, settings, maps) as results:
         folder.check([*series.files, *filter(None, (mask, points))])
         say(f"The reference is {series.reference_name}")
         rate = _track_rest(series, results, signals, options | {"mask": specimen, "device": chosen})

@@ -16,7 +16,7 @@ from tiepoint.cli.track.folder import ARCHIVE, HISTORY, Folder, map_names, table
 from tiepoint.cli.track.journal import ARRAYS, MEANS, Journal, Record
 from tiepoint.cli.track.table import write_table
 from tiepoint.correlation.record import Status, Tracks
-from tiepoint.correlation.strain import Gauge
+from tiepoint.correlation.strain import StrainFitter
 from tiepoint.devices.threads import limited, thread_count
 from tiepoint.errors import InputError
 from tiepoint.files import written_atomically
@@ -44,13 +44,13 @@ class Results:
         fingerprint: bytes,
         reference: NDArray[Any],
         xy: NDArray[np.float64],
-        gauge: Gauge,
+        fitter: StrainFitter,
         settings: dict[str, Any],
         maps: str,
     ) -> None:
         self.names: list[str] = []
         self.solved = False
-        self._folder, self._reference, self._xy, self._gauge = folder, reference, xy, gauge
+        self._folder, self._reference, self._xy, self._fitter = folder, reference, xy, fitter
         self._settings, self._maps = settings, maps
         # Drawing is slow, and Ctrl-C waits for the frames that are under way.
         self._depth = 1 if maps == "all" else min(thread_count(), _MOST_WRITERS)
@@ -134,7 +134,7 @@ class Results:
         return [table_name(number), *(map_names(number) if self._maps == "all" else ())]
 
     def _write(self, number: int, tracks: Tracks) -> Record:
-        strain = self._gauge.strain(tracks)
+        strain = self._fitter.strain(tracks)
         with written_atomically(self._folder.stage / table_name(number)) as file:
             write_table(file, tracks, strain, self._settings["scale"])
         return self._journal.record_of(tracks, strain)

@@ -14,14 +14,15 @@ from tiepoint.devices.cpu.signatures import In1, In2, Out1
 FIRST_COLUMN = "point"
 
 # Lengths go to a hundred-thousandth of a pixel.
-_PIXEL_DECIMALS, _STRAIN_DECIMALS, _SCORE_DECIMALS = 5, 7, 5
-_ENDINGS = np.array([f"{status!s}\n".encode() for status in Status]).view(np.uint8).reshape(len(Status), -1)
+_PIXEL_DECIMALS, _STRAIN_DECIMALS, _SCORE_DECIMALS, _ANGLE_DECIMALS = 5, 7, 5, 4
+_AS_STATUS = -1  # in place of a column's decimals
+_WORDS = np.array([str(status).encode() for status in Status]).view(np.uint8).reshape(len(Status), -1)
 _BUFFER_BYTES = 1 << 21
 # Room for the largest float64, its sign, point and comma.
 _WIDEST_CELL = 320
 _MOST_DIGITS = 18
 _TOO_LARGE = 10.0**_MOST_DIGITS
-_ZERO, _MINUS, _POINT, _COMMA = b"0-.,"
+_ZERO, _MINUS, _POINT, _COMMA, _NEWLINE = b"0-.,\n"
 
 
 def write_table(file: BinaryIO, tracks: Tracks, strain: Strain, scale: float | None) -> None:
@@ -32,16 +33,20 @@ def write_table(file: BinaryIO, tracks: Tracks, strain: Strain, scale: float | N
     columns: dict[str, tuple[NDArray[np.generic], int]] = {
         FIRST_COLUMN: (np.arange(len(tracks)), 0),
         **{f"{name}_{unit}": (values * scale, length_decimals) for name, values in lengths.items()},
-        **{name: (values, _STRAIN_DECIMALS) for name, values in vars(strain).items()},
+        **{name: (vars(strain)[name], _STRAIN_DECIMALS) for name in ("exx", "eyy", "exy", "major", "minor")},
         "score": (tracks.score, _SCORE_DECIMALS),
+        "status": (tracks.status, _AS_STATUS),
+        "angle_deg": (strain.angle, _ANGLE_DECIMALS),
+        "von_mises": (strain.von_mises, _STRAIN_DECIMALS),
+        "rotation_deg": (strain.rotation, _ANGLE_DECIMALS),
     }
-    file.write(f"{','.join(columns)},status\n".encode())
+    file.write(f"{','.join(columns)}\n".encode())
     numbers = np.array([values for values, _ in columns.values()], np.float64)
     decimals = np.array([count for _, count in columns.values()], np.int64)
     powers = np.array([10.0**count for _, count in columns.values()])
     text, done = np.empty(_BUFFER_BYTES, np.uint8), np.zeros(2, np.int64)
     while done[0] < len(tracks):
-        _format_rows(numbers, decimals, powers, np.ascontiguousarray(tracks.status), _ENDINGS, text, done)
+        _format_rows(numbers, decimals, powers, _WORDS, text, done)
         file.write(text[: done[1]].data)
 
 
@@ -50,25 +55,26 @@ def _format_rows(
     numbers: In2[f64],
     decimals: In1[i64],
     powers: In1[f64],
-    status: In1[u8],
-    endings: In2[u8],
+    words: In2[u8],
     text: Out1[u8],
     done: Out1[i64],
 ) -> None:
     """Fill the text with rows from ``done[0]`` on. `done` becomes the next row, and the text's length."""
     row, at = done[0], 0
-    while row < len(status) and at + len(numbers) * _WIDEST_CELL + endings.shape[1] <= len(text):
+    while row < numbers.shape[1] and at + len(numbers) * _WIDEST_CELL <= len(text):
         for column in range(len(numbers)):
             value = numbers[column, row]
             units = np.rint(abs(value) * powers[column])
-            if units < np.inf:  # an unknown value is left empty
+            if decimals[column] == _AS_STATUS:
+                for letter in range(words.shape[1]):
+                    text[at] = words[i64(value), letter]
+                    at += i64(text[at] != 0)
+            elif units < np.inf:  # an unknown value is left empty
                 text[at] = _MINUS
                 at = _fixed_point(text, at + i64(value < 0), units, decimals[column])
             text[at] = _COMMA
             at += 1
-        for letter in range(endings.shape[1]):
-            text[at] = endings[status[row], letter]
-            at += i64(text[at] != 0)
+        text[at - 1] = _NEWLINE
         row += 1
     done[0], done[1] = row, at
 
