@@ -49,7 +49,8 @@ def align(
     """Align frames to a reference: writes transforms.csv, the aligned frames, their mean and the drift."""
     from tiepoint import checks
     from tiepoint.cli.align_results import staged_results
-    from tiepoint.cli.track.inputs import Series, read_mask
+    from tiepoint.cli.track.inputs import Series
+    from tiepoint.cli.track.places import read_mask
     from tiepoint.geometry.find import MODELS
     from tiepoint.images.series import Frames
     from tiepoint.images.warp.weights import INTERPOLATIONS
