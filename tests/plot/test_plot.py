@@ -25,6 +25,18 @@ def matches():
     return tp.match(a, tp.Features(a.xy / 2 + [1, 2], descriptors=descriptors, metric="l2"))
 
 
+def test_trails_lead_to_the_points_of_the_last_step():
+    xy, nowhere = np.array([[[5.0, 5], [20, 9]], [[7, 6], [30, 30]], [[9, 8], [12, 20]]]), [np.nan, np.nan]
+    steps = [
+        tp.TrackedPoints(np.array([0, 1]), xy[0], np.array([nowhere, [19, 9]]), np.array([0, 1])),
+        tp.TrackedPoints(np.array([0, 2]), xy[1], np.array([xy[0, 0], nowhere]), np.array([1, 0])),
+        tp.TrackedPoints(np.array([0, 3]), xy[2], np.array([xy[1, 0], nowhere]), np.array([2, 0])),
+    ]
+    ax = plot.trails(np.zeros((40, 50)), steps)
+    assert np.array(ax.collections[1].get_segments()).tolist() == [[[5, 5], [7, 6]], [[7, 6], [9, 8]]]
+    assert [line.get_xydata()[0].tolist() for line in ax.lines] == [[12, 20], [9, 8]]
+
+
 def test_keypoints_show_size_and_clockwise_angle(ax):
     assert plot.keypoints(A, tp.Features([[20, 30]], size=12, angle=90), ax=ax) is ax
     (stroke,) = ax.collections[0].get_segments()

@@ -179,6 +179,10 @@ DRAWING = {
     "epipolar": (plot.epipolar, {"image_a": A, "image_b": B, "matches": MATCHES, "fit": SIDEWAYS}),
     "overlay": (plot.overlay, {"image_a": A, "image_b": B, "matrix": SHIFT}),
     "field": (plot.field, {"image": A, "points": POINTS, "values": POINTS[:, 0]}),
+    "trails": (
+        plot.trails,
+        {"image": A, "steps": [tp.TrackedPoints(np.arange(30), XY_A, XY_B, np.ones(30))]},
+    ),
     "trajectory": (plot.trajectory, {"poses": POSES, "links": np.array([[0, 3]]), "other": POSES}),
     "connections": (plot.connections, {"collection": COLLECTION}),
 }

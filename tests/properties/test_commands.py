@@ -14,6 +14,7 @@ COMMANDS = {
     "collect": ["photos", "--hloc", "out", "--overwrite"],
     "track": ["photos", "-o", "out", "--maps", "none"],
     "align": ["photos", "-o", "out"],
+    "flow": ["photos", "-o", "out"],
     "poses": ["poses.txt", "-o", "out"],
 }
 VALUES = ["-1", "9" * 30, "1e300", "nan", "x" * 300]

@@ -67,6 +67,14 @@ def test_pickled_extractors():
     assert found[-1].extract(np.diag(np.uint8([200, 0, 0, 0] * 6)), device="cpu").xy.tolist() == [[12, 12]]
 
 
+def test_a_pickled_tracker_goes_on():
+    corners, tracker, points = pickle.loads((HERE / "tracker_1.pickle").read_bytes())
+    assert corners == tp.Corners(block=5)
+    later = tracker.step(tp.read_image(PHOTOS[1])[:40, :48])
+    assert later.ids.tolist() == points.ids.tolist() == [0, 1, 2]
+    assert_allclose(later.xy - points.xy, [(-3, -2)] * 3, atol=0.1)
+
+
 def test_a_pickled_pose_index():
     index = pickle.loads((HERE / "pose_index_1.pickle").read_bytes())
     assert (index.metric, index.weight, str(index.device)) == ("pseudo", 2, "cpu")

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from tiepoint import __version__
-from tiepoint.cli import align, collect, devices, features, match, poses
+from tiepoint.cli import align, collect, devices, features, flow, match, poses
 from tiepoint.cli.compile import compile_kernels
 from tiepoint.cli.terminal import compile_notice, note
 from tiepoint.cli.track.command import track
@@ -43,6 +43,7 @@ _add(features.features)
 _add(collect.collect)
 _add(align.align)
 _add(track)
+_add(flow.flow)
 _add(poses.poses)
 _add(devices.devices)
 app.command("compile", cls=_Command)(compile_kernels)

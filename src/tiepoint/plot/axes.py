@@ -1,5 +1,6 @@
 """Drawing on Matplotlib axes, whose coordinates are the image's own."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,7 @@ from tiepoint.devices.call import to_host
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.features.record import Features
+from tiepoint.flow.record import TrackedPoints
 from tiepoint.geometry.fit import Fit
 from tiepoint.matching.record import Matches
 from tiepoint.plot import scene
@@ -106,6 +108,18 @@ def overlay(
         >>> ax = overlay(np.eye(48), np.eye(48), [[1, 0, 2], [0, 1, 0], [0, 0, 1]])
     """
     return show(scene.blend(image_a, image_b, matrix, device), ax)
+
+
+def trails(image: Array, steps: Iterable[TrackedPoints], *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the points of a frame, with the ways that they came through the `steps` of a `PointTracker`.
+
+    `image` is the frame of the last step. Its new points are orange.
+
+    Example:
+        >>> image, tracker = np.eye(8).repeat(8, 0).repeat(8, 1), tp.PointTracker()
+        >>> ax = trails(image, [tracker.step(np.roll(image, shift, 1)) for shift in (-4, -2, 0)])
+    """
+    return _show_links(scene.shown_grey(image), scene.trail_links(steps), 1, ax)
 
 
 def _show_links(

@@ -1,4 +1,4 @@
-"""The pictures of `tiepoint match`. Pillow draws them, as importing Matplotlib takes longer than a match."""
+"""The pictures of the commands `match` and `flow`. Pillow draws them, as Matplotlib is slow to import."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,6 +6,7 @@ from PIL import Image, ImageDraw
 
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.files import FilePath, written_atomically
+from tiepoint.flow.record import TrackedPoints
 from tiepoint.geometry.fit import Fit
 from tiepoint.matching.record import Matches
 from tiepoint.plot import scene
@@ -33,6 +34,11 @@ def save_epipolar(path: FilePath, image_a: Array, image_b: Array, matches: Match
 def save_overlay(path: FilePath, image_a: Array, image_b: Array, matrix: Array, device: DeviceLike) -> None:
     """Write what `plot.overlay` draws as a PNG file."""
     _save(path, _shrunk(scene.blend(image_a, image_b, matrix, device)))
+
+
+def save_trails(path: FilePath, image: Array, steps: list[TrackedPoints]) -> None:
+    """Write what `plot.trails` draws as a PNG file."""
+    _save(path, _with_links(scene.shown_grey(image), scene.trail_links(steps), 1))
 
 
 def _with_links(canvas: NDArray[np.uint8], groups: list[scene.Links], weight: int) -> Image.Image:

@@ -11,6 +11,7 @@ from tiepoint import checks
 from tiepoint.devices.call import as_array, to_host
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
+from tiepoint.flow.record import TrackedPoints
 from tiepoint.geometry.fit import Fit
 from tiepoint.images.warp import warp
 from tiepoint.matching.record import Matches
@@ -82,6 +83,22 @@ def links(matches: Matches, inliers: Array | None, start_b: int, max_lines: int)
         Links(colour, ends[chosen], ends[chosen & lined])
         for colour, chosen in ((OUTLIER_COLOUR, ~good), (INLIER_COLOUR, good))
     ]
+
+
+def trail_links(steps: Any) -> list[Links]:
+    """The new points of the last of a tracker's results, and then the older ones with their ways there."""
+    steps = list(steps) if checks.is_iterable(steps) else []
+    if not steps or not all(isinstance(step, TrackedPoints) for step in steps):
+        raise InputError("steps must be a list of one or more results of PointTracker.step")
+    ids, dots = to_host(steps[-1].ids), to_host(steps[-1].xy)[:, None].repeat(2, axis=1).astype(np.float64)
+    lines = np.concatenate(
+        [
+            np.stack([to_host(step.previous_xy), to_host(step.xy)], axis=1)[np.isin(to_host(step.ids), ids)]
+            for step in steps
+        ]
+    )
+    new, lines = to_host(steps[-1].age) == 0, lines[np.isfinite(lines[:, 0, 0])].astype(np.float64)
+    return [Links(OUTLIER_COLOUR, dots[new], lines[:0]), Links(INLIER_COLOUR, dots[~new], lines)]
 
 
 def epipolar_links(
