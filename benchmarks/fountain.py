@@ -36,7 +36,7 @@ def true_matrix(folder: Path, first: int, second: int) -> Any:
 
 
 @cache
-def _features(folder: Path, view: int) -> tp.Features:
+def features(folder: Path, view: int) -> tp.Features:
     return tp.SIFT().extract(tp.read_image(folder / f"{view:04}.jpg"))
 
 
@@ -45,7 +45,7 @@ def pairs(folder: Path, gap: int) -> list[tuple[Any, Any, Any]]:
     """The matched points and the true matrix of all views that are `gap` apart."""
     found = []
     for view in range(VIEWS - gap):
-        matches = tp.match(_features(folder, view), _features(folder, view + gap))
+        matches = tp.match(features(folder, view), features(folder, view + gap))
         a, b = np.array([matches.xy_a, matches.xy_b], np.float64)
         found.append((a, b, true_matrix(folder, view, view + gap)))
     return found

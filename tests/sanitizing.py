@@ -26,6 +26,7 @@ CHOSEN = {
     "matching/test_guide": "lone_candidate",
     "matching/test_many": "as_from_match.*options0-l2",
     "geometry/test_many": "single_calls.*options1",
+    "geometry/test_pose": "devices_agree",
     "two_view/test_chains": "keeps_its_results.*extractor1 blank_image one_by_one",
     "geometry/test_on_device": "single_calls",
     "correlation/test_track": "each_refinement best_score just_fits masked_crack as_cupy",

@@ -2,6 +2,8 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -58,6 +60,9 @@ def follow_points(put, device):
     return [tracker.step(put(frame), put(MASK)) for frame in (A, B, A)]
 
 
+LENS = tp.Camera(np.diag([90, 90, 1]))
+
+
 def finder(find, moved):
     return lambda put, device: find(put(SEEN), put(moved), quality=put(SEEN[:, 0]), device=device)
 
@@ -85,6 +90,10 @@ CALLS = {
     "find_rigid": finder(tp.find_rigid, SEEN + 5),
     "find_translation": finder(tp.find_translation, SEEN + 5),
     "find_fundamental": finder(tp.find_fundamental, SEEN + DISPARITY),
+    "find_relative_pose": finder(partial(tp.find_relative_pose, camera_a=LENS), SEEN + DISPARITY),
+    "find_absolute_pose": finder(
+        partial(tp.find_absolute_pose, camera=LENS), np.c_[SEEN, np.full(len(SEEN), 90)]
+    ),
     "fit_many": lambda put, device: list(tp.fit_many([(put(SEEN), put(SEEN + DISPARITY))], device=device)),
     "rays": lambda put, device: tp.Camera(put(SHIFT)).rays(put(SEEN)),
     "triangulate": lambda put, device: tp.triangulate(
@@ -124,6 +133,8 @@ def floats(array):
 
 
 def arrays_in(result):
+    if isinstance(result, tp.PoseFit):
+        result = result.matrix, replace(result, cameras=())  # the caller's own
     return [leaf for leaf in leaves(result) if hasattr(leaf, "ndim")]
 
 

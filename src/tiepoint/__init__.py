@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     )
     from tiepoint.geometry.fit import Fit
     from tiepoint.geometry.many import fit_many
+    from tiepoint.geometry.pose.find import find_absolute_pose, find_relative_pose
+    from tiepoint.geometry.pose.fit import PoseFit
     from tiepoint.images.read import read_image
     from tiepoint.images.series import read_frames
     from tiepoint.images.warp import warp
@@ -70,6 +72,7 @@ __all__ = [
     "Matches",
     "NoFitError",
     "PointTracker",
+    "PoseFit",
     "PoseIndex",
     "Registration",
     "Rig",
@@ -83,9 +86,11 @@ __all__ = [
     "Triangulation",
     "available_devices",
     "collect",
+    "find_absolute_pose",
     "find_affine",
     "find_fundamental",
     "find_homography",
+    "find_relative_pose",
     "find_rigid",
     "find_similarity",
     "find_translation",
@@ -149,6 +154,8 @@ _NAMES = {
     ],
     "geometry.fit": ["Fit"],
     "geometry.many": ["fit_many"],
+    "geometry.pose.find": ["find_absolute_pose", "find_relative_pose"],
+    "geometry.pose.fit": ["PoseFit"],
     "images.read": ["read_image"],
     "images.series": ["read_frames"],
     "images.warp": ["warp"],

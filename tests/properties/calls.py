@@ -99,6 +99,11 @@ COMPUTING = {
     "find_rigid": (tp.find_rigid, _MATCHED),
     "find_translation": (tp.find_translation, _MATCHED),
     "find_fundamental": (tp.find_fundamental, _MATCHED | {"xy_b": XY_B}),
+    "find_relative_pose": (tp.find_relative_pose, _MATCHED | {"xy_b": XY_B, "camera_a": CAMERA}),
+    "find_absolute_pose": (
+        tp.find_absolute_pose,
+        {"xy": XY_A, "xyz": CAMERA.rays(XY_A) * XY_B[:, :1], "camera": CAMERA, "max_iterations": 64},
+    ),
     "fit_many": (tp.fit_many, {"point_pairs": [(XY_A, XY_B)], "max_iterations": 64}),
     "Camera": (
         _then(tp.Camera, lambda made: made.rays(XY_A)),

@@ -64,7 +64,7 @@ class _Rules(NamedTuple):
 @cache
 def float64_of(model: Model) -> Any:
     """The module with a model's arithmetic in float64: see `model`."""
-    return importlib.import_module(f"tiepoint.geometry.models.{model.family}_float64")
+    return importlib.import_module(f"tiepoint.geometry.models.{model.family.name}_float64")
 
 
 @cache
@@ -103,13 +103,20 @@ def _measured(
     model: Model, sets: Sets, matrices: Doubles, options: Options, floor: float, empty: Empty
 ) -> list[Consensus]:
     """`matrices` are overwritten. The threshold is raised to `floor`, which is normalised."""
-    count, matches = len(matrices), sets.points.shape[1]
-    errors, inliers = empty((matches,), np.float64), empty((matches,), np.bool_)
-    rms, findings = np.empty(count), np.empty((count, _FINDINGS), np.int64)
+    errors = empty(sets.points.shape[1:], np.float64)
     for_each_set(float64_of(model).measure, sets, matrices, errors)
+    return judged(model, sets, matrices.reshape(-1, 3, 3), errors, options, floor, empty)
+
+
+def judged(
+    model: Model, sets: Sets, matrices: Doubles, errors: Doubles, options: Options, floor: float, empty: Empty
+) -> list[Consensus]:
+    """The consensus of each set's matrix, given the error of every match."""
+    count, inliers = len(matrices), empty(errors.shape, np.bool_)
+    rms, findings = np.empty(count), np.empty((count, _FINDINGS), np.int64)
     limits = options.threshold, floor, options.check_chance
     for_each_set(_judge, sets, _rules_of(model), limits, errors, inliers, rms, findings)
-    columns = matrices.reshape(count, 3, 3), sets.spans.tolist(), rms.tolist(), findings.tolist()
+    columns = matrices, sets.spans.tolist(), rms.tolist(), findings.tolist()
     return [
         Consensus(matrix.copy(), inliers[start:stop].copy(), own_rms, *numbers)
         for matrix, (start, stop, _), own_rms, numbers in zip(*columns, strict=True)

@@ -27,7 +27,8 @@ def try_round(model: Model, table: Ints, inputs: Floats, planned: Round) -> Floa
     """The refined candidates of each search that has samples to try."""
     scores = np.empty(planned.samples * model.solutions, np.int32)
     candidates = np.empty((planned.searches, CANDIDATES, CANDIDATE_SIZE), np.float32)
-    sizes = model.sample_size, model.solutions, model.parameters, model.residuals
+    layout = model.family.axes, model.family.solved_together
+    sizes = model.sample_size, model.solutions, model.parameters, model.residuals, *layout
     work = sizes, planned.longest, model.reach_per_noise, table, inputs, scores, candidates
     cost, buckets = planned.longest + _OVERHEAD, planned.searches * CANDIDATES
     in_parallel(kernel_of(model), planned.samples, (False, *work), grain=_SCORING_GRAIN // cost + 1)

@@ -1,22 +1,27 @@
 """The public functions that fit a model to one set of matches."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.geometry import gpu
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Model
+from tiepoint.geometry.models.absolute_pose import ABSOLUTE_POSE
 from tiepoint.geometry.models.affine import AFFINE
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
+from tiepoint.geometry.models.relative_pose import RELATIVE_POSE
 from tiepoint.geometry.models.rigid import RIGID
 from tiepoint.geometry.models.similarity import SIMILARITY
 from tiepoint.geometry.models.translation import TRANSLATION
 from tiepoint.geometry.options import Options
 
 MODELS = {model.name: model for model in (HOMOGRAPHY, AFFINE, SIMILARITY, RIGID, TRANSLATION, FUNDAMENTAL)}
-PROGRAMS = tuple(map(gpu.program, MODELS.values()))
+# What two images can have, and every model.
+TWO_VIEW_MODELS = MODELS | {RELATIVE_POSE.name: RELATIVE_POSE}
+ALL_MODELS = TWO_VIEW_MODELS | {ABSOLUTE_POSE.name: ABSOLUTE_POSE}
+PROGRAMS = tuple(map(gpu.program, ALL_MODELS.values()))
 
 
 def declare_kernels(model: Model) -> None:
@@ -204,7 +209,7 @@ def find_fundamental(
 def _find(model: Model, xy_a: Any, xy_b: Any, quality: Any, options: Options, device: DeviceLike) -> Fit:
     from tiepoint.geometry import single
 
-    return single.fit_one(model, xy_a, xy_b, quality, options, device)
+    return cast(Fit, single.fit_one(model, xy_a, xy_b, quality, options, device))
 
 
 FINDERS: dict[str, Callable[..., Fit]] = {

@@ -1,7 +1,8 @@
 """Fits from start to end, for all the sets of a call together: search them, and verify the winners."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,8 +15,11 @@ from tiepoint.geometry.consensus import Consensus, consensus_of
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Ints, Matched, Model
 from tiepoint.geometry.options import Options
+from tiepoint.geometry.points import checked_matches
 from tiepoint.geometry.search import Searches, search_sets
 from tiepoint.geometry.sets import A_SIZE, B_SIZE, Sets, normalised_sets, some_of
+
+_AFit = TypeVar("_AFit", bound=Any)
 
 
 class _Winner(NamedTuple):
@@ -38,7 +42,7 @@ def fit_sets(
     options: Options,
     begun: Ints | None = None,
     empty: Empty = np.empty,
-) -> list[Fit | NoFitError]:
+) -> list[Any]:
     """The fit of each set, with NumPy arrays, or why it has none. `begun` is as for `search_sets`."""
     if not matched:
         return []
@@ -50,24 +54,53 @@ def fit_sets(
         rivals = _winners(some, search_sets(call, model, some, options, empty, without_repeats=True), options)
         for row, rival in zip(rows, rivals, strict=True):
             winners[row] = max(winners[row], rival, key=lambda one: one.found.distinct if one.found else 0)
-    return [
-        Fit(model.name, found.matrix, found.inliers, found.rms, iterations, options.threshold)
-        if found and found.verdict == consensus.ACCEPTED
-        else NoFitError(_reason(model, sets, row, found, iterations))
-        for row, (found, iterations) in enumerate(winners)
-    ]
+    fits: list[Any] = []
+    for row, (found, iterations) in enumerate(winners):
+        if not found or found.verdict != consensus.ACCEPTED:
+            fits.append(NoFitError(_reason(model, sets, row, found, iterations)))
+        elif model.is_pose:
+            fits.append(_poses().pose_fit(model, matched[row].seen, found, iterations, options))
+        else:
+            fits.append(
+                Fit(model.name, found.matrix, found.inliers, found.rms, iterations, options.threshold)
+            )
+    return fits
 
 
-def given_back(call: Call, fit: Fit) -> Fit:
+def taken(
+    call: Call, model: Model, arrays: Sequence[Any], cameras: Sequence[Any], empty: Empty = np.empty
+) -> Matched:
+    """A caller's two arrays of points and their quality or None, as a model's matches, or InputError."""
+    first, second, quality = arrays
+    if model.is_pose:
+        from tiepoint.geometry.pose.rays import checked_rays
+
+        return checked_rays(call, first, second, quality, cameras, empty)
+    return checked_matches(call, first, second, quality, empty)
+
+
+def given_back(call: Call, fit: _AFit) -> _AFit:
     """A fit with the caller's kind of arrays."""
-    matrix, inliers = call.give_together(fit.matrix, fit.inliers)
-    if matrix is fit.matrix:
+    arrays = {name: value for name, value in vars(fit).items() if isinstance(value, np.ndarray)}
+    inliers = arrays.pop("inliers")  # the smallest elements go last
+    *given, given_inliers = call.give_together(*arrays.values(), inliers)
+    if given_inliers is inliers:
         return fit
-    return Fit(fit.model, matrix, inliers, fit.rms, fit.iterations, fit.threshold)
+    return replace(fit, inliers=given_inliers, **dict(zip(arrays, given, strict=True)))
+
+
+def _poses() -> Any:
+    """The last steps of poses, whose kernels the other models have no need to load."""
+    from tiepoint.geometry.pose import results
+
+    return results
 
 
 def _winners(sets: Sets, searches: Searches, options: Options) -> list[_Winner]:
-    found = consensus_of(searches.model, sets, searches.matrices, options, searches.empty)
+    if searches.model.is_pose:
+        found = _poses().consensus_of(sets, searches, options)
+    else:
+        found = consensus_of(searches.model, sets, searches.matrices, options, searches.empty)
     rows = zip(found, searches.table.tolist(), strict=True)
     return [_Winner(one if search[SCORE] else None, search[FIRST]) for one, search in rows]
 
@@ -76,7 +109,8 @@ def _reason(model: Model, sets: Sets, row: int, found: Consensus | None, iterati
     noun, size, count = model.noun, model.sample_size, int(sets.spans[row, 1] - sets.spans[row, 0])
     if count < size:
         return f"too few matches: the {noun} needs at least {size}, not {count}"
-    for name, column in (("xy_a", A_SIZE), ("xy_b", B_SIZE)):
+    names = ("xy", "xy") if model.family.cameras == 1 else ("xy_a", "xy_b")
+    for name, column in zip(names, (A_SIZE, B_SIZE), strict=True):
         if not sets.frames[row, column]:
             return f"all the points of {name} are equal; a fit needs points that are spread out"
     if found is None:

@@ -14,7 +14,8 @@ from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES, SPARE_MATCHE
 from tiepoint.geometry.model import Floats, Model
 
 _SCORE_ITEMS, _REFINE_ITEMS = 128, 256
-_SAMPLES_PER_GROUP = 8
+# A solver that is slow enough to be worth a CPU's lanes is worth a GPU's whole warp.
+_SAMPLES_PER_GROUP, _SLOW_SAMPLES_PER_GROUP = 8, 32
 
 
 class Round(NamedTuple):
@@ -26,26 +27,31 @@ class Round(NamedTuple):
     longest: int
 
 
-def input_words(searches: int, matches: int) -> int:
+def input_words(model: Model, searches: int, matches: int) -> int:
     """The size of a table of searches and their matches."""
-    return searches * (SEARCH_WORDS + 4 * SPARE_MATCHES) + 4 * matches
+    return searches * SEARCH_WORDS + model.family.axes * (searches * SPARE_MATCHES + matches)
+
+
+def _samples_per_group(model: Model) -> int:
+    return _SAMPLES_PER_GROUP if model.family.solved_together == 1 else _SLOW_SAMPLES_PER_GROUP
 
 
 @cache
 def program(model: Model) -> Program:
     """The loop's kernels, joined to a model's functions."""
-    shared = constants_of(constants)
+    shared = constants_of(constants) | dict(model.family.constants)
     sizes = {
         "SCORE_ITEMS": _SCORE_ITEMS,
         "ITEMS": _REFINE_ITEMS,
-        "SAMPLES_PER_GROUP": _SAMPLES_PER_GROUP,
+        "SAMPLES_PER_GROUP": _samples_per_group(model),
+        "AXES": model.family.axes,
         "SAMPLE_SIZE": model.sample_size,
         "SOLUTIONS": model.solutions,
         "PARAMETERS": model.parameters,
         "REACH_PER_NOISE": model.reach_per_noise,
         "RESIDUALS": model.residuals,
     }
-    headers = ["transfer.h", f"{model.name}.h"] if model.maps_points else [f"{model.name}.h"]
+    headers = *model.family.headers, f"{model.name}.h"
     files = *(f"geometry/models/{name}" for name in headers), "geometry/search.h", "geometry/ransac.cl"
     return Program(files, shared | sizes)
 
@@ -54,7 +60,7 @@ def enqueue_round(
     queue: Queue, model: Model, searches: int, most: int, inputs: Buffer, outputs: Buffer, candidates_at: int
 ) -> None:
     """Try each search's planned round, of at most `most` samples. `outputs` gets scores and candidates."""
-    kernels, groups = program(model), (ceil_div(most, _SAMPLES_PER_GROUP), searches)
+    kernels, groups = program(model), (ceil_div(most, _samples_per_group(model)), searches)
     queue.launch(kernels, "score_samples", groups, _SCORE_ITEMS, inputs, outputs)
     arguments = inputs, outputs, outputs, candidates_at
     queue.launch(kernels, "refine_candidates", (CANDIDATES, searches), _REFINE_ITEMS, *arguments)

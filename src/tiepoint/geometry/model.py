@@ -17,9 +17,11 @@ Models with one kind of error are a family, and share a file such as ``transfer_
 - ``error`` of a match under a matrix;
 - ``measure``: the kernel that applies those two to sets of matches;
 - ``CHANCE_FACTOR``: in a unit area, a random match is within an error e with odds of this * e ** residuals.
+
+A pose's family has ``settle`` in place of the first three: see ``pose/rivals.py``.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -34,12 +36,37 @@ Ints = NDArray[np.int32]
 class Matched(NamedTuple):
     """Matches on the host: (5, N) rows of xa, ya, xb, yb and, if they are `ordered`, their quality.
 
-    With `ends`, they are several sets end to end, and a call has no others.
+    With `ends`, they are several sets end to end, and a call has no others. A pose has further rows, and says
+    how they were `seen`: see ``pose/rays.py``.
     """
 
     points: Doubles
     ordered: bool
     ends: Sequence[int] | None = None
+    seen: Any = None
+
+
+class Family(NamedTuple):
+    """What the models with one kind of error share.
+
+    Attributes:
+        name: The stem of the file with their arithmetic in float64.
+        headers: The GPU's files that come before a model's own.
+        maps_points: They send a point to a point, and errors are two residuals in b. Otherwise they send a
+            point to a line, and errors are one residual that a and b share.
+        axes: How many coordinates a match has in the search.
+        solved_together: How many samples the CPU's solver takes at once.
+        constants: What their GPU's files need beyond the search's own.
+        cameras: How many cameras they need. With any, they are poses, which are fitted to rays.
+    """
+
+    name: str
+    headers: tuple[str, ...]
+    maps_points: bool
+    axes: int = 4
+    solved_together: int = 1
+    constants: Mapping[str, Any] = {}
+    cameras: int = 0
 
 
 class Challenge(NamedTuple):
@@ -67,12 +94,10 @@ class Model:
         solutions: The most matrices that one sample gives.
         parameters: Its degrees of freedom.
         degeneracy: What is wrong with a sample that gives no matrix, for messages.
-        family: The stem of the file with its arithmetic in float64.
+        family: Its kind of error.
         polish: Takes a matrix and normalised points that it fits as well as float32 can, as (5, N) rows of
-            xa, ya, xb, yb and ones; fits them better.
+            xa, ya, xb, yb and ones; fits them better. A pose is always refined in float64, and needs none.
         reach_per_noise: Refinement weights matches out to this many times the mean squared error.
-        maps_points: It sends a point to a point, and errors are two residuals in b. Otherwise it sends a
-            point to a line, and errors are one residual that a and b share.
         fixed_by_line: Matches along one line are enough to fix it.
         keeps_lengths: It cannot scale, so normalising must not scale a and b apart.
         challenge: Looks for a better model where a search may have been misled.
@@ -85,13 +110,22 @@ class Model:
     solutions: int
     parameters: int
     degeneracy: str
-    family: str
-    polish: Callable[[Doubles, Doubles], Doubles]
+    family: Family
+    polish: Callable[[Doubles, Doubles], Doubles] = lambda matrix, _: matrix
     reach_per_noise: float = 100.0
-    maps_points: bool = True
     fixed_by_line: bool = False
     keeps_lengths: bool = False
     challenge: Challenge | None = None
+
+    @property
+    def maps_points(self) -> bool:
+        """As in `Family`."""
+        return self.family.maps_points
+
+    @property
+    def is_pose(self) -> bool:
+        """Whether it is fitted to the rays of cameras."""
+        return self.family.cameras > 0
 
     @property
     def one_size(self) -> bool:

@@ -129,7 +129,7 @@ def start_fits(
     (sets,), (capacity,), sizes = matches.ends.shape, ratio.shape, _round_sizes(options)[:rounds]
     tables = _tables_of(model)
     rows, room = sets * tables, max(*sizes, FIRST_ROUND) * model.solutions
-    shift, points_at = gpu.input_words(sets, capacity) - sets * SEARCH_WORDS, rows * SEARCH_WORDS
+    shift, points_at = gpu.input_words(model, sets, capacity) - sets * SEARCH_WORDS, rows * SEARCH_WORDS
     scores_at = points_at + tables * shift
     candidates_at = scores_at + sets * room
     memory = queue.allocate(4 * (candidates_at + rows * CANDIDATES * CANDIDATE_SIZE))

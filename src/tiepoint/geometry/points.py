@@ -23,9 +23,9 @@ _Real = TypeVar("_Real", np.float32, np.float64)
 
 
 def checked_matches(
-    call: Call, xy_a: Any, xy_b: Any, quality: Any = None, empty: Empty = np.empty
+    call: Call, xy_a: Any, xy_b: Any, quality: Any = None, empty: Empty = np.empty, rows: int = 5
 ) -> Matched:
-    """A copy of the caller's matches, or InputError."""
+    """A copy of the caller's matches, with any further rows left empty, or InputError."""
     a, b = as_points("xy_a", xy_a), as_points("xy_b", xy_b)
     if (count := len(a)) != len(b):
         raise InputError(f"xy_a has {count} points and xy_b has {len(b)}; give a row of each for every match")
@@ -33,7 +33,7 @@ def checked_matches(
         raise InputError(f"{count:,} matches are too many; give the best {MAX_MATCHES:,} at most")
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
         a, b = _on_host(call, a, b)
-    points = empty((5, count), np.float64)
+    points = empty((rows, count), np.float64)
     dtype = np.float32 if a.dtype == b.dtype == np.float32 else np.float64
     try:
         _copy_finite(contiguous(a, dtype), contiguous(b, dtype), points)

@@ -47,7 +47,7 @@ def _digit(value: Any, shift: int) -> Any:
 
 
 @helper
-def _select(values: Any, rank: int) -> Any:
+def ranked(values: Any, rank: int) -> Any:
     """The value that sorting would put at `rank`, by Hoare's method. The values are rearranged."""
     low, high = 0, len(values) - 1
     while low < high:
@@ -72,4 +72,4 @@ def trimmed_range(values: Any, step: int, spare: Any) -> Any:
     for i in range(len(some)):
         some[i] = values[i * step]
     cut = len(some) // TRIMMED
-    return _select(some, cut), _select(some, len(some) - 1 - cut)
+    return ranked(some, cut), ranked(some, len(some) - 1 - cut)

@@ -7,10 +7,6 @@
 #define WEIGHT_AT AT(COLUMNS, 0)
 #define SUMS (WEIGHT_AT + 1)
 
-DEVICE float4 match_at(GLOBAL const float *points, int stride, int i) {
-  return make_float4(points[i], points[stride + i], points[2 * stride + i], points[3 * stride + i]);
-}
-
 DEVICE u32 scramble(u32 bits) {
   bits = (bits ^ bits >> 16) * 0x85ebca6bu;
   bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
@@ -18,7 +14,7 @@ DEVICE u32 scramble(u32 bits) {
 }
 
 // Different matches, by Floyd's method, that depend only on the seed and the sample's number.
-DEVICE void draw_sample(GLOBAL const float *points, Search own, int index, float4 *sample) {
+DEVICE void draw_sample(GLOBAL const float *points, Search own, int index, Match *sample) {
   int number = own.first + index;
   int pool = own.ordered && number % 2 ? min(own.sampled, FIRST_POOL + number / POOL_PACE) : own.sampled;
   u32 state = scramble(scramble(own.seed) + number);
@@ -29,7 +25,7 @@ DEVICE void draw_sample(GLOBAL const float *points, Search own, int index, float
     rows[i] = mul_hi(state, (u32)(top + 1));
     UNROLL for (int j = 0; j < i; j++) rows[i] = rows[i] == rows[j] ? top : rows[i];
     bool pinned = i >= own.drawn;
-    int at = pinned ? 4 * (own.stride + i - own.drawn) : rows[i];
+    int at = pinned ? AXES * (own.stride + i - own.drawn) : rows[i];
     sample[i] = match_at(points, pinned ? 1 : own.stride, at);
   }
 }
@@ -60,13 +56,13 @@ KERNEL(SCORE_ITEMS) score_samples(GLOBAL const float *RESTRICT inputs, GLOBAL in
   if (samples <= 0) return;
   int scored = (own.sampled + LANES - 1) / LANES * LANES;  // whole vectors, as on the CPU
   if (ITEM < samples) {
-    float4 sample[SAMPLE_SIZE];
+    Match sample[SAMPLE_SIZE];
     float matrices[SOLUTIONS * 9];
     draw_sample(points, own, start + ITEM, sample);
     solutions[ITEM] = solve(sample, matrices);
     UNROLL for (int i = 0; i < SOLUTIONS * 9; i++) models[ITEM][i] = matrices[i];
+    UNROLL for (int i = 0; i < SOLUTIONS; i++) totals[ITEM * SOLUTIONS + i] = 0;
   }
-  if (ITEM < samples * SOLUTIONS) totals[ITEM] = 0;
   BARRIER();
   for (int s = 0; s < samples; s++) {
     for (int solution = 0; solution < solutions[s]; solution++) {
@@ -77,17 +73,19 @@ KERNEL(SCORE_ITEMS) score_samples(GLOBAL const float *RESTRICT inputs, GLOBAL in
     }
   }
   BARRIER();
-  if (ITEM < samples * SOLUTIONS) scores[own.scores_at + start * SOLUTIONS + ITEM] = totals[ITEM];
+  if (ITEM < samples)
+    UNROLL for (int i = 0; i < SOLUTIONS; i++)
+      scores[own.scores_at + (start + ITEM) * SOLUTIONS + i] = totals[ITEM * SOLUTIONS + i];
 }
 
 // This work-item's share of the normal equations, with Tukey's weights.
-DEVICE void accumulate(GLOBAL const float *points, int stride, const float *matrix, float4 anchor,
+DEVICE void accumulate(GLOBAL const float *points, int stride, const float *matrix, Match anchor,
                        float reach, float *sums) {
   float slope = -1.0f / reach;
   UNROLL for (int i = 0; i < SUMS; i++) sums[i] = 0.0f;
 #pragma unroll 2
   for (int i = ITEM; i < stride; i += ITEMS) {
-    float4 match = match_at(points, stride, i);
+    Match match = match_at(points, stride, i);
     float root = fma(squared_error(matrix, match), slope, 1.0f);
     if (!(root > 0.0f)) continue;
     float rows[RESIDUALS * COLUMNS];
@@ -123,7 +121,7 @@ DEVICE float solve_step(float *sums, float *step) {
 KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT inputs, GLOBAL const int *RESTRICT scores,
                                 GLOBAL float *RESTRICT candidates, int candidates_at) {
   SHARED float shares[SUMS][ITEMS / 2 + 1];  // the odd width spreads a column over the banks
-  SHARED float totals[SUMS];
+  SHARED float totals[SUMS], start[9];
   SHARED u64 keys[ITEMS];
   SHARED int counts[ITEMS];
   Search own = ((GLOBAL const Search *)inputs)[GROUP(1)];
@@ -136,11 +134,16 @@ KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT inputs, GLOBAL cons
   key = group_min_u64(key, keys, ITEMS);
   int solved = key >> 32 < 0x7fffffff, best = (int)key;
 
-  float4 sample[SAMPLE_SIZE];
-  float matrices[SOLUTIONS * 9], matrix[9];
+  Match sample[SAMPLE_SIZE];
   draw_sample(points, own, solved ? best / SOLUTIONS : 0, sample);
-  solve(sample, matrices);
-  UNROLL for (int i = 0; i < 9; i++) matrix[i] = matrices[best % SOLUTIONS * 9 + i];
+  if (ITEM == 0) {
+    float matrices[SOLUTIONS * 9];
+    if (solved) solve(sample, matrices);
+    UNROLL for (int i = 0; i < 9; i++) start[i] = solved ? matrices[best % SOLUTIONS * 9 + i] : 0.0f;
+  }
+  BARRIER();
+  float matrix[9];
+  UNROLL for (int i = 0; i < 9; i++) matrix[i] = start[i];
 
   float cap = (GROUP(0) % 2 ? NARROW_REACH : WIDE_REACH) * own.limit, reach = 2.0f * cap;
   for (int steps = solved ? MAX_STEPS : 0; steps > 0; steps--) {

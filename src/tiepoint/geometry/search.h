@@ -1,7 +1,7 @@
 // The search in one set of matches. A buffer of `inputs` starts with a table of these, and goes on with their
 // normalised matches. columns.py gives the CPU the same fields.
 typedef struct {
-  int points_at, stride;  // the rows xa, ya, xb and yb, padded with NaN to `stride`; then any pinned matches
+  int points_at, stride;  // a row for each coordinate, padded with NaN to `stride`; then any pinned matches
   int sampled;            // samples are drawn from, and scored on, so many at the start; 0 for no search
   int drawn;              // so many matches of a sample are drawn, and the pinned ones complete it
   int ordered;            // the sampled matches are best first

@@ -14,7 +14,7 @@ import numpy as np
 from tiepoint.devices.call import Call
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, parallel_kernel
 from tiepoint.devices.cpu.signatures import In3, Out1, Out2
-from tiepoint.devices.cpu.simd import load, reinterpret, store, store_one
+from tiepoint.devices.cpu.simd import load, load_one, reinterpret, store, store_one
 from tiepoint.geometry import cpu, gpu
 from tiepoint.geometry.arena import Empty
 from tiepoint.geometry.columns import (
@@ -55,6 +55,7 @@ from tiepoint.geometry.repeats import keep_distinct, slots_for
 from tiepoint.geometry.sets import (
     A_SIZE,
     B_SIZE,
+    OWN_ROWS,
     QUALITY,
     THRESHOLD,
     Sets,
@@ -73,15 +74,17 @@ class Searches:
         inputs: The table, followed by room for the matches, as a device's kernels take them.
         table: A row for each search: see `columns`. One that is left at zero finds nothing.
         empty: Where `inputs` came from, for the searches that follow.
+        candidates: Those of each round so far.
     """
 
     def __init__(
         self, model: Model, count: int, matches: int, confidence: float, max_iterations: int, empty: Empty
     ) -> None:
         self.model, self.confidence, self.max_iterations = model, confidence, max_iterations
-        self.empty, self.inputs = empty, empty((gpu.input_words(count, matches),), np.float32)
+        self.empty, self.inputs = empty, empty((gpu.input_words(model, count, matches),), np.float32)
         self.table: Ints = np.ndarray((count, SEARCH_WORDS), np.int32, self.inputs)
         self.table.fill(0)
+        self.candidates: list[Floats] = []
 
     @property
     def matrices(self) -> Floats:
@@ -91,6 +94,8 @@ class Searches:
     def advance(self, candidates: Floats = _NO_CANDIDATES) -> gpu.Round | None:
         """Keep the best of a round's candidates, and plan the next round unless all have had enough."""
         sizes = np.zeros(3, np.int64)
+        if self.model.is_pose and len(candidates):  # those of a search that has ended are undefined
+            self.candidates.append(np.where(self.table[:, SAMPLES, None, None], candidates, 0))
         _advance(self.table, candidates, self.confidence, self.max_iterations, self.model.solutions, sizes)
         return gpu.Round(len(self.table), *sizes.tolist()) if sizes[0] else None
 
@@ -126,7 +131,14 @@ def search_sets(
         if all_begun and not model.challenge and not searches.advance():
             return searches
     for_each_set(
-        _lay_out, sets, model.sample_size, options.seed, without_repeats, searches.table, searches.inputs
+        _lay_out,
+        sets,
+        model.sample_size,
+        model.family.axes,
+        options.seed,
+        without_repeats,
+        searches.table,
+        searches.inputs,
     )
     searches.run(call)
     if model.challenge:
@@ -139,20 +151,22 @@ def search_sets(
 
 
 @helper
-def begin(table: Any, inputs: Any, row: int, before: int, count: int, draw: Any, threshold: float) -> Any:
+def begin(
+    table: Any, inputs: Any, row: int, before: int, count: int, draw: Any, threshold: float, axes: int
+) -> Any:
     """Set up a search of `count` matches, after searches that have room for `before` in all.
 
     `draw` is its columns from `SAMPLED` to `SEED`. Returns where its matches go, and the length of a row.
     """
     search, stride = table[row], (count + LANES - 1) // LANES * LANES
-    at = table.size + 4 * (before + row * SPARE_MATCHES)
+    at = table.size + axes * (before + row * SPARE_MATCHES)
     search[POINTS_AT], search[STRIDE], search[LIMIT] = (
         at,
         stride,
         reinterpret(f32(threshold * threshold), i32),
     )
     search[SAMPLED], search[DRAWN], search[ORDERED], search[LEAST_SUPPORT], search[SEED] = draw
-    for axis in range(4):
+    for axis in range(axes):
         for i in range(count, stride):
             inputs[at + axis * stride + i] = np.nan  # which agrees with no model
     return at, stride
@@ -164,6 +178,7 @@ def _lay_out(
     stop: int,
     sets: Sets,
     size: int,
+    axes: int,
     seed: int,
     without_repeats: bool,
     table: Out2[i32],
@@ -188,10 +203,14 @@ def _lay_out(
             count, _ = keep_distinct(sets.points, frame, matches, np.empty(slots_for(count), i64))
             if count <= size:
                 continue
-        at, stride = begin(
-            table, inputs, row, start, count, (count, size, ordered, 0, seed), frame[THRESHOLD]
-        )
-        for image in range(2):
+        draw, on_rays = (count, size, ordered, 0, seed), len(sets.points) > OWN_ROWS
+        threshold = frame[THRESHOLD] * frame[B_SIZE] if on_rays else frame[THRESHOLD]  # rays are in pixels
+        at, stride = begin(table, inputs, row, start, count, draw, threshold, axes)
+        for axis in range(axes if on_rays else 0):
+            values = sets.points[OWN_ROWS + axis]
+            for i in range(count):
+                store_one(inputs, at + axis * stride + i, f32(load_one(values, load_one(matches, i))))
+        for image in range(0 if on_rays else 2):
             for i in range(count):
                 x, y = normalised(sets.points, frame, image, matches[i])
                 store_one(inputs, at + 2 * image * stride + i, f32(x))

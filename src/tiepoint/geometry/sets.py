@@ -17,7 +17,8 @@ from tiepoint.geometry.ranking import trimmed_range
 # A set's frame: each image's centre and size, and the normalised threshold. Normalised, a point is
 # (point - centre) / size. Errors are in units of b's size.
 A_X, A_Y, A_SIZE, B_X, B_Y, B_SIZE, THRESHOLD, _FRAME = range(8)
-QUALITY = 4
+# After the quality come any rows of a family's own.
+QUALITY, OWN_ROWS = 4, 5
 
 # A thread is worth waking for the sets that hold this many matches.
 _GRAIN = 1 << 13
@@ -52,14 +53,14 @@ def some_of(sets: Sets, rows: list[int]) -> Sets:
 
 
 def _joined(matched: Sequence[Matched], frames: Doubles, empty: Empty) -> Sets:
-    stop, (_, ordered, ends) = 0, matched[0]
+    stop, (_, ordered, ends, _) = 0, matched[0]
     if ends:
         spans = [(stop, stop := end, ordered) for end in ends]
     else:
         spans = [(stop, stop := stop + one.points.shape[1], one.ordered) for one in matched]
     points = matched[0].points
     if len(matched) > 1:
-        points = np.concatenate([one.points for one in matched], 1, empty((5, stop), np.float64))
+        points = np.concatenate([one.points for one in matched], 1, empty((len(points), stop), np.float64))
     return Sets(points, np.array(spans, np.int64), frames)
 
 

@@ -14,7 +14,7 @@ from tiepoint.devices.plans import VariedPlan, checkout
 from tiepoint.errors import NoFitError
 from tiepoint.geometry.columns import SEARCH_WORDS
 from tiepoint.geometry.fit import Fit
-from tiepoint.geometry.fitting import fit_sets, given_back
+from tiepoint.geometry.fitting import fit_sets, given_back, taken
 from tiepoint.geometry.model import Ints, Model
 from tiepoint.geometry.on_device import start_fits
 from tiepoint.geometry.options import Options
@@ -28,15 +28,15 @@ _COUNT = Field(0, np.int32, (1,))
 _MATRIX = Field(0, np.float64, (3, 3))
 
 
-def fit_one(model: Model, xy_a: Any, xy_b: Any, quality: Any, options: Options, device: DeviceLike) -> Fit:
+def fit_one(model: Model, xy_a: Any, xy_b: Any, quality: Any, options: Options, device: DeviceLike) -> Any:
     """The fit of a caller's matches, or NoFitError."""
     call = Call(device, xy_a, xy_b)
-    if call.resident:
+    if call.resident and not model.is_pose:
         xy_a, xy_b = as_points("xy_a", xy_a), as_points("xy_b", xy_b)
         quality = None if quality is None else as_array("quality", quality)
         if _are_ready(call, xy_a, xy_b, quality):
             return _fit_resident(call, model, xy_a, xy_b, quality, options)
-    (fit,) = fit_sets(call, model, [checked_matches(call, xy_a, xy_b, quality)], options)
+    (fit,) = fit_sets(call, model, [taken(call, model, (xy_a, xy_b, quality), options.cameras)], options)
     if isinstance(fit, NoFitError):
         raise fit
     return given_back(call, fit)

@@ -4,8 +4,8 @@ Results come in batches with their columns end to end, since Python is too slow 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from itertools import accumulate, islice, pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +18,16 @@ from tiepoint.devices.plans import checkout
 from tiepoint.errors import NoFitError
 from tiepoint.features.record import Features
 from tiepoint.geometry.arena import Arena
-from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Model
 from tiepoint.geometry.on_device import StartedFits, start_fits
 from tiepoint.geometry.options import Options
 from tiepoint.matching.descriptors import Descriptors, DescriptorSets
-from tiepoint.matching.gpu.many import match_batches
+from tiepoint.matching.gpu.many import Fetched, match_batches
 from tiepoint.matching.many import match_many
 from tiepoint.matching.record import Matches, checked_filters
+
+if TYPE_CHECKING:  # it loads LLVM
+    from tiepoint.cameras.camera import Camera
 
 
 class FittedBatch(NamedTuple):
@@ -33,7 +35,7 @@ class FittedBatch(NamedTuple):
 
     matches: Matches
     ends: list[int]
-    fits: list[Fit | None]
+    fits: list[Any]
 
     def parts(self) -> list[slice]:
         """Each pair's rows."""
@@ -47,18 +49,26 @@ def match_and_fit_many(
     model: Model,
     options: Options,
     device: DeviceLike,
+    cameras: Sequence["Camera"] = (),
 ) -> Iterator[FittedBatch]:
-    """For NumPy features, what `match_many` gives, and then `fit_many` with the least ambiguous first."""
+    """For NumPy features, what `match_many` gives, and then `fit_many` with the least ambiguous first.
+
+    A pose needs `cameras`, one for each of `features`.
+    """
+    pairs = list(pairs) if model.is_pose else pairs
+    both = iter([(cameras[a], cameras[b]) for a, b in pairs] if model.is_pose else ())
     sets = DescriptorSets(device, None, {"features[0]": features[0]})
+
+    def fitted(matches: Matches, ends: list[int]) -> FittedBatch:
+        points, own = (matches.xy_a, matches.xy_b), list(islice(both, len(ends)))
+        fits = fit_joined(sets.call, model, options, *points, ends, -matches.ratio, cameras=own)
+        return FittedBatch(matches, ends, fits)
+
     if sets.call.gpu is None:
         matched = list(match_many(features, pairs, ratio=ratio, device=device))
         matches = Matches(*map(np.concatenate, zip(*(vars(one).values() for one in matched), strict=True)))
         ends = list(accumulate(map(len, matched)))
-        yield FittedBatch(
-            matches,
-            ends,
-            fit_joined(sets.call, model, options, matches.xy_a, matches.xy_b, ends, -matches.ratio),
-        )
+        yield fitted(matches, ends)
         return
 
     def load(number: int) -> Descriptors:
@@ -69,7 +79,13 @@ def match_and_fit_many(
         queue.download(searches := queue.gpu.pinned(started.nbytes), started.buffer)
         return started, searches
 
-    for batch in match_batches(sets, load, len(features), pairs, checked_filters(ratio, None, True), start):
+    filters = checked_filters(ratio, None, True)
+    if model.is_pose:  # the host finds the rays
+        plain: Fetched[None]
+        for plain in match_batches(sets, load, len(features), pairs, filters):
+            yield fitted(Matches(*plain.columns), plain.ends)
+        return
+    for batch in match_batches(sets, load, len(features), pairs, filters, start):
         matches, found = Matches(*batch.columns), {}
         if batch.following:
             (started, searches), ends = batch.following, [batch.ends[at] for at in batch.searched]
@@ -96,12 +112,22 @@ def fit_joined(
     ends: list[int],
     quality: Any = None,
     begun: Any = None,
-) -> list[Fit | None]:
-    """The fit, or None, of each of several sets of NumPy matches that lie end to end."""
+    cameras: Sequence[Sequence["Camera"]] = (),
+) -> list[Any]:
+    """The fit, or None, of each of several sets of NumPy matches that lie end to end.
+
+    A pose needs `cameras`: those of a and b for each set.
+    """
     from tiepoint.geometry import fitting, points  # which load LLVM
 
     with checkout(Arena, Arena) as arena:
         arena.clear()
-        joined = points.checked_matches(call, xy_a, xy_b, quality, arena.empty)._replace(ends=ends)
-        fits = fitting.fit_sets(call, model, [joined], options, begun, arena.empty)
+        if model.is_pose:
+            matched = []
+            for (start, stop), own in zip(pairwise([0, *ends]), cameras, strict=True):
+                arrays = [None if one is None else one[start:stop] for one in (xy_a, xy_b, quality)]
+                matched.append(fitting.taken(call, model, arrays, own, arena.empty))
+        else:
+            matched = [points.checked_matches(call, xy_a, xy_b, quality, arena.empty)._replace(ends=ends)]
+        fits = fitting.fit_sets(call, model, matched, options, begun, arena.empty)
     return [None if isinstance(fit, NoFitError) else fit for fit in fits]

@@ -1,15 +1,14 @@
 """From two images to their features, their matches and a fit."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import NoFitError, naming_input
 from tiepoint.features.algorithm import Algorithm
 from tiepoint.features.record import Features
-from tiepoint.geometry.find import FINDERS, declare_kernels
+from tiepoint.geometry.find import declare_kernels
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Model
 from tiepoint.geometry.options import Options
@@ -70,9 +69,9 @@ def relate(
 
 def fit_of(matches: Matches, model: Model, options: Options, device: DeviceLike) -> Fit | NoFitError:
     """The model of matches between `Features`, sampling the least ambiguous first."""
+    from tiepoint.geometry.single import fit_one  # which loads LLVM
+
     try:
-        return FINDERS[model.name](
-            matches.xy_a, matches.xy_b, quality=-matches.ratio, **asdict(options), device=device
-        )
+        return cast(Fit, fit_one(model, matches.xy_a, matches.xy_b, -matches.ratio, options, device))
     except NoFitError as error:
         return error

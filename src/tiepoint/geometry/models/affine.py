@@ -3,6 +3,7 @@
 import numpy as np
 
 from tiepoint.geometry.model import Doubles, Model
+from tiepoint.geometry.models.families import TRANSFER
 
 
 def _polish(_: Doubles, points: Doubles) -> Doubles:
@@ -18,6 +19,6 @@ AFFINE = Model(
     solutions=1,
     parameters=6,
     degeneracy="collinear or repeated points",
-    family="transfer",
+    family=TRANSFER,
     polish=_polish,
 )

@@ -9,6 +9,7 @@ from tiepoint.devices.cpu.simd import load, splat, store_one
 from tiepoint.geometry import stages_cpu
 from tiepoint.geometry.constants import LANES
 from tiepoint.geometry.models.transfer_cpu import about_anchor, follow_by, may_agree, squared_error, triangles
+from tiepoint.geometry.stages_cpu import pairs_at
 
 
 @helper
@@ -45,5 +46,5 @@ def try_samples(first: int, stop: int, work: stages_cpu.Work) -> None:
     """`stages_cpu.try_samples` for this model."""
     scratch = np.empty(stages_cpu.scratch_size(work), f32)
     stages_cpu.try_samples(
-        _solve, may_agree, squared_error, _linearise, _take_step, (first, stop), work, scratch
+        pairs_at, _solve, may_agree, squared_error, _linearise, _take_step, (first, stop), work, scratch
     )

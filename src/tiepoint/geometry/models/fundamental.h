@@ -1,24 +1,6 @@
 // The fundamental matrix's part of the RANSAC kernels. A match is (xa, ya, xb, yb); a matrix is nine floats
 // by rows; a Triple is a homogeneous point or line.
 
-typedef struct { float x, y, z; } Triple;
-
-DEVICE Triple triple(float x, float y, float z) {
-  Triple made = {x, y, z};
-  return made;
-}
-
-DEVICE float inner(Triple p, Triple q) { return fma(p.x, q.x, fma(p.y, q.y, p.z * q.z)); }
-
-DEVICE Triple across(Triple p, Triple q) {
-  return triple(p.y * q.z - p.z * q.y, p.z * q.x - p.x * q.z, p.x * q.y - p.y * q.x);
-}
-
-DEVICE Triple unit(Triple p) {
-  float scale = 1.0f / sqrt(inner(p, p));
-  return triple(p.x * scale, p.y * scale, p.z * scale);
-}
-
 // F a and F^T b.
 DEVICE Triple line_in_b(const float *f, Triple a) {
   return triple(inner(triple(f[0], f[1], f[2]), a), inner(triple(f[3], f[4], f[5]), a),
@@ -88,9 +70,7 @@ DEVICE int solve(const float4 *sample, float *matrices) {
   float above = determinant(1.0f, f, 1.0f, g), below = determinant(1.0f, f, -1.0f, g);
   float c0 = determinant(1.0f, f, 0.0f, g), c3 = determinant(0.0f, f, 1.0f, g);
   float c1 = (above - below) * 0.5f - c3, c2 = (above + below) * 0.5f - c0;
-  float root = 0.0f, stride = above > 0.0f ? 0.5f : -0.5f;
-  for (int i = 0; i < BISECTIONS; i++, stride *= 0.5f)
-    root += fma(fma(fma(c3, root, c2), root, c1), root, c0) > 0.0f ? -stride : stride;
+  float root = root_of_cubic(c0, c1, c2, c3, above);
   // The other two roots, as ratios, since either may be infinite. They are NaN if they are not real.
   float linear = fma(c3, root, c2), fixed = fma(linear, root, c1);
   float gap = sqrt(linear * linear - 4.0f * c3 * fixed), q = -0.5f * (linear + (linear < 0.0f ? -gap : gap));

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.geometry.model import Challenge, Doubles, Model
+from tiepoint.geometry.models.families import EPIPOLAR
 from tiepoint.geometry.models.parallax_gpu import start_planes
 
 # Exact matches that fix a step less well than this, as those of a plane do, do not move the matrix that way.
@@ -34,10 +35,9 @@ FUNDAMENTAL = Model(
     solutions=3,
     parameters=7,
     degeneracy="collinear or repeated points, or points that cannot all be in front of two cameras",
-    family="epipolar",
+    family=EPIPOLAR,
     polish=_polish,
     # Five deviations: a wrong match can lie close to a line, as it seldom does to a point.
     reach_per_noise=25.0,
-    maps_points=False,
     challenge=Challenge(start_planes, _finish_challenge),
 )

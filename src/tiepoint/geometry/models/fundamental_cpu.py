@@ -25,25 +25,11 @@ from tiepoint.devices.cpu.simd import (
     total,
 )
 from tiepoint.geometry import stages_cpu
-from tiepoint.geometry.constants import BISECTIONS, GENERIC, LANES, TINY
+from tiepoint.geometry.constants import GENERIC, LANES, TINY
+from tiepoint.geometry.models.triples_cpu import across, inner, root_of_cubic, unit
+from tiepoint.geometry.stages_cpu import pairs_at
 
 _ALL_LANES = (1 << LANES) - 1
-
-
-@helper
-def _inner(p: Any, q: Any) -> Any:
-    return fma(p[0], q[0], fma(p[1], q[1], p[2] * q[2]))
-
-
-@helper
-def _across(p: Any, q: Any) -> Any:
-    return p[1] * q[2] - p[2] * q[1], p[2] * q[0] - p[0] * q[2], p[0] * q[1] - p[1] * q[0]
-
-
-@helper
-def _unit(p: Any) -> Any:
-    scale = f32(1) / sqrt(_inner(p, p))
-    return p[0] * scale, p[1] * scale, p[2] * scale
 
 
 @helper
@@ -53,12 +39,12 @@ def _point(x: Any, y: Any) -> Any:
 
 @helper
 def _line_in_b(f: Any, a: Any) -> Any:
-    return _inner((f[0], f[1], f[2]), a), _inner((f[3], f[4], f[5]), a), _inner((f[6], f[7], f[8]), a)
+    return inner((f[0], f[1], f[2]), a), inner((f[3], f[4], f[5]), a), inner((f[6], f[7], f[8]), a)
 
 
 @helper
 def _line_in_a(f: Any, b: Any) -> Any:
-    return _inner((f[0], f[3], f[6]), b), _inner((f[1], f[4], f[7]), b), _inner((f[2], f[5], f[8]), b)
+    return inner((f[0], f[3], f[6]), b), inner((f[1], f[4], f[7]), b), inner((f[2], f[5], f[8]), b)
 
 
 @helper
@@ -87,8 +73,8 @@ def _is_oriented(f: Any, sample: Any) -> Any:
     at = minimum(lane_numbers(LANES), 6) * 4
     lines = _line_in_b(f, _point(gather(sample, at), gather(sample, at + 1)))
     x, y, z = lines
-    epipole = _across((x[0], y[0], z[0]), (x[1], y[1], z[1]))
-    sides = _inner(_across(epipole, _point(gather(sample, at + 2), gather(sample, at + 3))), lines)
+    epipole = across((x[0], y[0], z[0]), (x[1], y[1], z[1]))
+    sides = inner(across(epipole, _point(gather(sample, at + 2), gather(sample, at + 3))), lines)
     return mask_bits(sides > 0) == _ALL_LANES or mask_bits(sides < 0) == _ALL_LANES
 
 
@@ -118,10 +104,7 @@ def _solve(sample: Any, matrices: Any, scratch: Any) -> int:
     above, below, c0, c3 = _determinant(f + g), _determinant(f - g), _determinant(f), _determinant(g)
     half = f32(0.5)
     c1, c2 = (above - below) * half - c3, (above + below) * half - c0
-    root, stride = f32(0), select(above > 0, half, -half)
-    for _ in range(BISECTIONS):
-        root += select(fma(fma(fma(c3, root, c2), root, c1), root, c0) > 0, -stride, stride)
-        stride *= half
+    root = root_of_cubic(c0, c1, c2, c3, above)
     linear = fma(c3, root, c2)
     fixed = fma(linear, root, c1)
     gap = sqrt(linear * linear - f32(4) * c3 * fixed)
@@ -140,7 +123,7 @@ def _lines_of(f: Any, matches: Any) -> Any:
     b = _point(matches[2], matches[3])
     in_a, in_b = _line_in_a(f, b), _line_in_b(f, _point(matches[0], matches[1]))
     gradient = fma(in_a[0], in_a[0], fma(in_a[1], in_a[1], fma(in_b[0], in_b[0], in_b[1] * in_b[1])))
-    return in_a, in_b, _inner(in_b, b), gradient
+    return in_a, in_b, inner(in_b, b), gradient
 
 
 @helper
@@ -158,12 +141,12 @@ def _may_agree(matrix: Any, matches: Any, limit: Any) -> Any:
 @helper
 def _find_axes(f: Any, sample: Any) -> Any:
     in_a, in_b, _, _ = _lines_of(f, _match_of(sample, i64(0)))
-    first_a = _unit(in_a)
-    first_b = _unit(_line_in_b(f, first_a))
-    epipole_b = _unit(_across(first_b, in_b))
-    second_b = _across(epipole_b, first_b)
-    epipole_a = _unit(_across(first_a, _line_in_a(f, second_b)))
-    return (first_a, _across(epipole_a, first_a), epipole_a), (first_b, second_b, epipole_b)
+    first_a = unit(in_a)
+    first_b = unit(_line_in_b(f, first_a))
+    epipole_b = unit(across(first_b, in_b))
+    second_b = across(epipole_b, first_b)
+    epipole_a = unit(across(first_a, _line_in_a(f, second_b)))
+    return (first_a, across(epipole_a, first_a), epipole_a), (first_b, second_b, epipole_b)
 
 
 @helper
@@ -175,8 +158,8 @@ def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
     shift = error * scale
     a = _point(matches[0] - shift * in_a[0], matches[1] - shift * in_a[1])
     b = _point(matches[2] - shift * in_b[0], matches[3] - shift * in_b[1])
-    a0, a1, a2 = _inner(axes_a[0], a), _inner(axes_a[1], a), _inner(axes_a[2], a)
-    b0, b1, b2 = _inner(axes_b[0], b) * scale, _inner(axes_b[1], b) * scale, _inner(axes_b[2], b) * scale
+    a0, a1, a2 = inner(axes_a[0], a), inner(axes_a[1], a), inner(axes_a[2], a)
+    b0, b1, b2 = inner(axes_b[0], b) * scale, inner(axes_b[1], b) * scale, inner(axes_b[2], b) * scale
     return ((b0 * a1, b0 * a2, b1 * a0, b1 * a1, b1 * a2, b2 * a0, b2 * a1, -error),)
 
 
@@ -196,5 +179,5 @@ def try_samples(first: int, stop: int, work: stages_cpu.Work) -> None:
     """`stages_cpu.try_samples` for this model."""
     scratch = np.empty(stages_cpu.scratch_size(work), f32)
     stages_cpu.try_samples(
-        _solve, _may_agree, _squared_error, _linearise, _take_step, (first, stop), work, scratch
+        pairs_at, _solve, _may_agree, _squared_error, _linearise, _take_step, (first, stop), work, scratch
     )

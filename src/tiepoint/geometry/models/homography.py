@@ -3,6 +3,7 @@
 import numpy as np
 
 from tiepoint.geometry.model import Doubles, Model
+from tiepoint.geometry.models.families import TRANSFER
 
 
 def _polish(_: Doubles, points: Doubles) -> Doubles:
@@ -21,6 +22,6 @@ HOMOGRAPHY = Model(
     solutions=1,
     parameters=8,
     degeneracy="collinear or repeated points, or an order that no view of a plane gives",
-    family="transfer",
+    family=TRANSFER,
     polish=_polish,
 )

@@ -114,7 +114,7 @@ def _begin_planes(first: int, stop: int, sets: Sets, main: _Searches, planes: _S
         some = order[count - inliers :: (inliers - 1) // PLANE_MATCHES + 1]
         draw = len(some), _PLANE_SAMPLE_SIZE, 0, 0, search[SEED]
         place = begin(
-            planes[0], planes[1], row, row * PLANE_MATCHES, len(some), draw, PLANE_WIDTH * threshold
+            planes[0], planes[1], row, row * PLANE_MATCHES, len(some), draw, PLANE_WIDTH * threshold, 4
         )
         _copy_matches(search, main[1], some, planes[1], place)
 
@@ -149,7 +149,7 @@ def _begin_parallax(
             continue
         _list_marked_last(marks, count - off, order)
         draw = off, search[DRAWN] - len(_PENTAGON), search[ORDERED], LEAST_PARALLAX, search[SEED]
-        at, stride = place = begin(table, inputs, row, sets.spans[row, 0], count, draw, threshold)
+        at, stride = place = begin(table, inputs, row, sets.spans[row, 0], count, draw, threshold, 4)
         _copy_matches(search, main[1], order, inputs, place)
         centre_x, spread_x = _mean_and_deviation(inputs[at + off : at + count])
         centre_y, spread_y = _mean_and_deviation(inputs[at + stride + off : at + stride + count])

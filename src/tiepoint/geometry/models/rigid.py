@@ -3,6 +3,7 @@
 import numpy as np
 
 from tiepoint.geometry.model import Doubles, Model
+from tiepoint.geometry.models.families import TRANSFER
 
 
 def _polish(_: Doubles, points: Doubles) -> Doubles:
@@ -20,7 +21,7 @@ RIGID = Model(
     solutions=1,
     parameters=3,
     degeneracy="repeated points",
-    family="transfer",
+    family=TRANSFER,
     polish=_polish,
     fixed_by_line=True,
     keeps_lengths=True,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tiepoint.geometry.model import Doubles, Model
+from tiepoint.geometry.models.families import TRANSFER
 
 
 def _polish(_: Doubles, points: Doubles) -> Doubles:
@@ -19,7 +20,7 @@ TRANSLATION = Model(
     solutions=1,
     parameters=2,
     degeneracy="points too far apart for float32",
-    family="transfer",
+    family=TRANSFER,
     polish=_polish,
     fixed_by_line=True,
     keeps_lengths=True,
