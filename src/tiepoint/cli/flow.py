@@ -36,7 +36,7 @@ def flow(
 ) -> None:
     """Follow corners through a video: writes points.csv and a picture of their trails."""
     from tiepoint.cli.flow_results import kept_results
-    from tiepoint.cli.track.inputs import read_mask
+    from tiepoint.cli.track.places import read_mask
     from tiepoint.flow.tracker import PointTracker
     from tiepoint.images.folders import image_files
     from tiepoint.images.series import Frames
