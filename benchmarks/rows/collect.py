@@ -4,6 +4,7 @@ import multiprocessing
 import shutil
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,7 +24,9 @@ from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import thread_count
 from tiepoint.files import written_atomically
 from tiepoint.images.folders import image_files
-from tiepoint.pipelines.collection.settings import DEFAULT_FEATURES
+from tiepoint.pipelines.collection.settings import DEFAULT_FEATURES, Settings, later_settings
+from tiepoint.pipelines.collection.store import opened_store
+from tiepoint.pipelines.collection.threads import Threads
 from tiepoint.read_ahead import map_ahead
 
 _FOUNTAIN = "sfm/fountain-P11"
@@ -115,6 +118,7 @@ def _rates(device: str) -> Iterator[str]:
         )
         yield _stages(seconds)
         yield from _parts_alone(files[: count // 4], collection.database, device)
+        yield _ends_of_extraction(files, folder, device)
 
 
 def _parts_alone(files: list[Path], database: Path, device: str) -> Iterator[str]:
@@ -139,6 +143,25 @@ def _parts_alone(files: list[Path], database: Path, device: str) -> Iterator[str
         shutil.copyfileobj(original, copy, 1 << 20)
     megabytes = database.stat().st_size / 1e6
     yield f"the disk takes {time.perf_counter() - start:.2f} s to copy the database's {megabytes:,.0f} MB"
+
+
+def _ends_of_extraction(files: list[Path], folder: Path, device: str) -> str:
+    """The stage without its one writer, and that writer with nothing to wait for."""
+    usual = {"max_size": 3200, "ratio": 0.8, "threshold": 2, "seed": 0, "cameras": "auto", "colmap": True}
+    options: dict[str, Any] = usual | later_settings({})
+    settings = Settings(features=_J5_FEATURES, camera_model="SIMPLE_RADIAL", **options)
+    start = time.perf_counter()
+    last: deque[Any] = deque(Threads(settings, device).extract({one.name: one for one in files}, {}), 32)
+    producing, batches = len(files) / (time.perf_counter() - start), len(files) // len(last)
+    with opened_store(folder / "writer.db", settings, overwrite=True) as store:
+        start, busy = time.perf_counter(), time.thread_time()
+        for batch in range(batches):
+            store.add_photos([photo._replace(name=f"{batch}/{photo.name}") for photo in last])
+        seconds, busy = time.perf_counter() - start, time.thread_time() - busy
+    return (
+        f"images a second: {producing:,.0f} without the writer, and {batches * len(last) / seconds:,.0f} by "
+        f"the writer alone, which waits for the disk {max(1 - busy / seconds, 0):.0%} of that time"
+    )
 
 
 def _described(quality: Quality) -> str:

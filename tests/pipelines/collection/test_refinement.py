@@ -1,5 +1,7 @@
 """Refinement in `collect`, against the true geometry of rendered views."""
 
+import tempfile
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -7,7 +9,7 @@ from PIL import Image
 import tiepoint as tp
 from album import INTRINSICS, camera, contents, render, save, save_views, seen_points
 from tiepoint.cli import main
-from tiepoint.pipelines.collection import anchors, patches, pyramid, refinement
+from tiepoint.pipelines.collection import anchors, patches, pyramid, refinement, scratch
 from tiepoint.pipelines.collection.colmap import PAIR_BASE
 
 FEW = {"features": tp.SIFT(max_features=300), "retry": False}  # what is retried depends on the other photos
@@ -47,7 +49,15 @@ def test_tie_points_move_to_the_truth_and_nothing_else_changes(tmp_path, collect
     assert {name for name in before if before[name] != after[name]} == {"keypoints", "tiepoint_settings"}
     for image, rows in keypoints(refined).items():
         np.testing.assert_array_equal(rows[:, 2:], keypoints(plain)[image][:, 2:])
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["photos", "plain.db", "scene.db"]
+
+
+def test_arrays_on_the_disk_give_the_rows_of_those_in_memory(tmp_path, collect, monkeypatch):
+    save_views(tmp_path / "photos", range(3))
+    expected, made, make = contents(collect("small", **FEW).database), [], tempfile.TemporaryFile
+    monkeypatch.setattr(scratch, "_BYTES_IN_MEMORY", 3000)
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: made.append(dir) or make(dir=dir))
+    assert contents(collect(**FEW).database) == expected and made == 6 * [tmp_path]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["photos", "scene.db", "small.db"]
 
 
 def test_each_level_of_a_photo_lies_where_its_positions_say():

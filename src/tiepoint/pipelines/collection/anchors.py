@@ -14,7 +14,7 @@ from tiepoint.devices.sizes import ceil_div
 from tiepoint.errors import InputError
 from tiepoint.pipelines.collection.patches import LEVEL, POINT_COLUMNS, Points, patch_levels
 from tiepoint.pipelines.collection.refined import inliers
-from tiepoint.pipelines.collection.scratch import on_disk
+from tiepoint.pipelines.collection.scratch import Scratch
 from tiepoint.pipelines.collection.store import Image, Store
 
 # An anchor is at most so many links away. Further along a video, or past a false match, it looks unlike.
@@ -32,25 +32,25 @@ class Anchors:
         points: The `Points` of all observations, as they were extracted.
     """
 
-    def __init__(self, store: Store, usable: Container[int]) -> None:
-        self._folder, images = store.path.parent, sorted(store.images.values())
+    def __init__(self, store: Store, usable: Container[int], scratch: Scratch) -> None:
+        self._scratch, images = scratch, sorted(store.images.values())
         ends = np.cumsum([image.features for image in images]).tolist()
         self.spans = {one.id: slice(end - one.features, end) for one, end in zip(images, ends, strict=True)}
-        points = (_points(store, image) for image in images)
-        self.points = on_disk(self._folder, points, (np.float32, POINT_COLUMNS))
-        links, ranks = on_disk(self._folder, self._links(store), (np.int64, 2)), self.zeros()
+        self.points = scratch.joined((_points(store, one) for one in images), (np.float32, POINT_COLUMNS))
+        links, ranks = scratch.joined(self._links(store), (np.int64, 2)), self.zeros()
         parts = np.array_split(links, max(ceil_div(len(links), _LINKS_AT_ONCE), 1))
-        for part in parts:
+        for part in scratch.in_steps(parts):
             np.add.at(ranks, part.ravel(), 1 << _NUMBER_BITS)
-        for image in images:
-            span = self.spans[image.id]
-            ranks[span] *= (self.points[span, LEVEL] >= 0) & (image.id in usable)
+        for image_id, span in scratch.in_steps(self.spans.items()):
+            ranks[span] *= (self.points[span, LEVEL] >= 0) & (image_id in usable)
             ranks[span] += np.arange(span.start, span.stop)
         self._best, before = ranks, self.zeros()
         for _ in range(_MOST_LINKS):
-            before[:] = self._best
-            for part in parts:
-                np.maximum.at(self._best, part.ravel(), before[part.ravel()].reshape(-1, 2)[:, ::-1].ravel())
+            for span in scratch.in_steps(self.spans.values()):
+                before[span] = self._best[span]
+            for part in scratch.in_steps(parts):
+                for own, other in (part.T, part.T[::-1]):
+                    np.maximum.at(self._best, own, before[other])
 
     def _links(self, store: Store) -> Iterator[NDArray[np.int64]]:
         for a, b, rows in inliers(store):
@@ -63,7 +63,7 @@ class Anchors:
     def zeros(self) -> NDArray[Any]:
         """An integer for each observation."""
         parts = (np.zeros(span.stop - span.start, np.int64) for span in self.spans.values())
-        return on_disk(self._folder, parts, np.int64)
+        return self._scratch.joined(parts, np.int64)
 
     def of(self, image_id: int) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
         """The rows of an image's keypoints whose anchors are in other images, and those anchors."""

@@ -19,7 +19,7 @@ from tiepoint.pipelines.collection.anchors import Anchors
 from tiepoint.pipelines.collection.cluster import Cluster
 from tiepoint.pipelines.collection.pairs import Stage
 from tiepoint.pipelines.collection.patches import SIDE, Aligning, Cutting, Patches, align_photo, cut_patches
-from tiepoint.pipelines.collection.scratch import on_disk
+from tiepoint.pipelines.collection.scratch import Scratch
 from tiepoint.pipelines.collection.store import Image, Store, write_error
 from tiepoint.pipelines.collection.threads import Threads
 
@@ -65,12 +65,13 @@ class _Round:
 
     def __init__(self, store: Store, workers: Threads | Cluster, photos: dict[Image, Path]) -> None:
         self._store, self._workers, self._photos = store, workers, photos
-        self._anchors = anchors = Anchors(store, {image.id for image in photos})
+        self._scratch = Scratch(store.path.parent)
+        self._anchors = anchors = Anchors(store, {image.id for image in photos}, self._scratch)
         # First 1 for each anchor whose patch is needed, and then the place of that patch.
         self._slots = anchors.zeros()
         self._due: dict[Image, str] = {}
         known = refined.digests(store)
-        for image in photos:
+        for image in self._scratch.in_steps(photos):
             rows, own = anchors.of(image.id)
             if (digest := _digest(rows, anchors.points[own])) != known.get(image.id):
                 self._due[image] = digest
@@ -78,18 +79,19 @@ class _Round:
 
     def run(self, stage: Stage) -> None:
         """Cut the patches from the photos that have anchors, and then align them in each photo."""
-        sources = [image for image in self._photos if self._slots[self._anchors.spans[image.id]].any()]
+        in_steps, spans = self._scratch.in_steps, self._anchors.spans
+        sources = [image for image in in_steps(self._photos) if self._slots[spans[image.id]].any()]
         advance = stage("Refining", len(sources) + len(self._due))
-        with closing(self._workers.each(cut_patches, map(self._cutting, sources))) as results:
+        with closing(self._workers.each(cut_patches, map(self._cutting, in_steps(sources)))) as results:
             parts = self._numbered(zip(sources, results, strict=True), advance)
-            patches = on_disk(self._store.path.parent, parts, (np.uint8, (SIDE, SIDE)))
-        jobs = (self._aligning(image, patches) for image in self._due)
+            patches = self._scratch.joined(parts, (np.uint8, (SIDE, SIDE)))
+        jobs = (self._aligning(image, patches) for image in in_steps(self._due))
         with closing(self._workers.each(align_photo, jobs)) as results:
             batch: list[tuple[Image, str, NDArray[np.float32]]] = []
             for (image, digest), found in zip(self._due.items(), results, strict=True):
                 if found is None:
                     raise _UnreadableError(image)
-                xy = self._anchors.points[self._anchors.spans[image.id], :2].copy()
+                xy = self._anchors.points[spans[image.id], :2].copy()
                 xy[self._anchors.of(image.id)[0]] = found
                 batch.append((image, digest, xy))
                 if len(batch) == _BATCH_PHOTOS:

@@ -1,22 +1,47 @@
-"""Arrays that grow with a collection, and so lie on the disk."""
+"""Arrays that grow with a collection, and so lie on the disk once they are large."""
 
+import mmap
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+T = TypeVar("T")
 
-def on_disk(folder: Path, parts: Iterable[NDArray[Any]], row: DTypeLike) -> NDArray[Any]:
-    """The parts end to end, as rows of a type, mapped from a file without a name: not even a kill leaves it.
+_BYTES_IN_MEMORY = 24 << 20
 
-    The file is written whole first, since a full disk would end the process if it came to light in the map.
-    """
-    row = np.dtype(row)
-    with tempfile.TemporaryFile(dir=folder) as file:
-        for part in parts:
-            file.write(np.ascontiguousarray(part, row.base).data)
-        file.flush()
-        return np.asarray(np.memmap(file, row, "r+")) if file.tell() else np.empty(0, row)
+
+class Scratch:
+    """Makes arrays that are mapped from files without names in a folder: not even a kill leaves them."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._maps: list[mmap.mmap] = []
+
+    def joined(self, parts: Iterable[NDArray[Any]], row: DTypeLike) -> NDArray[Any]:
+        """The parts end to end, as rows of a type."""
+        row, size = np.dtype(row), 0
+        held, rest = [np.empty(0, row)], (np.ascontiguousarray(part, row.base) for part in parts)
+        for part in rest:
+            held.append(part)
+            if (size := size + part.nbytes) > _BYTES_IN_MEMORY:
+                break
+        else:
+            return np.concatenate(held)
+        # The file is written whole first: a full disk would end the process if it came to light in the map.
+        with tempfile.TemporaryFile(dir=self._folder) as file:
+            file.writelines(part.data for part in chain(held, rest))
+            file.flush()
+            self._maps.append(mmap.mmap(file.fileno(), 0))
+        return np.frombuffer(self._maps[-1], row)
+
+    def in_steps(self, items: Iterable[T]) -> Iterator[T]:
+        """The items. After each, the pages that were touched go back to the system, with their values."""
+        for item in items:
+            yield item
+            for mapped in self._maps if hasattr(mmap, "MADV_DONTNEED") else ():
+                mapped.madvise(mmap.MADV_DONTNEED)
