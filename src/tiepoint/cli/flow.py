@@ -23,7 +23,7 @@ def flow(
     min_distance: Annotated[float, typer.Option(help="The pixels between a new point and any other.")] = 8,
     quality: Annotated[float, typer.Option(help="The weakest corner, as a share of the strongest.")] = 0.01,
     window: Annotated[int, typer.Option(help="The side of a point's patch, in pixels; odd.")] = 21,
-    levels: Annotated[int, typer.Option(help="Pyramid levels. Each more doubles the fastest motion.")] = 4,
+    levels: Annotated[int, typer.Option(help="Pyramid levels. Each more doubles the fastest motion.")] = 5,
     check: Annotated[
         float, typer.Option(help="Drop a point that misses by more pixels when followed back; 0 skips that.")
     ] = 1.0,

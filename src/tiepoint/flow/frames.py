@@ -4,15 +4,14 @@ from typing import Any
 
 from tiepoint.devices.call import Call
 from tiepoint.errors import InputError, with_input_name
-from tiepoint.images.frame import Frame, ValueRange, take_frame, take_pixels
+from tiepoint.images.frame import Frame, ValueRange, take_frame
 
 FRAME_NAMES = "a", "b"
 
 
 def take_frames(call: Call, a: Any, b: Any, value_range: ValueRange | None) -> tuple[Frame, Frame]:
     """A caller's frames, checked."""
-    first = take_frame(call, take_pixels(call, "a", a), None, value_range)
-    second = take_frame(call, take_pixels(call, "b", b), None, value_range)
+    first, second = take_frame(call, a, None, value_range, "a"), take_frame(call, b, None, value_range, "b")
     if first.shape != second.shape:
         raise InputError(
             f"a and b must have one size, not {first.shape} and {second.shape}; crop or resize one"

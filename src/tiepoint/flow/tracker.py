@@ -11,7 +11,7 @@ from tiepoint.features.corners.options import Corners
 from tiepoint.flow.gpu.tracker import GpuTracker
 from tiepoint.flow.record import Memory, TrackedPoints, no_points
 from tiepoint.flow.settings import checked_settings
-from tiepoint.images.frame import Frame, ValueRange, checked_range, take_frame, take_pixels
+from tiepoint.images.frame import Frame, ValueRange, checked_range, take_frame
 
 if TYPE_CHECKING:
     from tiepoint.flow.cpu.tracker import CpuTracker
@@ -33,8 +33,8 @@ class PointTracker:
             of that, the younger is dropped.
         quality: As in `Corners`.
         window: As in `optical_flow`.
-        levels: The same.
-        check: The same.
+        levels: The same, but one more by default, to ride out a jolt of the camera.
+        check: As in `optical_flow`.
         min_score: The same.
         value_range: The same. Give it for frames that are not uint8, or each is measured first.
         device: Where to compute and to keep the last frame.
@@ -56,7 +56,7 @@ class PointTracker:
         min_distance: float = 8,
         quality: float = 0.01,
         window: int = 21,
-        levels: int = 4,
+        levels: int = 5,
         check: float | None = 1.0,
         min_score: float = 0.5,
         value_range: ValueRange | None = None,
@@ -100,7 +100,7 @@ class PointTracker:
             mask: (H, W). No point is found where it is zero, and one that moves there is dropped.
         """
         call = Call(self._device, frame)
-        taken = take_frame(call, take_pixels(call, "frame", frame), mask, self._value_range)
+        taken = take_frame(call, frame, mask, self._value_range, "frame")
         with self._lock:
             if self._stepper is not None and self._suits == (call.device, taken.shape):
                 return self._stepper.step(call, taken)

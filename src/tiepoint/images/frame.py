@@ -58,9 +58,11 @@ def take_pixels(call: Call, name: str, image: Any) -> Array:
     return pixels
 
 
-def take_frame(call: Call, image: Any, mask: Any = None, value_range: ValueRange | None = None) -> Frame:
+def take_frame(
+    call: Call, image: Any, mask: Any = None, value_range: ValueRange | None = None, name: str = "image"
+) -> Frame:
     """Check a caller's image, mask and range, and convert only what the kernels cannot read."""
-    pixels = take_pixels(call, "image", image)
+    pixels = take_pixels(call, name, image)
     small_unsigned = pixels.dtype.kind == "u" and pixels.itemsize <= 2
     pixels = contiguous(pixels, f"u{pixels.itemsize}" if small_unsigned else np.float32)
     if mask is not None:

@@ -28,7 +28,7 @@ DEVICE bool holds_cell(Overlap overlap, int height, int width, int x, int y) {
 }
 
 DEVICE Template make_template(GLOBAL const float *RESTRICT first, GLOBAL const float *RESTRICT second, Overlap overlap,
-                              float2 *gradient, LOCAL Sums *sums) {
+      float2 *gradient, LOCAL Sums *sums) {
   sum_template(first, second, overlap, gradient, sums);
   LOCAL const float *total = sums->totals;
   float share = 1.0f / total[0], t = total[1] * share, x = total[3] * share, y = total[4] * share;
@@ -109,10 +109,11 @@ DEVICE bool is_inside(float2 xy, Plane plane) {
 
 // `points` starts with their count. From byte `xy_at` on it has their positions, which if `wide` are float64, and
 // from `guess_at` on their guesses, unless that is 0.
-KERNEL(LANES) follow_points(GLOBAL const float *RESTRICT frame_a, GLOBAL const float *RESTRICT frame_b,
-                            GLOBAL const Plane *RESTRICT planes, int levels, GLOBAL const float *RESTRICT weights,
-                            float check, float min_score, GLOBAL const u64 *RESTRICT points, int xy_at, int wide,
-                            int guess_at, GLOBAL u64 *RESTRICT tracks, int rows) {
+SHARING_KERNEL(LANES, 8) follow_points(
+    GLOBAL const float *RESTRICT frame_a, GLOBAL const float *RESTRICT frame_b,
+    GLOBAL const Plane *RESTRICT planes, int levels, GLOBAL const float *RESTRICT weights,
+    float check, float min_score, GLOBAL const u64 *RESTRICT points, int xy_at, int wide,
+    int guess_at, GLOBAL u64 *RESTRICT tracks, int rows) {
   SHARED Sums sums;
   int point = GROUP(0);
   if (point >= *(GLOBAL const int *)points) return;
