@@ -36,8 +36,8 @@ DEVICE float2 position_of(GLOBAL const float *RESTRICT pixels, int width, int pl
       sums[0][column] = xx * weight, sums[1][column] = xy * weight, sums[2][column] = yy * weight;
       sums[3][column] = xp * weight, sums[4][column] = yp * weight;
     }
-    float a = total_of(sums[0]), b = total_of(sums[1]), c = total_of(sums[2]), p = total_of(sums[3]), q = total_of(sums[4]);
-    float determinant = a * c - b * b;
+    float a = total_of(sums[0]), b = total_of(sums[1]), c = total_of(sums[2]);
+    float p = total_of(sums[3]), q = total_of(sums[4]), determinant = a * c - b * b;
     if (determinant > 0.0f) u = bounded((c * p - b * q) / determinant), v = bounded((a * q - b * p) / determinant);
   }
   return make_float2(x + u, y + v);

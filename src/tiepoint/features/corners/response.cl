@@ -35,7 +35,8 @@ KERNEL(ITEMS) measure_corners(GLOBAL const float *RESTRICT pixels, int height, i
   SHARED float tile[SIDE * SIDE], scratch[ITEMS];
   int across = (width + TILE - 1) / TILE, left = GROUP(0) % across * TILE - 1, top = GROUP(0) / across * TILE - 1;
   for (int i = ITEM; i < PITCH * PITCH; i += ITEMS) {
-    int x = min(max(left - BLOCK / 2 + i % PITCH, 1), width - 2), y = min(max(top - BLOCK / 2 + i / PITCH, 1), height - 2);
+    int x = min(max(left - BLOCK / 2 + i % PITCH, 1), width - 2);
+    int y = min(max(top - BLOCK / 2 + i / PITCH, 1), height - 2);
     gradients[i] = make_float2(sobel(pixels + y * width + x, 1, width), sobel(pixels + y * width + x, width, 1));
   }
   BARRIER();

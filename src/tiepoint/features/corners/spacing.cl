@@ -20,7 +20,8 @@ KERNEL(ITEMS) keep_apart(GLOBAL const u64 *RESTRICT sorted, int capacity, GLOBAL
     float2 position = positions[ITEM] = places[min(first + ITEM, count - 1)];
     int x = (int)rint(position.x), y = (int)rint(position.y);
     // An atomic read, since a cache may hold the word from before the last batch.
-    bool undecided = first + ITEM < count && x >= 0 && !(atomic_or(taken_row(tally, width, y) + x / 32, 0u) >> x % 32 & 1);
+    bool undecided = first + ITEM < count && x >= 0 &&
+                     !(atomic_or(taken_row(tally, width, y) + x / 32, 0u) >> x % 32 & 1);
     if (undecided) atomic_or(&open[word], bit);
     BARRIER();
 
@@ -28,7 +29,8 @@ KERNEL(ITEMS) keep_apart(GLOBAL const u64 *RESTRICT sorted, int capacity, GLOBAL
     UNROLL for (int w = 0; w < WORDS; w++) {
       rivals[w] = 0;
       if (!undecided || w > word) continue;
-      UNROLL for (int i = 0; i < 32; i++) rivals[w] |= (u32)is_near(positions[32 * w + i], x, y, distance, subpixel) << i;
+      UNROLL for (int i = 0; i < 32; i++)
+        rivals[w] |= (u32)is_near(positions[32 * w + i], x, y, distance, subpixel) << i;
       if (w == word) rivals[w] &= bit - 1;
     }
     for (u32 any_open = 1; any_open;) {

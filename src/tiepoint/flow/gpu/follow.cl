@@ -28,7 +28,7 @@ DEVICE bool holds_cell(Overlap overlap, int height, int width, int x, int y) {
 }
 
 DEVICE Template make_template(GLOBAL const float *RESTRICT first, GLOBAL const float *RESTRICT second, Overlap overlap,
-      float2 *gradient, LOCAL Sums *sums) {
+                              float2 *gradient, LOCAL Sums *sums) {
   sum_template(first, second, overlap, gradient, sums);
   LOCAL const float *total = sums->totals;
   float share = 1.0f / total[0], t = total[1] * share, x = total[3] * share, y = total[4] * share;
@@ -42,7 +42,8 @@ DEVICE Template make_template(GLOBAL const float *RESTRICT first, GLOBAL const f
   bool textured = fmin(variance, other) > LEAST_VARIANCE && fmin(xx, yy) > 0.0f &&
                   determinant > 4.0f * LEAST_TEXTURE * (xx + yy);
   float scale = 2.0f * share * sqrt(variance / other);
-  Template made = {share, t, variance, yy / determinant * scale, -xy / determinant * scale, xx / determinant * scale, textured};
+  Template made = {share, t, variance, yy / determinant * scale, -xy / determinant * scale, xx / determinant * scale,
+                   textured};
   return made;
 }
 
@@ -150,7 +151,8 @@ SHARING_KERNEL(LANES, 8) follow_points(
   float zero = status == STATUS_OK ? 0.0f : NOT_A_NUMBER;
   table.xy[2 * point] = wide ? given[2 * point] : widened(start.x);
   table.xy[2 * point + 1] = wide ? given[2 * point + 1] : widened(start.y);
-  table.displacement[2 * point] = widened(forward.x + zero), table.displacement[2 * point + 1] = widened(forward.y + zero);
+  table.displacement[2 * point] = widened(forward.x + zero);
+  table.displacement[2 * point + 1] = widened(forward.y + zero);
   table.gradient[point] = make_float4(zero, zero, zero, zero);
   table.score[point] = score, table.status[point] = status;
 }

@@ -13,7 +13,8 @@ KERNEL(ITEMS) halve(GLOBAL const Pixel *source, GLOBAL float *pyramid, int offse
   float pixels[5][5], columns[5];
   UNROLL for (int column = 0; column < 5; column++) {
     int at = offset + min(max(2 * x + column - 2, 0), width - 1);
-    UNROLL for (int row = 0; row < 5; row++) pixels[column][row] = source[at + min(max(2 * y + row - 2, 0), height - 1) * pitch];
+    UNROLL for (int row = 0; row < 5; row++)
+      pixels[column][row] = source[at + min(max(2 * y + row - 2, 0), height - 1) * pitch];
     columns[column] = binomial(pixels[column]);
   }
   pyramid[target_offset + y * target_pitch + x] = binomial(columns) * (1.0f / 256);

@@ -19,13 +19,15 @@ DEVICE PointTable point_table(GLOBAL i64 *buffer, int rows) {
 // Infinite for a lost point.
 DEVICE float2 moved_to(PointTable old, TrackTable tracks, int point) {
   float2 xy = old.xy[point];
-  return make_float2(xy.x + narrowed(tracks.displacement[2 * point]), xy.y + narrowed(tracks.displacement[2 * point + 1]));
+  return make_float2(xy.x + narrowed(tracks.displacement[2 * point]),
+                     xy.y + narrowed(tracks.displacement[2 * point + 1]));
 }
 
 // A work-group decides whether one point stays. Its work-items share the other points, to count those that were
 // found and the older ones that crowd it, and then the rows of pixels that it takes.
 KERNEL(HOLD_ITEMS) hold_points(GLOBAL i64 *before, GLOBAL u64 *followed, int rows, GLOBAL const u8 *mask,
-                               int masked, int height, int width, float distance, GLOBAL Tally *tally, GLOBAL u8 *held) {
+                               int masked, int height, int width, float distance, GLOBAL Tally *tally,
+                               GLOBAL u8 *held) {
   SHARED int scratch[HOLD_ITEMS];
   PointTable old = point_table(before, rows);
   TrackTable tracks = track_table(followed, rows);

@@ -28,7 +28,8 @@ DEVICE float blend(float a, float b, float share) { return fma(b - a, share, a);
 // Weight a work-item's sums down one column, and add them to its lane.
 DEVICE void add_column(LOCAL Sums *sums, Overlap overlap, int strip, const float *column, int count) {
   float weight = strip * LANES + ITEM < overlap.columns ? overlap.column_weights[strip * LANES + ITEM] : 0.0f;
-  UNROLL for (int i = 0; i < count; i++) sums->lanes[i][ITEM] = (strip ? sums->lanes[i][ITEM] : 0.0f) + column[i] * weight;
+  UNROLL for (int i = 0; i < count; i++)
+    sums->lanes[i][ITEM] = (strip ? sums->lanes[i][ITEM] : 0.0f) + column[i] * weight;
 }
 
 // A work-item adds up each sum, so all of them together cost two barriers. The totals last until the next call.
@@ -53,7 +54,8 @@ DEVICE void sum_template(GLOBAL const float *RESTRICT first, GLOBAL const float 
     EACH_ROW {
       int at = column + row_start(overlap, row);
       float below = first[column + row_start(overlap, row + 1)], weight = row_weight(overlap, row);
-      float value = here - first[0], dx = first[at + 1] - first[at - 1], dy = below - above, other = second[at] - second[0];
+      float value = here - first[0], dx = first[at + 1] - first[at - 1], dy = below - above;
+      float other = second[at] - second[0];
       gradient[strip * WINDOW + row] = make_float2(dx, dy);
       s[0] += weight, s[1] += value * weight, s[2] = fma(value * weight, value, s[2]);
       s[3] += dx * weight, s[5] = fma(dx * weight, value, s[5]), s[7] = fma(dx * weight, dx, s[7]);
@@ -71,7 +73,8 @@ DEVICE void sum_template(GLOBAL const float *RESTRICT first, GLOBAL const float 
 DEVICE void project_gradient(GLOBAL const float *RESTRICT first, Overlap overlap, float2 slope, float2 intercept,
                              float2 *gradient) {
   EACH_STRIP EACH_ROW {
-    float value = first[column_of(overlap, strip) + row_start(overlap, row)] - first[0], weight = row_weight(overlap, row);
+    float value = first[column_of(overlap, strip) + row_start(overlap, row)] - first[0];
+    float weight = row_weight(overlap, row);
     float2 *g = gradient + strip * WINDOW + row;
     g->x = (g->x - fma(value, slope.x, intercept.x)) * weight;
     g->y = (g->y - fma(value, slope.y, intercept.y)) * weight;
@@ -84,7 +87,8 @@ DEVICE void sum_cell(GLOBAL const float *RESTRICT second, Overlap overlap, const
     GLOBAL const float *column = second + column_of(overlap, strip);
     float s[8] = {0.0f}, j[4] = {0.0f, 0.0f, column[0], column[1]};
     EACH_ROW {
-      j[0] = j[2], j[1] = j[3], j[2] = column[row_start(overlap, row + 1)], j[3] = column[row_start(overlap, row + 1) + 1];
+      j[0] = j[2], j[1] = j[3];
+      j[2] = column[row_start(overlap, row + 1)], j[3] = column[row_start(overlap, row + 1) + 1];
       float2 g = gradient[strip * WINDOW + row];
       UNROLL for (int i = 0; i < 4; i++) s[i] = fma(g.x, j[i], s[i]), s[4 + i] = fma(g.y, j[i], s[4 + i]);
     }
