@@ -69,7 +69,7 @@ def _tracking(device: str, place: Place) -> Case:
         np.testing.assert_array_equal(to_host(tracker.step(next(video)).xy), on_cpu.step(frame).xy)
 
     def check(points: tp.TrackedPoints) -> None:
-        assert len(points) == 1000
+        assert len(points) > 980  # a frame can have room for a few less than 1,000
         assert (to_host(points.age) > 0).sum() > 500
 
     return Case(lambda: tracker.step(next(video)), check)
