@@ -14,8 +14,9 @@ from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES, SPARE_MATCHE
 from tiepoint.geometry.model import Floats, Model
 
 _SCORE_ITEMS, _REFINE_ITEMS = 128, 256
-# A solver that is slow enough to be worth a CPU's lanes is worth a GPU's whole warp.
-_SAMPLES_PER_GROUP, _SLOW_SAMPLES_PER_GROUP = 8, 32
+# A group takes up to the second number of samples if its solver is slow. That solver leaves registers for two
+# groups on a unit, and each further wave of groups would wait for it again.
+_SAMPLES_PER_GROUP, _MOST_SAMPLES_PER_GROUP, _GROUPS_PER_UNIT = 8, 64, 2
 
 
 class Round(NamedTuple):
@@ -32,8 +33,8 @@ def input_words(model: Model, searches: int, matches: int) -> int:
     return searches * SEARCH_WORDS + model.family.axes * (searches * SPARE_MATCHES + matches)
 
 
-def _samples_per_group(model: Model) -> int:
-    return _SAMPLES_PER_GROUP if model.family.solved_together == 1 else _SLOW_SAMPLES_PER_GROUP
+def _most_per_group(model: Model) -> int:
+    return _SAMPLES_PER_GROUP if model.family.solved_together == 1 else _MOST_SAMPLES_PER_GROUP
 
 
 @cache
@@ -43,7 +44,7 @@ def program(model: Model) -> Program:
     sizes = {
         "SCORE_ITEMS": _SCORE_ITEMS,
         "ITEMS": _REFINE_ITEMS,
-        "SAMPLES_PER_GROUP": _samples_per_group(model),
+        "MOST_PER_GROUP": _most_per_group(model),
         "AXES": model.family.axes,
         "SAMPLE_SIZE": model.sample_size,
         "SOLUTIONS": model.solutions,
@@ -60,8 +61,10 @@ def enqueue_round(
     queue: Queue, model: Model, searches: int, most: int, inputs: Buffer, outputs: Buffer, candidates_at: int
 ) -> None:
     """Try each search's planned round, of at most `most` samples. `outputs` gets scores and candidates."""
-    kernels, groups = program(model), (ceil_div(most, _samples_per_group(model)), searches)
-    queue.launch(kernels, "score_samples", groups, _SCORE_ITEMS, inputs, outputs)
+    one_wave = ceil_div(most * searches, _GROUPS_PER_UNIT * queue.gpu.compute_units)
+    per_group = min(max(one_wave, _SAMPLES_PER_GROUP), _most_per_group(model))
+    kernels, groups = program(model), (ceil_div(most, per_group), searches)
+    queue.launch(kernels, "score_samples", groups, _SCORE_ITEMS, inputs, outputs, per_group)
     arguments = inputs, outputs, outputs, candidates_at
     queue.launch(kernels, "refine_candidates", (CANDIDATES, searches), _REFINE_ITEMS, *arguments)
 

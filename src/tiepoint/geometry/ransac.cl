@@ -44,15 +44,16 @@ DEVICE int2 score_share(GLOBAL const float *points, Search own, int count, const
   return make_int2(score, support);
 }
 
-// A work-group scores SAMPLES_PER_GROUP samples. One work-item solves each; then all share the matches of
+// A work-group scores `per_group` samples. One work-item solves each; then all share the matches of
 // each model, so the many degenerate samples idle nobody. Groups are small so that one round fills a GPU.
-KERNEL(SCORE_ITEMS) score_samples(GLOBAL const float *RESTRICT inputs, GLOBAL int *RESTRICT scores) {
-  SHARED float models[SAMPLES_PER_GROUP][SOLUTIONS * 9];
-  SHARED int solutions[SAMPLES_PER_GROUP];
-  SHARED int totals[SAMPLES_PER_GROUP * SOLUTIONS];
+KERNEL(SCORE_ITEMS) score_samples(GLOBAL const float *RESTRICT inputs, GLOBAL int *RESTRICT scores,
+                                  int per_group) {
+  SHARED float models[MOST_PER_GROUP][SOLUTIONS * 9];
+  SHARED int solutions[MOST_PER_GROUP];
+  SHARED int totals[MOST_PER_GROUP * SOLUTIONS];
   Search own = ((GLOBAL const Search *)inputs)[GROUP(1)];
   GLOBAL const float *points = inputs + own.points_at;
-  int start = GROUP(0) * SAMPLES_PER_GROUP, samples = min(SAMPLES_PER_GROUP, own.samples - start);
+  int start = GROUP(0) * per_group, samples = min(per_group, own.samples - start);
   if (samples <= 0) return;
   int scored = (own.sampled + LANES - 1) / LANES * LANES;  // whole vectors, as on the CPU
   if (ITEM < samples) {

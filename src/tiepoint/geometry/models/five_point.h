@@ -3,7 +3,9 @@
 // The matrices that fit the rays are E = x X + y Y + z Z + w W. Being essential is ten cubic equations in
 // (x, y, z, w). With w = 1, elimination leaves B(z) (x, y, 1) = 0, so det B(z) = 0, which has degree ten.
 // In float32 one root in twenty is then poor, so relative_pose.h polishes them all on the rays themselves.
-// A polynomial in z has its constant first. No branch depends on the data, as the CPU has a sample to a lane.
+// A polynomial in z has its constant first. The steps are fixed, as the CPU has a sample to a lane.
+
+#define ROLLED _Pragma("unroll 1")
 
 // Make each row a unit vector that is perpendicular to those before it. Only `measured` columns count.
 DEVICE void orthonormalise(float *rows, int count, int width, int measured) {
@@ -45,49 +47,50 @@ DEVICE void add_form(float *sum, float sign, const float *p, int terms, const fl
   }
 }
 
-// Ten rows of twenty terms: (E E^T - trace(E E^T) / 2) E, and det E.
+// Ten rows of twenty terms: (E E^T - trace(E E^T) / 2) E, and det E. They are more than the registers hold,
+// so here and in the elimination a row is worked on in registers, and the loops over rows stay loops.
 DEVICE void find_cubics(const float *forms, float *cubics) {
-  float gram[90], minors[30];
-  UNROLL for (int i = 0; i < 200; i++) cubics[i] = 0.0f;
-  UNROLL for (int i = 0; i < 90; i++) gram[i] = minors[i / 3] = 0.0f;
-  UNROLL for (int i = 0; i < 27; i++) {
-    int row = i / 9, other = i / 3 % 3, k = i % 3;
-    if (row <= other)
-      add_form(gram + 10 * (3 * row + other), 1.0f, forms + 4 * (3 * row + k), 4,
-               forms + 4 * (3 * other + k));
+  float gram[120], sum[20];  // and after its nine entries, three minors
+  ROLLED for (int i = 0; i < 12; i++) {
+    int row = min(i / 3, i % 3), other = max(i / 3, i % 3), next = (i + 1) % 3, last = (i + 2) % 3;
+    UNROLL for (int k = 0; k < 10; k++) sum[k] = 0.0f;
+    ROLLED for (int k = 0; k < (i < 9 ? 3 : 2); k++) {
+      int p = i < 9 ? 3 * row + k : k ? last : next, q = i < 9 ? 3 * other + k : 3 + (k ? next : last);
+      add_form(sum, i >= 9 && k ? -1.0f : 1.0f, forms + 4 * p, 4, forms + 4 * q);
+    }
+    UNROLL for (int k = 0; k < 10; k++) gram[10 * i + k] = sum[k];
   }
   UNROLL for (int i = 0; i < 10; i++) {
     float half_trace = (gram[i] + gram[40 + i] + gram[80 + i]) * 0.5f;
     UNROLL for (int k = 0; k < 3; k++) gram[40 * k + i] -= half_trace;
   }
-  UNROLL for (int i = 0; i < 27; i++) {
-    int row = i / 9, column = i / 3 % 3, k = i % 3, upper = row < k ? 3 * row + k : 3 * k + row;
-    add_form(cubics + 20 * (i / 3), 1.0f, gram + 10 * upper, 10, forms + 4 * (3 * k + column));
-  }
-  UNROLL for (int k = 0; k < 3; k++) {
-    int next = (k + 1) % 3, last = (k + 2) % 3;
-    add_form(minors + 10 * k, 1.0f, forms + 4 * next, 4, forms + 4 * (3 + last));
-    add_form(minors + 10 * k, -1.0f, forms + 4 * last, 4, forms + 4 * (3 + next));
-    add_form(cubics + 180, 1.0f, minors + 10 * k, 10, forms + 4 * (6 + k));
+  ROLLED for (int i = 0; i < 10; i++) {
+    UNROLL for (int k = 0; k < 20; k++) sum[k] = 0.0f;
+    UNROLL for (int k = 0; k < 3; k++)
+      add_form(sum, 1.0f, gram + 10 * (i / 3 * 3 + k), 10, forms + 4 * (i < 9 ? 3 * k + i % 3 : 6 + k));
+    UNROLL for (int k = 0; k < 20; k++) cubics[20 * i + k] = sum[k];
   }
 }
 
 // Gauss-Jordan elimination of the first ten terms, as far as the last six rows need it.
 DEVICE void eliminate(float *m) {
-  UNROLL for (int i = 0; i < 10; i++) {
-    UNROLL for (int j = i + 1; j < 10; j++) {
-      bool larger = fabs(m[20 * j + i]) > fabs(m[21 * i]);
-      UNROLL for (int k = i; k < 20; k++) {
-        float upper = m[20 * i + k], lower = m[20 * j + k];
-        m[20 * i + k] = larger ? lower : upper, m[20 * j + k] = larger ? upper : lower;
-      }
+  ROLLED for (int i = 0; i < 10; i++) {
+    int best = i;
+    float pivot = m[21 * i], row[20], other[20];
+    UNROLL for (int j = 1; j < 10; j++) {
+      float entry = m[20 * j + i];
+      if (j > i && fabs(entry) > fabs(pivot)) best = j, pivot = entry;
     }
-    float scale = 1.0f / m[21 * i];
-    UNROLL for (int k = i + 1; k < 20; k++) m[20 * i + k] *= scale;
-    UNROLL for (int j = 0; j < 10; j++)
-      if (j > i || (j >= 4 && j < i))
-        UNROLL for (int k = i + 1; k < 20; k++)
-          m[20 * j + k] = fma(m[20 * i + k], -m[20 * j + i], m[20 * j + k]);
+    float scale = 1.0f / pivot;
+    UNROLL for (int k = 1; k < 20; k++) row[k] = m[20 * best + k] * scale;
+    UNROLL for (int k = 0; k < 20; k++) other[k] = m[20 * i + k];
+    UNROLL for (int k = 0; k < 20; k++) m[20 * best + k] = other[k];
+    UNROLL for (int k = 1; k < 20; k++) m[20 * i + k] = row[k];
+    ROLLED for (int j = min(i, 4); j < 10; j++) {
+      float factor = j == i ? 0.0f : -m[20 * j + i];
+      UNROLL for (int k = 1; k < 20; k++) other[k] = m[20 * j + k];
+      UNROLL for (int k = 1; k < 20; k++) m[20 * j + k] = fma(row[k], factor, other[k]);
+    }
   }
 }
 
@@ -148,9 +151,9 @@ DEVICE int find_roots(const float *polynomial, float *roots) {
   float2 terms[11], zero = make_float2(0.0f, 0.0f);
   UNROLL for (int i = 0; i < 11; i++) terms[i] = make_float2(polynomial[i], 0.0f);
   int count = 0;
-  for (int degree = 10; degree > 0; degree--) {
+  ROLLED for (int degree = 10; degree > 0; degree--) {
     float2 z = zero;
-    for (int step = 0; step < LAGUERRE_STEPS; step++) {
+    ROLLED for (int step = 0; step < LAGUERRE_STEPS; step++) {
       float2 value = terms[10], slope = zero, bend = zero;
       UNROLL for (int i = 9; i >= 0; i--)
         if (i >= 10 - degree) {

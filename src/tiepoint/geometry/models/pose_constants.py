@@ -23,11 +23,11 @@ PRODUCT_TERMS = np.array(
     ]
 )
 
-LAGUERRE_STEPS = 6
+LAGUERRE_STEPS = 5
 # A root is tried if its imaginary part is within this. One below NEGLIGIBLE is cut before it can underflow.
 NEARLY_REAL, NEGLIGIBLE = 0.05, 1e-12
 # Newton's steps on each pose through five rays.
-POLISHING_STEPS = 3
+POLISHING_STEPS = 2
 # With less parallax than this, in radians, noise may put a point of a sample behind the cameras.
 FAR_AWAY = 2e-3
 # Five rays that a rotation brings this close have no essential matrix that float32 could find.

@@ -66,9 +66,9 @@ DEVICE int solve(const Match *sample, float *matrices) {
 
   float forms[36], hidden[45], roots[10];
   int found = solve_essential(rays, forms, hidden, roots), count = 0;
-  for (int root = 0; root < found && count < SOLUTIONS; root++) {
+  ROLLED for (int root = 0; root < found && count < SOLUTIONS; root++) {
     Pose pose = decomposed(essential_at(forms, hidden, roots[root]), rays);
-    for (int step = 0; step < POLISHING_STEPS; step++) pose = polished(pose, rays);
+    ROLLED for (int step = 0; step < POLISHING_STEPS; step++) pose = polished(pose, rays);
     int ahead = 0, behind = 0;
     UNROLL for (int i = 0; i < 5; i++) {
       Triple c = applied(pose.rotation, rays[i].a), gap = minus(c, rays[i].b);

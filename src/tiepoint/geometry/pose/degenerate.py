@@ -192,7 +192,7 @@ def keep_only_turn(
     measure(_turn_residuals, pose, matches, gaps)
     if 3 * count_within(gaps[BLOCK:], _FAINT * limit) < count_within(errors, limit):
         return False
-    pose, own_noise, variance, _ = refined(_turn_residuals, _turn_stepped, pose, matches, limit, sums)
+    pose, own_noise, variance, _ = refined(_turn_residuals, _turn_stepped, pose, matches, limit, i64(0), sums)
     measure(_turn_residuals, pose, matches, gaps)
     if _shows_travel(errors, gaps[BLOCK:], limit, noise):
         return False

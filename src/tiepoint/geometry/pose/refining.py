@@ -29,6 +29,8 @@ CAUCHY_WIDTH, _REACH = 2.0, 9.0
 EXACT = 1e-6
 _MOST_STEPS, _SETTLED, _STEADY = 25, 0.01, 0.8
 _DAMPING = 1e-14
+# A draw has so many of 256 matches, and so many steps.
+_DRAWN_SHARE, _DRAWN_STEPS = 90, 2
 
 
 @helper
@@ -54,8 +56,10 @@ def measure(residuals: Any, pose: Any, matches: Any, errors: Any) -> None:
 
 
 @helper
-def _accumulate(residuals: Any, pose: Any, matches: Any, limit: float, width: float, sums: Any) -> Any:
-    """Fill in the normal equations. Returns their size, and the noise of a residual."""
+def _accumulate(
+    residuals: Any, pose: Any, matches: Any, limit: float, width: float, draw: int, sums: Any
+) -> Any:
+    """Fill in the normal equations of any `draw`. Returns their size, and the noise of a residual."""
     (points, start, stop), zeros = matches, splat(f64(0), BLOCK)
     _, rows = residuals(pose, points, stop - BLOCK)
     columns, inliers, inlier_squares = len(rows[0]), zeros, zeros
@@ -64,6 +68,9 @@ def _accumulate(residuals: Any, pose: Any, matches: Any, limit: float, width: fl
     for i in range(stop - BLOCK, start - BLOCK, -BLOCK):
         squares, rows = residuals(pose, points, i)
         near = (squares < _REACH * limit) & (lane_numbers(BLOCK) >= start - i)
+        if draw:
+            mixed = (lane_numbers(BLOCK) + (i - start + 1)) * 0x2545F491 + draw * 0x632BE5AB
+            near &= ((mixed ^ mixed >> 15) * 0x2C1B3C6D >> 20 & 0xFF) < _DRAWN_SHARE
         inlier, fade = near & (squares <= limit), fma(squares, -1 / (_REACH * limit), 1.0)
         inliers, inlier_squares = (
             inliers + select(inlier, 1.0, zeros),
@@ -115,18 +122,23 @@ def solution_of(sums: Any, columns: int, first: int) -> Any:
 
 
 @helper
-def refined(residuals: Any, stepped: Any, pose: Any, matches: Any, limit: float, sums: Any) -> Any:
-    """The best pose nearby, the noise, and the variances of its turn and of its shift."""
+def refined(residuals: Any, stepped: Any, pose: Any, matches: Any, limit: float, draw: int, sums: Any) -> Any:
+    """The best pose nearby, the noise, and the variances of its turn and of its shift.
+
+    Unless `draw` is 0, it chooses a part of the matches, and the first steps see no others.
+    """
     width, noise, columns = limit, limit, i64(0)
-    for _ in range(_MOST_STEPS):
-        columns, noise = _accumulate(residuals, pose, matches, limit, width, sums)
+    for step in range(-_DRAWN_STEPS if draw else 0, _MOST_STEPS):
+        columns, noise = _accumulate(residuals, pose, matches, limit, width, draw * (step < 0), sums)
         last = (columns - 1) * (SIDE + 1)
         before = sums[last]
         sweep(sums, columns)
         if not abs(before - sums[last]) < math.inf:
             break
         pose, last_width, width = stepped(pose, sums), width, CAUCHY_WIDTH * noise
-        if before - sums[last] < _SETTLED * min(noise, before + 1e-20) and width > _STEADY * last_width:
+        if step < 0:
+            width = limit
+        elif before - sums[last] < _SETTLED * min(noise, before + 1e-20) and width > _STEADY * last_width:
             break
     turn = shift = 0.0
     for i in range(columns - 1):

@@ -7,8 +7,6 @@ every other candidate that comes close is refined too, and compared with the bes
 import math
 from typing import Any
 
-import numpy as np
-
 from tiepoint.devices.cpu.jit import f32, f64, helper, i32, i64
 from tiepoint.devices.cpu.signatures import In3, Out1, Out2
 from tiepoint.devices.cpu.simd import reinterpret
@@ -19,16 +17,21 @@ from tiepoint.geometry.sets import Sets
 
 # A row of findings: two poses as rotation and shift, and angles in radians. Without a rival, its angle is 0.
 POSE, RIVAL, SPREAD, RIVAL_ANGLE, PARALLAX, FINDINGS = 0, 12, 24, 25, 26, 27
-# A refined pose has its twelve numbers, and then these.
-_NOISE, _SPREAD, _KEPT_SIZE = 12, 13, 14
+# A refined pose has its twelve numbers, and then these, and its squared errors.
+_NOISE, _SPREAD, _DISTANCE, _KEPT_SIZE = 12, 13, 14, 15
+_ERRORS = _KEPT_SIZE + BLOCK
 
 STANDARD_ERRORS = 3.0
-# Poses are one if they are this close, in radians.
-_SAME = math.radians(2)
-# A rival has at least this share of the winner's score. So many are refined, and so many are kept.
-_CONTENDING, _MOST_TRIED, _MOST_KEPT = 0.5, 12, 6
-# Without wrong matches, missing a right one is no accident, and adds at most this to the variance.
-_CLEAN_SHARE, _CLEAN_VARIANCE = 0.9, 0.25
+# A candidate is not refined within the first angle of a known pose. Within the second, the better is kept.
+_KNOWN, _SAME = math.radians(0.3), math.radians(2)
+# A rival has at least this share of the winner's score. So many candidates are refined, and so many kept.
+_CONTENDING, _MOST_TRIED, _MOST_KEPT = 0.5, 16, 12
+# A pose that is less sure than this may rest on a few wrong matches. It is tried without some, so many times.
+_SHAKY, _RESAMPLINGS = math.radians(0.3), 12
+# A lead must be `STANDARD_ERRORS` of what noise gives, where a match adds at most this to the variance.
+_NOISE_VARIANCE = 0.25
+# If some matches are wrong, each pose has those that it alone fits by luck. The lead must exceed that too.
+_CLEAN_SHARE, _LUCK_ERRORS = 0.9, 1.65
 
 Settling = tuple[Sets, In3[f32], float, Out2[f64], Out1[f64]]
 """The sets; their candidates with the winner first; the threshold; the findings; and each match's error."""
@@ -37,7 +40,7 @@ Settling = tuple[Sets, In3[f32], float, Out2[f64], Out1[f64]]
 @helper
 def scratch_size(work: Any, row: int) -> int:
     """How many numbers `settle` needs for a set."""
-    return int(SUMS_SIZE + _MOST_KEPT * (_KEPT_SIZE + BLOCK + work[0].spans[row, 1] - work[0].spans[row, 0]))
+    return int(SUMS_SIZE + (_MOST_KEPT + 1) * (_ERRORS + work[0].spans[row, 1] - work[0].spans[row, 0]))
 
 
 @helper
@@ -79,14 +82,63 @@ def count_within(errors: Any, limit: float) -> int:
 
 @helper
 def _lead(ours: Any, theirs: Any, limit: float, noise: float) -> Any:
-    """How much better the first errors are, and the standard error of that."""
-    clean, width = count_within(ours, limit) >= _CLEAN_SHARE * len(ours), 2 * CAUCHY_WIDTH * noise
-    lead = variance = 0.0
+    """How much better the first errors are, and what it takes for that to be no accident."""
+    width, lead, by_noise, by_luck = 2 * CAUCHY_WIDTH * noise, 0.0, 0.01, 0.0
     for i in range(len(ours)):
         if min(ours[i], theirs[i]) < limit:
             gain = math.log((width + min(theirs[i], limit)) / (width + min(ours[i], limit)))
-            lead, variance = lead + gain, variance + min(gain * gain, _CLEAN_VARIANCE if clean else np.inf)
-    return lead, math.sqrt(variance)
+            lead, by_luck = lead + gain, by_luck + gain * gain
+            by_noise += min(gain * gain, _NOISE_VARIANCE)
+    clean = count_within(ours, limit) >= _CLEAN_SHARE * len(ours)
+    return lead, max(
+        STANDARD_ERRORS * math.sqrt(by_noise), 0.0 if clean else _LUCK_ERRORS * math.sqrt(by_luck)
+    )
+
+
+@helper
+def _nearby(pose: Any, slots: Any, size: int, kept: int, angle: float) -> int:
+    """The first kept pose within an angle of this one, or `kept`."""
+    for other in range(kept):
+        if _angle_between(pose, pose_at(slots[other * size :]), slots[other * size + _DISTANCE]) <= angle:
+            return other
+    return kept
+
+
+@helper
+def _is_better(slot: Any, other: Any, limit: float) -> bool:
+    return bool(_lead(slot[_ERRORS:], other[_ERRORS:], limit, min(slot[_NOISE], other[_NOISE]))[0] > 0)
+
+
+@helper
+def _report(slots: Any, size: int, kept: int, limit: float, findings: Any) -> None:
+    """The first pose, and the furthest of the others that it does not clearly beat."""
+    best = slots[:size]
+    put_pose(findings[POSE:], pose_at(best))
+    findings[SPREAD] = best[_SPREAD]
+    for at in range(size, kept * size, size):
+        angle = _angle_between(pose_at(best), pose_at(slots[at:]), best[_DISTANCE])
+        if angle > max(findings[RIVAL_ANGLE], _SAME):
+            lead, needed = _lead(best[_ERRORS:], slots[at + _ERRORS : at + size], limit, best[_NOISE])
+            if lead <= needed:
+                findings[RIVAL_ANGLE] = angle
+                put_pose(findings[RIVAL:], pose_at(slots[at:]))
+
+
+@helper
+def _keep(slots: Any, size: int, kept: int, limit: float) -> int:
+    """Take in the pose after the kept ones, of which the best stays first. Returns how many they then are."""
+    new = slots[kept * size : (kept + 1) * size]
+    home = min(_nearby(pose_at(new), slots, size, kept, _SAME), _MOST_KEPT - 1)
+    at = kept
+    for target in (home, i64(0)):
+        ours, theirs = slots[at * size : (at + 1) * size], slots[target * size : (target + 1) * size]
+        if at != target:
+            if not _is_better(ours, theirs, limit):
+                break
+            for i in range(size):
+                ours[i], theirs[i] = theirs[i], ours[i]
+        at = target
+    return max(kept, home + 1)
 
 
 @helper
@@ -98,70 +150,40 @@ def settle(
     `distance_of` a pose is the length that moves of the camera are measured against. `twin_of` a pose is
     another that may fit as well.
     """
-    sets, all_candidates, threshold, all_findings, all_errors = work
+    sets, all_candidates, threshold, findings, all_errors = work
     start, stop, limit = sets.spans[row, 0], sets.spans[row, 1], threshold * threshold
-    matches, size, findings = (sets.points, start, stop), _KEPT_SIZE + BLOCK + stop - start, all_findings[row]
-    sums, slots, candidates = scratch[:SUMS_SIZE], scratch[SUMS_SIZE:], all_candidates[row]
-    kept = tried = best = support = i64(0)
-    distance, least_score = 1.0, _CONTENDING * reinterpret(candidates[0, SCORE_AT], i32)
-    for number in range(len(candidates) + 1):
-        leader, slot = slots[best * size : (best + 1) * size], slots[kept * size : (kept + 1) * size]
-        if kept == _MOST_KEPT or tried == _MOST_TRIED:
-            break
-        if number == 1:
-            pose = twin_of(pose_at(leader), matches, leader[_KEPT_SIZE + BLOCK :], limit, sums)
-        elif reinterpret(candidates[max(number - 1, 0), SCORE_AT], i32) >= least_score:
-            pose = _searched(candidates[max(number - 1, 0)])
-        else:
-            continue
-        noise = turn = shift = 0.0
-        # It is looked at twice, as it may become a pose that is known.
-        for is_refined in range(2):
-            fresh = True
-            for other in range(kept):
-                fresh &= _angle_between(pose, pose_at(slots[other * size :]), distance) > _SAME
-            if fresh:
-                measure(residuals, pose, matches, slot[_KEPT_SIZE:])
-                fresh = (
-                    count_within(slot[_KEPT_SIZE + BLOCK :], limit * (4 - 3 * is_refined))
-                    >= _CONTENDING * support
-                )
-            if not fresh:
-                break
-            if not is_refined:
-                pose, noise, turn, shift = refined(residuals, stepped, pose, matches, limit, sums)
-                tried += 1
+    matches, size, candidates = (sets.points, start, stop), _ERRORS + stop - start, all_candidates[row]
+    sums, slots, best = scratch[:SUMS_SIZE], scratch[SUMS_SIZE:], scratch[SUMS_SIZE : SUMS_SIZE + size]
+    least_score, kept, tried = _CONTENDING * reinterpret(candidates[0, SCORE_AT], i32), i64(0), 0
+    for number in range(-len(candidates), _RESAMPLINGS + 1):
+        if number < 0:
+            if tried == _MOST_TRIED or reinterpret(candidates[number, SCORE_AT], i32) < least_score:
                 continue
-            errors, own_distance = (
-                slot[_KEPT_SIZE + BLOCK :],
-                distance_of(pose, matches, slot[_KEPT_SIZE + BLOCK :], limit),
-            )
-            put_pose(slot, pose)
-            slot[_NOISE] = noise
-            slot[_SPREAD] = STANDARD_ERRORS * math.sqrt(max(turn, shift / (own_distance * own_distance)))
-            if (
-                not kept
-                or _lead(errors, leader[_KEPT_SIZE + BLOCK :], limit, min(noise, leader[_NOISE]))[0] > 0
-            ):
-                best, support, distance = kept, count_within(errors, limit), own_distance
-            kept += 1
-
-    leader = slots[best * size : (best + 1) * size]
-    put_pose(findings[POSE:], pose_at(leader))
-    findings[SPREAD] = leader[_SPREAD]
-    for other in range(kept):
-        slot = slots[other * size : (other + 1) * size]
-        angle = _angle_between(pose_at(leader), pose_at(slot), distance)
-        if other != best and angle > findings[RIVAL_ANGLE]:
-            lead, error = _lead(
-                leader[_KEPT_SIZE + BLOCK :], slot[_KEPT_SIZE + BLOCK :], limit, leader[_NOISE]
-            )
-            if lead <= STANDARD_ERRORS * max(error, 0.1):
-                findings[RIVAL_ANGLE] = angle
-                put_pose(findings[RIVAL:], pose_at(slot))
+            pose = _searched(candidates[number])
+        elif number == 0:
+            pose = twin_of(pose_at(best), matches, best[_ERRORS:], limit, sums)
+        elif best[_SPREAD] > _SHAKY:
+            pose = pose_at(best)
+        else:
+            break
+        if number <= 0 and _nearby(pose, slots, size, kept, _KNOWN) < kept:
+            continue
+        new, tried = slots[kept * size : (kept + 1) * size], tried + 1
+        if number == 0:  # most scenes are no plane, and a twin then fits little
+            measure(residuals, pose, matches, new[_KEPT_SIZE:])
+            if count_within(new[_ERRORS:], 4 * limit) < _CONTENDING * count_within(best[_ERRORS:], limit):
+                continue
+        pose, noise, turn, shift = refined(residuals, stepped, pose, matches, limit, max(number, 0), sums)
+        measure(residuals, pose, matches, new[_KEPT_SIZE:])
+        if not kept or count_within(new[_ERRORS:], limit) > _CONTENDING * count_within(best[_ERRORS:], limit):
+            put_pose(new, pose)
+            new[_NOISE], new[_DISTANCE] = noise, distance_of(pose, matches, new[_ERRORS:], limit)
+            new[_SPREAD] = STANDARD_ERRORS * math.sqrt(max(turn, shift / (new[_DISTANCE] * new[_DISTANCE])))
+            kept = _keep(slots, size, kept, limit)
+    _report(slots, size, kept, limit, findings[row])
     for i in range(stop - start):
-        all_errors[start + i] = leader[_KEPT_SIZE + BLOCK + i]
-    return leader[_NOISE]
+        all_errors[start + i] = best[_ERRORS + i]
+    return best[_NOISE]
 
 
 @helper
