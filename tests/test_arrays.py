@@ -63,6 +63,13 @@ def follow_points(put, device):
 LENS = tp.Camera(np.diag([90, 90, 1]))
 
 
+def track_stereo(put, device):
+    left, right = ([put(np.roll(image, shift, 1)) for image in (A, B)] for shift in (0, 6))
+    rig = tp.Rig([LENS] * 2, [np.eye(4), np.c_[np.eye(3), [1, 0, 0]]])
+    (tracks,) = tp.track_stereo(left, right, put(GRID), rig, mask=put(MASK), device=device)
+    return tracks, tp.strain(tracks, radius=50)
+
+
 def finder(find, moved):
     return lambda put, device: find(put(SEEN), put(moved), quality=put(SEEN[:, 0]), device=device)
 
@@ -109,6 +116,7 @@ CALLS = {
     "refine_matches": refine_matches,
     "track": track_and_strain,
     "track_series": lambda put, device: list(tp.track_series(map(put, [A, B, B]), put(GRID), device=device)),
+    "track_stereo": track_stereo,
     "optical_flow": lambda put, device: tp.optical_flow(
         put(A), put(B), put(XY), guess=put(SHIFT[:2, 2]), device=device
     ),

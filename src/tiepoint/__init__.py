@@ -8,9 +8,12 @@ if TYPE_CHECKING:
     from tiepoint.cameras.formats import read_calibration
     from tiepoint.cameras.rig import Rig, invert_poses
     from tiepoint.cameras.triangulation import Triangulation, triangulate
+    from tiepoint.correlation.archive import read_tracks
     from tiepoint.correlation.normxcorr import normxcorr
     from tiepoint.correlation.record import Status, Tracks
     from tiepoint.correlation.series import track_series
+    from tiepoint.correlation.stereo.record import StereoTracks
+    from tiepoint.correlation.stereo.series import track_stereo
     from tiepoint.correlation.strain import Strain, strain
     from tiepoint.correlation.subsets import grid
     from tiepoint.correlation.tie_points import refine_matches
@@ -77,6 +80,7 @@ __all__ = [
     "Registration",
     "Rig",
     "Status",
+    "StereoTracks",
     "Strain",
     "TiepointError",
     "Tilted",
@@ -107,6 +111,7 @@ __all__ = [
     "read_frames",
     "read_image",
     "read_poses",
+    "read_tracks",
     "refine_matches",
     "register",
     "register_many",
@@ -114,6 +119,7 @@ __all__ = [
     "strain",
     "track",
     "track_series",
+    "track_stereo",
     "triangulate",
     "warp",
 ]
@@ -123,9 +129,12 @@ _NAMES = {
     "cameras.triangulation": ["Triangulation", "triangulate"],
     "cameras.camera": ["Camera"],
     "cameras.rig": ["Rig", "invert_poses"],
+    "correlation.archive": ["read_tracks"],
     "correlation.normxcorr": ["normxcorr"],
     "correlation.record": ["Status", "Tracks"],
     "correlation.series": ["track_series"],
+    "correlation.stereo.record": ["StereoTracks"],
+    "correlation.stereo.series": ["track_stereo"],
     "correlation.strain": ["Strain", "strain"],
     "correlation.subsets": ["grid"],
     "correlation.tie_points": ["refine_matches"],

@@ -26,6 +26,10 @@ _COMMENT_MARK = re.compile(r'^("?)(?!#N/A|#[A-Z/0]+[!?])(#++|%+|//)(?![,;\t])\s*
 _TRAILING_COMMENT = re.compile(r"\s#\s.*")
 _SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|median|sd|std|stdev|min|max):?")
 _AXES = re.compile(r"(?i)(?=.*\b([tpq]?_?x|lon(gitude)?)\b).*\b([tpq]?_?y|lat(itude)?)\b")
+_UNIT = re.compile(
+    r"(?i)|[\[(].*[\])]|px|pixels?|([cmnµu]?[ms]|in|n)(/(mm|mm²|mm2|m|in|s|min))?|rad|deg|[-%#]"
+    r"|secs?|min|h|([ckm]|da)n|lb[fs]?|kips?|kgf?|gf|[kmg]?pa|[kp]si|m?v|°c"
+)
 _WORD = re.compile(r'"([^"]*)"|(\S+(?: [\[(][^\W\d][^\])]{0,40}[\])])?)')  # "x [px]" is one word
 
 
@@ -219,7 +223,7 @@ def _headings(row: Row, widths: range) -> list[str] | None:
 
 
 def _is_units(row: Row) -> bool:
-    return all(re.fullmatch(r"(?i)[\[(].*[\])]|px|pixels?|[cmnµu]?[ms]|rad|deg|-|", one) for one in row.cells)
+    return all(map(_UNIT.fullmatch, row.cells))
 
 
 def _remarked(above: Sequence[Row], widths: range) -> list[str] | None:

@@ -30,7 +30,7 @@ def test_the_text_is_pythons(scale, decimals):
     values[:9] = 0, -0.0, -1e-12, 9.999996, 10, 0.000005, np.nan, np.inf, -np.inf
     for number, (value, row) in enumerate(zip(values.tolist(), rows_of(values, scale), strict=True)):
         numbers = [cell(value * (scale or 1), decimals)] * 4 + [cell(value, 7)] * 5 + [cell(value, 5)]
-        later = cell(value, 4), cell(value, 7), cell(value, 4)
+        later = cell(value, 4), cell(value, 7), cell(value, 4), ""
         assert row == [str(number), *numbers, str(tp.Status(number % len(tp.Status))), *later]
 
 

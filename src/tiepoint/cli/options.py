@@ -67,21 +67,29 @@ class ExtractorOptions:
         return extractor
 
 
-def with_extractor_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `extraction` parameter by an option for each field of `ExtractorOptions`."""
-    shared = inspect.signature(ExtractorOptions).parameters
+def with_groups(**groups: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Replace these parameters of a command by an option for each field of their dataclasses."""
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        extraction = ExtractorOptions(**{name: arguments.pop(name) for name in shared})
-        command(**arguments, extraction=extraction)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            for name, group in groups.items():
+                arguments[name] = group(**{field: arguments.pop(field) for field in fields[name]})
+            command(**arguments)
 
-    own = [one for name, one in inspect.signature(command).parameters.items() if name != "extraction"]
-    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*own, *shared.values())]
-    # Typer reads both.
-    vars(run)["__signature__"] = inspect.Signature(parameters)
-    run.__annotations__ = {one.name: one.annotation for one in parameters}
-    return run
+        own = [one for name, one in inspect.signature(command).parameters.items() if name not in groups]
+        grouped = [one for group in fields.values() for one in group.values()]
+        parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*own, *grouped)]
+        # Typer reads both.
+        vars(run)["__signature__"] = inspect.Signature(parameters)
+        run.__annotations__ = {one.name: one.annotation for one in parameters}
+        return run
+
+    return decorate
+
+
+with_extractor_options = with_groups(extraction=ExtractorOptions)
 
 
 def usable_device(name: str) -> "tp.Device":

@@ -19,6 +19,13 @@ _FAILED, _BAD_INPUT = 1, 2
 
 
 class _Command(TyperCommand):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        # Typer has no annotation for a repeatable option of several values, so its metavar counts them.
+        for parameter in self.params:
+            if parameter.multiple and parameter.metavar:
+                parameter.nargs = len(parameter.metavar.split())
+
     def get_params(self, ctx: Any) -> Any:
         return _with_bare_flags(super().get_params(ctx))
 

@@ -49,10 +49,10 @@ def neighbourhoods_of(points: Array, extent: Extent, mask: Flags | None = None) 
     if mask is None:
         links = np.ones(pairs.shape, np.bool_)
     else:
-        corners = np.zeros(len(pairs), np.bool_)
+        corners = None
         if extent.rounded:
             corners = np.hypot(*(places[pairs[:, 0]] - places[pairs[:, 1]]).T) > extent.reach
-        links = _links(xy[finite], pairs, corners, mask)
+        links = links_between(xy[finite], pairs, mask, corners)
     starts, members = np.zeros(len(xy) + 1, np.int64), np.empty(np.count_nonzero(links) + len(xy), np.int32)
     list_members(finite[pairs] if len(finite) < len(xy) else pairs, links, starts, members)
     return Neighbourhoods(xy, starts, members)
@@ -72,8 +72,15 @@ def _pairs_within(points: Doubles, reach: float, norm: float) -> Any:
     return tree.query_pairs(reach, norm, output_type="ndarray")
 
 
-def _links(xy: Doubles, pairs: Any, corners: Flags, mask: Flags) -> Flags:
-    """(M, 2): whether each end of a pair has the other as a neighbour."""
+def in_sight(origin: Doubles, xy: Doubles, mask: Flags) -> Flags:
+    """Which points have no masked pixel between them and the origin."""
+    pairs = np.stack([np.zeros(len(xy), np.int64), np.arange(len(xy)) + 1], 1)
+    return links_between(np.vstack([origin, xy]), pairs, mask)[:, 0]
+
+
+def links_between(xy: Doubles, pairs: Any, mask: Flags, corners: Flags | None = None) -> Flags:
+    """(M, 2): whether each end of a pair has the other as a neighbour. Some pairs may be windows' corners."""
+    corners = np.zeros(len(pairs), np.bool_) if corners is None else corners
     pixels, links = np.rint(xy), np.empty(pairs.shape, np.bool_)
     within: Any = ((pixels >= 0) & (pixels < mask.shape[::-1])).all(1)
     if not within.any():

@@ -20,6 +20,7 @@ class Status(IntEnum):
         OUTLIER: Its match is not borne out by its neighbours.
         AMBIGUOUS: Another place matches about as well, as in a pattern that repeats.
         SATURATED: Glare has clipped its subset, and what is left does not fix its motion.
+        EPIPOLAR: In stereo, the rays of its two views miss each other.
     """
 
     OK = 0
@@ -32,6 +33,7 @@ class Status(IntEnum):
     OUTLIER = 7
     AMBIGUOUS = 8
     SATURATED = 9
+    EPIPOLAR = 10
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", " ")

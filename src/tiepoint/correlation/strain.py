@@ -14,11 +14,13 @@ import numpy as np
 from tiepoint import checks
 from tiepoint.correlation.boxes import Flags
 from tiepoint.correlation.cpu.strain import Neighbourhoods, fit_strain
+from tiepoint.correlation.cpu.surface import fit_surface_strain
 from tiepoint.correlation.gpu.strain import DeviceNeighbourhoods
 from tiepoint.correlation.neighbourhoods import Extent, checked_extent, neighbourhoods_of
 from tiepoint.correlation.points import Doubles
 from tiepoint.correlation.record import Tracks
 from tiepoint.correlation.settings import MEASURES, STRAIN_FIELDS
+from tiepoint.correlation.stereo.record import StereoTracks
 from tiepoint.devices.call import Call, as_array, contiguous, to_host
 from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.device import Array
@@ -27,6 +29,9 @@ from tiepoint.errors import DeviceError, InputError
 from tiepoint.primitives.points import as_points
 
 _POINTS_PER_GRAIN = 2048
+_SAMPLED_POINTS = 500
+# A surface is seen edge on from the world's z if its normal has less than this share along z.
+_EDGE_ON = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +60,7 @@ class Strain:
 
 
 def strain(
-    tracks: Tracks,
+    tracks: Tracks | StereoTracks,
     *,
     window: int = 5,
     radius: float | None = None,
@@ -69,7 +74,8 @@ def strain(
     the tracks are. The neighbourhoods are kept for a later call with the same points.
 
     Args:
-        tracks: From `track` or `track_series`.
+        tracks: From `track`, `track_series` or `track_stereo`. For the last, the fits run on the CPU and the
+            strain lies in the surface's tangent plane, with x along the world's x as seen from that plane.
         window: For points on a grid, the side of a neighbourhood, in points; odd.
         radius: For any points, the radius of a neighbourhood, in pixels. It replaces `window`.
         measure: "green" (Green-Lagrange), "engineering" (the change of length over the first length) or
@@ -85,7 +91,7 @@ def strain(
         >>> strain(stretched, measure="engineering").exx[:3].round(6)
         array([0.02, 0.02, 0.02])
     """
-    if not isinstance(tracks, Tracks):
+    if not isinstance(tracks, Tracks | StereoTracks):
         raise InputError(f"tracks must be Tracks, as track returns them, not {type(tracks).__name__}")
     form, flags = _checked_form(order, measure), _take_mask(mask)
     extent = checked_extent(window, radius, order)
@@ -98,9 +104,10 @@ def strain(
     return Strain(*map(call.give, found))
 
 
-def _call_where(tracks: Tracks) -> Call:
+def _call_where(tracks: Tracks | StereoTracks) -> Call:
     """A call on the card that holds the tracks, if there is one and tiepoint can use it."""
-    if not isinstance(as_array("tracks.displacement", tracks.displacement), np.ndarray) and len(tracks):
+    on_host = isinstance(as_array("tracks.displacement", tracks.displacement), np.ndarray)
+    if not on_host and isinstance(tracks, Tracks) and len(tracks):
         with suppress(DeviceError):
             return Call("cuda", tracks.displacement)
     return Call("cpu", tracks.displacement)
@@ -128,16 +135,22 @@ def _take_mask(mask: Array | None) -> Flags | None:
     return flags
 
 
-def _take_motion(call: Call, tracks: Tracks, count: int) -> tuple[Array, Array]:
-    """The displacements, and which points are solved."""
+def _take_motion(call: Call, tracks: Tracks | StereoTracks, count: int) -> tuple[Array, Array]:
+    """The displacements, and which points are solved. In stereo, (3, N, 2) positions and displacements."""
     displacement = contiguous(call.take("tracks.displacement", tracks.displacement), np.float64)
     solved = contiguous(call.take("tracks.status", tracks.ok), np.bool_)
-    if displacement.shape != (count, 2) or solved.shape != (count,):
+    shape = (count, 3 if isinstance(tracks, StereoTracks) else 2)
+    if displacement.shape != shape or solved.shape != (count,):
         raise InputError(
-            f"tracks of {count} points need displacements of shape {(count, 2)} and statuses of shape "
+            f"tracks of {count} points need displacements of shape {shape} and statuses of shape "
             f"{(count,)}, not {displacement.shape} and {solved.shape}"
         )
-    return displacement, solved
+    if isinstance(tracks, Tracks):
+        return displacement, solved
+    if (xyz := call.take("tracks.xyz", tracks.xyz)).shape != shape:
+        raise InputError(f"tracks.xyz must have the shape {shape}, not {xyz.shape}")
+    values = contiguous(np.stack([xyz.T, displacement.T], -1), np.float64)
+    return values, solved & np.isfinite(values).all((0, 2))
 
 
 class _StrainPlan(Plan):
@@ -183,7 +196,11 @@ class StrainFitter:
         self._form = _checked_form(order, measure)
         self._near = neighbourhoods_of(xy, checked_extent(window, radius, order), mask)
 
-    def strain(self, tracks: Tracks) -> Strain:
+    def move_points(self, xy: Doubles) -> None:
+        """Fit to other coordinates of the same points, which keep their neighbours."""
+        self._near = self._near._replace(xy=contiguous(xy, np.float64))
+
+    def strain(self, tracks: Tracks | StereoTracks) -> Strain:
         """The strain of tracks of these points, as NumPy arrays."""
         motion = _take_motion(Call("cpu"), tracks, len(self._near.xy))
         return Strain(*_fit(self._near, motion, self._form))
@@ -191,5 +208,23 @@ class StrainFitter:
 
 def _fit(near: Neighbourhoods, motion: tuple[Array, Array], form: _Form) -> Sequence[Array]:
     found = np.empty((STRAIN_FIELDS, count := len(near.xy)))
-    in_parallel(fit_strain, count, near, *motion, *form, found, grain=_POINTS_PER_GRAIN)
+    values, solved = motion
+    if values.ndim == 2:
+        in_parallel(fit_strain, count, near, values, solved, *form, found, grain=_POINTS_PER_GRAIN)
+    else:
+        normal = _mean_normal(near.xy, values[:, :, 0].T)
+        # A world whose z lies along the surface has its axes renamed, so that z is the nearest to the normal.
+        if abs(normal[2]) < _EDGE_ON * np.linalg.norm(normal):
+            turn = 2 - int(abs(normal).argmax())
+            values, normal = np.roll(values, turn, 0), np.roll(normal, turn)
+        arguments = (near, values, solved, -1.0 if normal[2] < 0 else 1.0, *form, found)
+        in_parallel(fit_surface_strain, count, *arguments, grain=_POINTS_PER_GRAIN)
     return list(found)
+
+
+def _mean_normal(xy: Doubles, xyz: Doubles) -> Doubles:
+    """That of a plane through a sample of the surface, pointing away from the left camera."""
+    rows = np.flatnonzero(np.isfinite(xy[:, 0] + xy[:, 1] + xyz[:, 0] + xyz[:, 1] + xyz[:, 2]))
+    if not len(rows := rows[:: len(rows) // _SAMPLED_POINTS + 1]):
+        return np.zeros(3)
+    return np.cross(*np.linalg.lstsq(xy[rows] - xy[rows].mean(0), xyz[rows] - xyz[rows].mean(0))[0])

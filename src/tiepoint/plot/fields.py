@@ -1,24 +1,28 @@
 """Maps of a quantity over a specimen."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from tiepoint import checks
-from tiepoint.correlation.points import grid_steps, take_points
+from tiepoint.correlation.points import Doubles, grid_steps, take_points
 from tiepoint.devices.call import as_array, to_host
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
 from tiepoint.plot import scene
-from tiepoint.plot.axes import show
+from tiepoint.plot.axes import given_or_new, show
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # The colours leave out a few wild points, which would otherwise take the whole scale.
-_COLOURED_PERCENTILES = (0.2, 99.8)
+COLOURED_PERCENTILES = (0.2, 99.8)
 _LARGEST = float(scene.LARGEST)
 _EXTENDS = ("neither", "min", "max", "both")
+DOTS: dict[str, Any] = {"s": 16, "linewidths": 0}
+# A new figure's image, the least of either side, and the room around it for the bar and a title, in inches.
+_INCHES, _LEAST_INCHES, _BORDER_INCHES = 8.5, 3.0, (2.0, 1.0)
 
 
 def field(
@@ -57,26 +61,46 @@ def field(
     if shown.shape != (len(xy),):
         raise InputError(f"values must be one number for each of the {len(xy)} points, not {shown.shape}")
     shown[~(abs(shown) < scene.LARGEST)] = np.nan
-    known = shown[~np.isnan(shown)]
     if limits is None:
-        limits = tuple(np.percentile(known, _COLOURED_PERCENTILES)) if len(known) else (0, 1)
+        limits = usual_limits(shown)
     elif as_array("limits", limits).shape != (2,):
         raise InputError(f"limits must be (low, high), not {limits!r}")
     low = checks.number("the low end of limits", limits[0], -_LARGEST, _LARGEST)
     high = checks.number("the high end of limits", limits[1], low, _LARGEST)
-    ax = show(scene.shown_grey(image), ax)
-    ax.set_autoscale_on(False)
-    colours: dict[str, Any] = {"cmap": cmap, "vmin": low, "vmax": high}
-    drawn: Any
-    if len(xy) and (steps := grid_steps(xy)) is not None:
-        column, row = np.rint((xy - xy.min(0)) / steps).astype(int).T
-        cells = np.full((row.max() + 1, column.max() + 1), np.nan)
-        cells[row, column] = shown
-        (left, top), (right, bottom) = xy.min(0) - steps / 2, xy.max(0) + steps / 2
-        extent = (left, right, bottom, top)
-        drawn = ax.imshow(cells, origin="upper", extent=extent, interpolation="nearest", **colours)
-    else:
-        drawn = ax.scatter(xy[:, 0], xy[:, 1], c=shown, s=16, linewidths=0, **colours)
-    extend = _EXTENDS[(known < low).any() + 2 * (known > high).any()]
-    ax.figure.colorbar(drawn, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label=label, extend=extend)
-    return ax
+    grey = scene.shown_grey(image)
+    inches = np.maximum(np.divide(grey.shape[::-1], max(grey.shape)) * _INCHES, _LEAST_INCHES)
+    panel = show(grey, given_or_new(ax, *(inches + _BORDER_INCHES)))
+    panel.set_autoscale_on(False)
+    if ax is None:  # the layout engine would leave too little room beside an image
+        cast("Figure", panel.figure).set_layout_engine("none")
+        (left, bottom), (width, height) = np.array([(0.2, 0.5), inches]) / (inches + _BORDER_INCHES)
+        panel.set_position((left, bottom, width, height))
+    drawn = draw_values(panel, xy, shown, {"cmap": cmap, "vmin": low, "vmax": high})
+    bar = panel.inset_axes((1.04, 0, 0.05, 1))
+    panel.figure.colorbar(drawn, cax=bar, label=label, extend=exceeded(shown, (low, high)))
+    return panel
+
+
+def usual_limits(values: Doubles) -> tuple[float, float]:
+    """The ends of a colour bar for values, of which some may be NaN."""
+    known = values[np.isfinite(values)]
+    low, high = np.percentile(known, COLOURED_PERCENTILES) if len(known) else (0, 1)
+    return float(low), float(high)
+
+
+def exceeded(values: Doubles, limits: tuple[float, float]) -> str:
+    """Which ends of a colour bar have values beyond them."""
+    return _EXTENDS[int((values < limits[0]).any()) + 2 * int((values > limits[1]).any())]
+
+
+def draw_values(ax: "Axes", xy: Doubles, values: Doubles, colours: dict[str, Any]) -> Any:
+    """Draw cells on a grid, or else dots. Returns what was drawn."""
+    if not len(xy) or (steps := grid_steps(xy)) is None:
+        return ax.scatter(xy[:, 0], xy[:, 1], c=values, **DOTS, **colours)
+    column, row = np.rint((xy - xy.min(0)) / steps).astype(int).T
+    cells = np.full((row.max() + 1, column.max() + 1), np.nan)
+    cells[row, column] = values
+    (left, top), (right, bottom) = xy.min(0) - steps / 2, xy.max(0) + steps / 2
+    return ax.imshow(
+        cells, origin="upper", extent=(left, right, bottom, top), interpolation="nearest", **colours
+    )

@@ -6,41 +6,50 @@ from contextlib import contextmanager
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
-from PIL import Image
 
 from tiepoint.devices.device import Array
 from tiepoint.files import FilePath, written_atomically
 from tiepoint.pipelines.collection.summary import Collection
 from tiepoint.plot.collection import CONNECTIONS_INCHES, connections
-from tiepoint.plot.fields import field
+from tiepoint.plot.fields import draw_values, exceeded, usual_limits
 from tiepoint.plot.poses import TRAJECTORY_INCHES, trajectory
-from tiepoint.plot.scene import shown_grey
+from tiepoint.plot.sheets import DPI, Sheet
 from tiepoint.poses.trajectory import Trajectory
-
-_PANEL_INCHES = 6.0
-_SHORTEST_PANEL_INCHES = 1.5
-# Room beside a panel for its colour bar, and above it for its title.
-_BORDER_INCHES = (1.3, 0.5)
-_DPI = 110
 
 
 def save_maps(path: FilePath, image: Array, xy: Array, fields: dict[str, Array], title: str) -> None:
-    """Write a map of each labelled field: side by side, or stacked if the image is wide."""
-    height, width = image.shape
-    panel = np.maximum(np.divide((width, height), max(width, height)) * _PANEL_INCHES, _SHORTEST_PANEL_INCHES)
-    rows, columns = (len(fields), 1) if width > 1.5 * height else (1, len(fields))
-    figure = Figure(tuple((panel + _BORDER_INCHES) * (columns, rows)), _DPI)
-    # Shrunk once, since Matplotlib would resample all of the image for each panel.
-    backdrop = Image.fromarray(grey := shown_grey(image))
-    backdrop.thumbnail(tuple(np.ceil(panel * _DPI)), Image.Resampling.HAMMING)
-    figure.suptitle(title.encode(errors="backslashreplace").decode(), parse_math=False)  # any file's name
-    for ax, (label, values) in zip(figure.subplots(rows, columns), fields.items(), strict=True):
-        field(grey, xy, values, label=label, ax=ax).images[0].set_data(np.asarray(backdrop))
-    with _any_script():
-        ConstrainedLayoutEngine().execute(figure)  # as the figure's own engine, it would have it drawn twice
+    """Write a map of each labelled field."""
+    sheet = Sheet(image, list(fields))
+    sheet.set_title(title)
+    for number, values in enumerate(fields.values()):
+        low, high = usual_limits(values)
+        drawn = draw_values(sheet.panels[number], xy, values, {"cmap": "viridis", "vmin": low, "vmax": high})
+        sheet.add_bar(number, drawn, exceeded(values, (low, high)))
+    _save(path, sheet.figure)
+
+
+def save_stress_strain(
+    path: FilePath, strains: Array, stress: Array, fitted: Array, slope: float, title: str
+) -> None:
+    """Write stress against axial and transverse strain in %, with the line through the fitted frames."""
+    figure = Figure((11, 4.8), layout="constrained")
+    figure.suptitle(title, fontsize=11)
+    shown = min(len(stress), 2 + 3 * int(fitted.max(initial=0)) // 2)
+    axes = figure.subplots(1, 2, width_ratios=(3, 2))
+    for ax, stop, name in zip(axes, (len(stress), shown), ("The whole test", "Its start"), strict=True):
+        for values, label, colour in zip(strains, ("axial", "transverse"), ("C0", "C2"), strict=True):
+            ax.plot(values[:stop], stress[:stop], ".-", color=colour, label=label, markersize=4, linewidth=1)
+        if np.isfinite(slope):
+            x, y = strains[0, fitted], stress[fitted]
+            ends = np.array([y.min(), y.max()])
+            line = x.mean() + (ends - y.mean()) / np.copysign(slope, (x - x.mean()) @ y)
+            ax.plot(line, ends, color="C1", label="the modulus", linewidth=5, alpha=0.7, zorder=1.9)
+        ax.set(xlabel="engineering strain (%)", ylabel="engineering stress (MPa)")
+        ax.set_title(name, fontsize=10)
+        ax.grid(alpha=0.3)
+    axes[0].legend()
     _save(path, figure)
 
 
@@ -71,13 +80,13 @@ def save_trajectory(path: FilePath, poses: Trajectory, links: Array, other: Traj
     _save(path, figure, 150)
 
 
-def _save(path: FilePath, figure: Figure, dpi: int = _DPI) -> None:
-    with written_atomically(path) as file, _any_script():
+def _save(path: FilePath, figure: Figure, dpi: int = DPI) -> None:
+    with written_atomically(path) as file, any_script():
         figure.savefig(file, format="png", dpi=dpi)
 
 
 @contextmanager
-def _any_script() -> Iterator[None]:
+def any_script() -> Iterator[None]:
     """Give no warning for a name in a script that the font lacks."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 from tiepoint.cli.options import make_folder, prepare_folder
 from tiepoint.cli.track.table import FIRST_COLUMN
@@ -10,7 +13,10 @@ from tiepoint.errors import InputError
 from tiepoint.files import write_errors
 
 ARCHIVE, HISTORY, STAGE = "tracks.npz", "mean_strain.png", ".tiepoint-unfinished"
+EXTRAS = "extra_files"
+"""The archive's list of the files that only some runs write. Users have files of such names too."""
 
+_EXTRA_NAME = re.compile(r"\w+\.(csv|json|png|mp4|pvd|vtu)")
 _OWN_FILES = re.compile(r"tracks\.npz|mean_strain\.png|frame_\d{4,}(\.csv|_displacement\.png|_strain\.png)")
 
 
@@ -35,15 +41,20 @@ class Folder:
         self.path, self.stage, self._holding = path, path / STAGE, True
         self.journal = self.stage / "journal"
 
-    def check(self, inputs: Iterable[Path]) -> None:
-        """Refuse to go on if replacing the results that are here would do harm."""
+    def check(self, inputs: Iterable[Path], extras: Iterable[str]) -> None:
+        """Refuse to go on if writing the results, or replacing those that are here, would do harm."""
         prepare_folder(self.path, found := _own_files(self.path), inputs)
-        for table in (self.path / name for name in found if name.endswith(".csv")):
+        # One frame's file stands for them all.
+        wanted = {re.sub(r"\d{4,}", "", name) for name in extras}
+        others = (path for path in self.path.glob("*") if re.sub(r"\d{4,}", "", path.name) in wanted)
+        foreign = sorted(set(others) - {self.path / name for name in found})
+        for table in (self.path / name for name in found if re.fullmatch(r"frame_.*csv", name)):
             with table.open("rb") as file:
-                if file.read(len(FIRST_COLUMN)) != FIRST_COLUMN.encode():
-                    raise InputError(
-                        f"{table} is not tiepoint's, and would be lost; give another folder with -o"
-                    )
+                foreign += [table] * (file.read(len(FIRST_COLUMN)) != FIRST_COLUMN.encode())
+        if foreign:
+            raise InputError(
+                f"{foreign[0]} is not tiepoint's, and would be lost; give another folder with -o"
+            )
 
     def begin(self) -> None:
         """Start a new run."""
@@ -83,4 +94,10 @@ class Folder:
 
 
 def _own_files(folder: Path) -> list[str]:
-    return [path.name for path in folder.glob("*") if _OWN_FILES.fullmatch(path.name)]
+    extras: set[str] = set()
+    with (
+        suppress(Exception),
+        (folder / ARCHIVE).open("rb") as file,
+    ):  # a missing or damaged archive lists none
+        extras = set(filter(_EXTRA_NAME.fullmatch, np.load(file)[EXTRAS].tolist()))
+    return [path.name for path in folder.glob("*") if path.name in extras or _OWN_FILES.fullmatch(path.name)]

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import os
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.errors import InputError
-from tiepoint.images.folders import absolute, image_files
+from tiepoint.images.folders import absolute, has_image_suffix, image_files, natural
 from tiepoint.images.series import FrameName, Frames, StoredFrame
 
 
@@ -38,7 +40,7 @@ class Series:
             )
         taken = {path.resolve() for path in first}
         self.files = first + ([path for path in later if path.resolve() not in taken] or later)
-        self._frames = Frames(self.files, channel=channel)
+        self._frames, self.channel = Frames(self.files, channel=channel), channel
         self._names_differ = len({path.name for path in self.files}) == len(self.files)
         stored = self._frames.stored(stop=2)
         self._first = next(stored)
@@ -72,3 +74,24 @@ class Series:
 
     def _label(self, name: FrameName) -> str:
         return name.within(name.path.name if self._names_differ else name.path.as_posix())
+
+
+def right_series(given: list[Path], left: Series) -> Series:
+    """The frames of --right. A name that no file has may be a pattern, as an option takes only one word."""
+    paths = [
+        one
+        for path in given
+        for one in sorted(map(Path, [] if os.path.lexists(path) else glob(str(path))), key=natural) or [path]  # noqa: PTH207
+    ]
+    image_files(paths)  # checks that they are there
+    remedy = "give --right a folder, a stack, a video, or a pattern in quotes such as '*_1.tif'"
+    if len(paths) == 1 < len(left.files) and has_image_suffix(paths[0].name) and Frames(paths).count() == 1:
+        raise InputError(f"--right {paths[0]} is only one image; {remedy}")
+    right = Series(paths[0], paths[1:], channel=left.channel)
+    for path in {path.resolve() for path in left.files} & {path.resolve() for path in right.files}:
+        raise InputError(f"{path.name} is among the frames of both cameras; name each camera's alone")
+    if 1 < len(left.files) != len(right.files) > 1 and left.count() != right.count():
+        raise InputError(
+            f"the left camera has {len(left.files):,} files and the right {len(right.files):,}; {remedy}"
+        )
+    return right

@@ -4,7 +4,6 @@ It holds the run's fingerprint, and then a record of one size for each frame. A 
 record is whole, so nothing needs to wait for the disk. Only the run that has locked it may write results.
 """
 
-import dataclasses
 import os
 import sys
 import zlib
@@ -16,23 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.correlation.record import Tracks
-from tiepoint.correlation.strain import Strain
+from tiepoint.cli.track.setups import Layout
 from tiepoint.errors import InputError
 from tiepoint.files import write_errors
 
 Record = NDArray[np.void]
-"""An array of no dimensions, with a field for each of `ARRAYS`, and for `means` and `checksum`."""
-
-MEANS = ("exx", "eyy", "exy")
-ARRAYS: dict[str, tuple[type, tuple[int, ...]]] = {
-    "displacement": (np.float64, (2,)),
-    "gradient": (np.float32, (2, 2)),
-    "score": (np.float32, ()),
-    "status": (np.uint8, ()),
-    **{field.name: (np.float32, ()) for field in dataclasses.fields(Strain)},
-}
-"""The type of each of the archive's arrays that has a row for each frame, and its shape for one point."""
+"""An array of no dimensions, with a field for each array of a layout, and for `readings` and `checksum`."""
 
 _CHECKSUM_BYTES = 4
 
@@ -44,9 +32,9 @@ class Journal:
         count: The frames of this run that it holds. Another run's stay in the file until `restart`.
     """
 
-    def __init__(self, path: Path, fingerprint: bytes, points: int) -> None:
-        fields: list[Any] = [(name, kind, (points, *shape)) for name, (kind, shape) in ARRAYS.items()]
-        self._dtype = np.dtype([("means", np.float64, len(MEANS)), *fields, ("checksum", np.uint32)])
+    def __init__(self, path: Path, fingerprint: bytes, layout: Layout, points: int, readings: int) -> None:
+        fields: list[Any] = [(name, kind, (points, *shape)) for name, (kind, shape) in layout.items()]
+        self._dtype = np.dtype([("readings", np.float64, readings), *fields, ("checksum", np.uint32)])
         self._path, self._fingerprint, self.count = path, fingerprint, 0
         with write_errors(path):
             path.parent.mkdir(exist_ok=True)
@@ -73,13 +61,11 @@ class Journal:
         """Make it this run's, and empty."""
         self._write(0, memoryview(self._fingerprint))
 
-    def record_of(self, tracks: Tracks, strain: Strain) -> Record:
+    def record_of(self, arrays: dict[str, Any]) -> Record:
         """A frame as it is to be appended. Any thread may call this."""
-        record, arrays = np.empty((), self._dtype), vars(tracks) | vars(strain)
-        for name in ARRAYS:
-            record[name] = arrays[name]
-        known = np.isfinite(strain.exx)
-        record["means"] = [arrays[name][known].mean() for name in MEANS] if known.any() else np.nan
+        record = np.empty((), self._dtype)
+        for name in (self._dtype.names or ())[:-1]:
+            record[name] = np.nan if arrays[name] is None else arrays[name]
         record["checksum"] = self._checksum(record)
         return record
 
@@ -94,6 +80,10 @@ class Journal:
         self._file.seek(self._offset(index))
         self._file.readinto(_bytes(record))
         return record
+
+    def records(self) -> Iterator[Record]:
+        """Those of all the frames."""
+        return map(self.read, range(self.count))
 
     def rows(self, name: str) -> Iterator[bytes]:
         """One field of each record."""

@@ -1,12 +1,17 @@
 """Where ``tiepoint track`` measures: the mask, and the points to follow."""
 
+import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
+from tiepoint.cli.terminal import note, say
+from tiepoint.cli.track.options import Where
 from tiepoint.correlation.picture import count_in_boxes
 from tiepoint.correlation.subsets import grid
 from tiepoint.errors import InputError
@@ -36,6 +41,67 @@ def read_mask(path: Path, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     return np.asarray(image > image.max() / 2)
 
 
+def choose_points(
+    image: NDArray[Any], where: Where, subset: int
+) -> tuple[NDArray[np.float64], NDArray[np.bool_] | None]:
+    """The points in the reference, and the specimen's mask if the options give one."""
+    specimen = _specimen(image.shape, where.mask, where.polygon or (), where.hole or ())
+    if where.points:
+        return read_points(where.points), specimen
+    xy = grid_points(image.shape, where.step, subset, specimen, where.region, where.coverage)
+    if not (where.mask or where.polygon) and 0 < (
+        kept := on_pattern(image, xy, subset, specimen)
+    ).sum() < len(xy):
+        say(f"{(~kept).sum():,} grid points on blank background are left out; a --mask chooses for itself")
+        xy = xy[kept]
+    return xy, specimen
+
+
+def _specimen(
+    shape: tuple[int, ...], mask: Path | None, polygons: Sequence[str], holes: Sequence[str]
+) -> NDArray[np.bool_] | None:
+    """The pixels that are in the mask and in any polygon, but in no hole. None if none of them is given."""
+    if not (mask or polygons or holes):
+        return None
+    specimen = read_mask(mask, shape) if mask else np.ones(shape, np.bool_)
+    if mask and specimen.all():
+        note(f"The mask {mask} leaves nothing out. Paint the background black: transparency is not read")
+    if polygons:
+        specimen &= np.any([_outlined("--polygon", text, shape) for text in polygons], 0)
+    for text in holes:
+        specimen &= ~_outlined("--hole", text, shape)
+    return specimen
+
+
+def _outlined(option: str, text: str, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """The pixels in an outline or on it. It is a table or a list of corners, or a centre and a radius."""
+    if os.path.isfile(text):  # noqa: PTH113, since a long list is too long a name for Path
+        numbers = read_points(Path(text)).ravel()
+    else:
+        try:
+            numbers = np.array(re.findall(r"[^\s,;()\[\]]+", text), float)
+        except ValueError:
+            raise InputError(f"{option} {text!r} is no file, and no list like '10,10 90,10 50,80'") from None
+    if not (abs(numbers) <= MAX_PIXELS).all() or (
+        len(numbers) != 3 and (len(numbers) < 6 or len(numbers) % 2)
+    ):
+        raise InputError(
+            f"{option} {text!r} must have x and y for three or more corners, or a circle's x, y and radius"
+        )
+    if len(numbers) == 3:
+        y, x = np.ogrid[: shape[0], : shape[1]]
+        inside = np.hypot(x - numbers[0], y - numbers[1]) <= numbers[2]
+    else:
+        picture = Image.new("1", (shape[1], shape[0]))
+        ImageDraw.Draw(picture).polygon(np.rint(numbers).tolist(), fill=1, outline=1)
+        inside = np.asarray(picture)
+    if not inside.any():
+        raise InputError(
+            f"{option} {text!r} has no pixel of the {shape[1]} × {shape[0]} image; give it in pixels"
+        )
+    return np.asarray(inside)
+
+
 def grid_points(
     shape: tuple[int, ...],
     step: int,
@@ -58,7 +124,9 @@ def grid_points(
     return points
 
 
-def on_pattern(image: NDArray[Any], points: NDArray[np.float64], subset: int) -> NDArray[np.bool_]:
+def on_pattern(
+    image: NDArray[Any], points: NDArray[np.float64], subset: int, mask: NDArray[np.bool_] | None = None
+) -> NDArray[np.bool_]:
     """Which subsets are mostly speckled. A plain backdrop correlates too, but has a motion of its own."""
     side, half = 2 * subset // 3 | 1, subset // 2
     if image.dtype.kind != "u":
@@ -67,7 +135,7 @@ def on_pattern(image: NDArray[Any], points: NDArray[np.float64], subset: int) ->
     contrast = brightest - _extremes(image, side, np.minimum)
     if (faint := contrast < _BLANK_CONTRAST * np.percentile(contrast, 99)).any():
         faint &= ~_is_dim_speckle(image, side, brightest, contrast)
-    blank = _extremes(faint, side, np.maximum)
+    blank = _extremes(faint, side, np.maximum) & (True if mask is None else mask)
     return count_in_boxes(blank, points.T - half, points.T + half) <= _BLANK_SHARE * subset**2
 
 

@@ -1,12 +1,12 @@
 """A frame's CSV table. A kernel formats it: Python would take many times as long as a GPU to measure it."""
 
 import math
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiepoint.correlation.record import Status, Tracks
+from tiepoint.correlation.stereo.record import StereoTracks
 from tiepoint.correlation.strain import Strain
 from tiepoint.devices.cpu.jit import f64, helper, i64, kernel, u8, u64
 from tiepoint.devices.cpu.signatures import In1, In2, Out1
@@ -25,20 +25,23 @@ _TOO_LARGE = 10.0**_MOST_DIGITS
 _ZERO, _MINUS, _POINT, _COMMA, _NEWLINE = b"0-.,\n"
 
 
-def write_table(file: BinaryIO, tracks: Tracks, strain: Strain, scale: float | None) -> None:
+Columns = dict[str, tuple[Any, int]]
+"""The values under each heading, and their decimals."""
+
+
+def write_table(file: BinaryIO, tracks: Tracks | StereoTracks, strain: Strain, scale: float | None) -> None:
     """Write a header and a row for each point, with lengths in mm if there is a scale."""
-    unit, scale = ("mm", scale) if scale else ("px", 1.0)
-    lengths = dict(zip("xyuv", (*tracks.xy.T, *tracks.displacement.T), strict=True))
-    length_decimals = max(_PIXEL_DECIMALS - math.floor(math.log10(scale)), 0)
-    columns: dict[str, tuple[NDArray[np.generic], int]] = {
+    lengths, errors = _of_plane(tracks, scale) if isinstance(tracks, Tracks) else _of_space(tracks)
+    columns: Columns = {
         FIRST_COLUMN: (np.arange(len(tracks)), 0),
-        **{f"{name}_{unit}": (values * scale, length_decimals) for name, values in lengths.items()},
+        **lengths,
         **{name: (vars(strain)[name], _STRAIN_DECIMALS) for name in ("exx", "eyy", "exy", "major", "minor")},
         "score": (tracks.score, _SCORE_DECIMALS),
         "status": (tracks.status, _AS_STATUS),
         "angle_deg": (strain.angle, _ANGLE_DECIMALS),
         "von_mises": (strain.von_mises, _STRAIN_DECIMALS),
         "rotation_deg": (strain.rotation, _ANGLE_DECIMALS),
+        **errors,
     }
     file.write(f"{','.join(columns)}\n".encode())
     numbers = np.array([values for values, _ in columns.values()], np.float64)
@@ -48,6 +51,31 @@ def write_table(file: BinaryIO, tracks: Tracks, strain: Strain, scale: float | N
     while done[0] < len(tracks):
         _format_rows(numbers, decimals, powers, _WORDS, text, done)
         file.write(text[: done[1]].data)
+
+
+def _of_plane(tracks: Tracks, scale: float | None) -> tuple[Columns, Columns]:
+    unit, scale = ("mm", scale) if scale else ("px", 1.0)
+    lengths = zip("xyuv", (*tracks.xy.T, *tracks.displacement.T), strict=True)
+    decimals = _length_decimals(scale)
+    sigma = np.full(len(tracks), np.nan) if tracks.sigma is None else tracks.sigma
+    errors: Columns = {f"sigma_{unit}": (sigma.astype(np.float64) * scale, decimals)}
+    return {f"{name}_{unit}": (values * scale, decimals) for name, values in lengths}, errors
+
+
+def _of_space(tracks: StereoTracks) -> tuple[Columns, Columns]:
+    # The calibration's unit is unknown, but the specimen's width gives about the size of a pixel in it.
+    extents = [np.fmax.reduce(one[:, 0]) - np.fmin.reduce(one[:, 0]) for one in (tracks.xyz, tracks.xy)]
+    decimals = _length_decimals(extents[0] / extents[1] if extents[0] > 0 < extents[1] else 1e-4)
+    columns: Columns = {
+        f"{name}_px": (one, _PIXEL_DECIMALS) for name, one in zip("xy", tracks.xy.T, strict=True)
+    }
+    lengths = zip("XYZUVW", (*tracks.xyz.T, *tracks.displacement.T), strict=True)
+    errors: Columns = {"epipolar_error_px": (tracks.epipolar_error, _PIXEL_DECIMALS)}
+    return columns | {name: (values, decimals) for name, values in lengths}, errors
+
+
+def _length_decimals(pixel: float) -> int:
+    return max(_PIXEL_DECIMALS - math.floor(math.log10(pixel)), 0)
 
 
 @kernel

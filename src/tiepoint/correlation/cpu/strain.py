@@ -10,6 +10,8 @@ from tiepoint.devices.cpu.jit import f64, helper, i32, i64, kernel, parallel_ker
 from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out2
 
 _TERMS = 6  # 1, x, y, x², xy and y²
+SUMS = (_TERMS, _TERMS + 2)
+"""The shape of the room that `slopes` works in."""
 _DEGREES = 180 / math.pi
 
 
@@ -184,7 +186,7 @@ def fit_strain(
     strain: Out2[f64],
 ) -> None:
     """`strain` gets a row for each field of `Strain`."""
-    sums = np.zeros((_TERMS, _TERMS + 2), np.float64)
+    sums = np.zeros(SUMS, np.float64)
     for point in range(first, stop):
         store_strain(
             strain, point, slopes(near, displacement, solved, point, order, sums), (0.0, 0.0), measure

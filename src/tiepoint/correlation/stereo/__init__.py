@@ -1,0 +1,1 @@
+"""Correlation with two cameras: shape, displacement in space, and strain along the surface."""

@@ -1,0 +1,103 @@
+"""`track_stereo`: the motion of points in space, through the frames of two cameras."""
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import chain, zip_longest
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tiepoint import checks
+from tiepoint.cameras.rig import Rig
+from tiepoint.correlation.picture import take_mask
+from tiepoint.correlation.series import _grey as grey_frame
+from tiepoint.correlation.series import _sources as frame_sources
+from tiepoint.correlation.series import track_series
+from tiepoint.correlation.settings import Settings
+from tiepoint.correlation.stereo.record import StereoTracks
+from tiepoint.correlation.stereo.shape import Shape
+from tiepoint.devices.call import Call, to_host
+from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.errors import InputError
+from tiepoint.files import FilePath
+from tiepoint.primitives.points import as_points
+
+T = TypeVar("T")
+
+
+def track_stereo(
+    left: FilePath | Iterable[Array | FilePath],
+    right: FilePath | Iterable[Array | FilePath],
+    points: Array,
+    rig: Rig,
+    *,
+    subset: int = 31,
+    search: int = 10,
+    refine: str = "affine",
+    smooth: float = 0.7,
+    mask: Array | None = None,
+    min_score: float = 0.8,
+    update: float | None = None,
+    channel: int | None = None,
+    max_epipolar_error: float = 1.0,
+    device: DeviceLike = "auto",
+) -> Iterator[StereoTracks]:
+    """Measure the shape of a surface, and follow its points in space, with two calibrated cameras.
+
+    The points are found in the right reference along their epipolar lines. Each camera's series is then
+    tracked as by `track_series`, whose options these are, and each frame is triangulated. It warns if the
+    references do not fit the calibration.
+
+    Args:
+        left: The left camera's frames, as `track_series` takes them, the reference first.
+        right: The right camera's, taken at the same times.
+        points: (N, 2) as (x, y) in the left reference.
+        rig: The two cameras, the left first.
+        mask: (H, W), for the left reference. It is carried over to the right.
+        max_epipolar_error: A point is lost if its two views miss each other by more pixels than this.
+
+    Yields:
+        `StereoTracks` for each frame after the first, always relative to the first.
+
+    Example:
+        >>> wall = np.random.default_rng(0).random((80, 160))
+        >>> camera = tp.Camera([[500, 0, 80], [0, 500, 40], [0, 0, 1]])
+        >>> rig = tp.Rig([camera, camera], [np.eye(4), np.c_[np.eye(3), [-4, 0, 0]]])
+        >>> left, right = ([np.roll(wall, shift + step, 1) for step in (0, 5)] for shift in (0, -20))
+        >>> (tracks,) = track_stereo(left, right, [[90, 40]], rig)
+        >>> round(tracks.xyz[0, 2]), round(tracks.displacement[0, 0])
+        (100, 1)
+    """
+    Settings(subset, search, refine, smooth, min_score, 0 if update is None else update)  # checks them
+    xy = np.array(to_host(as_points("points", points)), np.float64, order="C")
+    sources = [_sources_of(name, frames, channel) for name, frames in (("left", left), ("right", right))]
+    firsts = [next(source, None) for source in sources]
+    if any(first is None for first in firsts):
+        raise InputError("left and right must each start with a reference, but one of them is empty")
+    call = Call(device, *firsts, points)
+    greys = [to_host(grey_frame(call, first, "a reference")) for first in firsts]
+    options: dict[str, Any] = {"subset": subset, "search": search, "refine": refine, "smooth": smooth}
+    options |= {"min_score": min_score, "mask": take_mask(mask, greys[0].shape), "device": call.device}
+    shape = Shape((greys[0], greys[1]), xy, rig, max_epipolar_error, options)
+    views = zip(greys, sources, (xy, shape.followed_right), (options["mask"], shape.mask_right), strict=True)
+    series = []
+    for grey, rest, seen, flags in views:
+        options["mask"] = flags
+        series.append(track_series(chain([grey], rest), seen, update=update, **options))
+    return (StereoTracks(*map(call.give, vars(shape.moved(*pair)).values())) for pair in in_step(*series))
+
+
+def _sources_of(name: str, frames: Any, channel: int | None) -> Iterator[Any]:
+    frames = [frames] if isinstance(frames, str | os.PathLike) else frames
+    if not checks.is_iterable(frames):
+        raise InputError(f"{name} must be a path, or a list or iterator of images or paths, not {frames!r}")
+    return frame_sources(frames, channel)
+
+
+def in_step(*series: Iterator[T], first: int = 0) -> Iterator[tuple[T, ...]]:
+    """An item of each camera's series at a time. If one ends before the other, that is an error."""
+    for number, items in enumerate(zip_longest(*series), first):
+        if any(item is None for item in items):
+            short = "left" if items[0] is None else "right"
+            raise InputError(f"the {short} camera's frames end at frame {number}, and the other's go on")
+        yield items
