@@ -40,5 +40,10 @@ def motion(shape, shift=(0, 0), stretch=(1, 1), degrees=0):
     return np.vstack([np.column_stack([linear, centre - linear @ centre + shift]), [0, 0, 1]])
 
 
+def photographed(image, noise=2, seed=0):
+    """Through an 8-bit camera with so much noise."""
+    return as_bytes(image + np.random.default_rng(seed).normal(0, noise, image.shape))
+
+
 def as_bytes(image):
     return np.rint(image).clip(0, 255).astype(np.uint8)

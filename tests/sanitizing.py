@@ -30,6 +30,7 @@ CHOSEN = {
     "two_view/test_chains": "keeps_its_results.*extractor1 blank_image one_by_one",
     "geometry/test_on_device": "single_calls",
     "correlation/test_track": "each_refinement best_score just_fits masked_crack as_cupy",
+    "correlation/test_validation": "unanchored rectangular.*affine highpass.*12 sparse",
     "correlation/test_normxcorr": "modes_pad",
     "features/test_corners": "greedy.*7.5",
     "flow/test_optical_flow": "same_bits tiny.*shape[34]",

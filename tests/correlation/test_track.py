@@ -83,6 +83,7 @@ def test_devices_agree(gpu_device, refine):
     )
     assert_array_equal(ours.status, cpus.status)
     assert_allclose(ours.displacement, cpus.displacement, atol=1e-3)
+    assert_allclose(ours.sigma, cpus.sigma, rtol=0.02)
     assert_allclose(ours.score[ours.ok], cpus.score[cpus.ok], atol=1e-4)
 
 
@@ -174,18 +175,20 @@ def test_features_recover_a_zoom_or_a_turn(device, change):
 def test_each_kind_of_guess_reaches_beyond_the_search(device):
     crop, truth, points = DEFORMED[:, 30:], TRUTH[3::6] - [30, 0], POINTS[3::6]
     matrix = MOTION - [[0, 0, 30], [0, 0, 0], [0, 0, 0]]
-    assert not tp.track(REFERENCE, crop, points, search=3, device=device).ok.any()
+    options = {"search": 3, "validate": False, "device": device}
+    assert not tp.track(REFERENCE, crop, points, **options).ok.any()
     earlier = tp.track(REFERENCE, crop, points, search=0, guess=matrix, device=device)
     for guess in (truth + 2, [-27, -3], 2 * matrix, earlier):
-        tracks = tp.track(REFERENCE, crop, points, search=3, guess=guess, device=device)
+        tracks = tp.track(REFERENCE, crop, points, guess=guess, **options)
         assert_allclose(tracks.displacement, truth, atol=0.005)
 
 
-def test_lost_points_are_retried_from_their_neighbours(device):
+@pytest.mark.parametrize("validate", [False, True])
+def test_lost_points_are_retried_from_their_neighbours(device, validate):
     matrix = motion(SHAPE, degrees=12)
     turned, points = moved(SHAPE, matrix), tp.grid((110, 140), 12) + 15
-    assert not tp.track(REFERENCE, turned, points[:1], search=2, device=device).ok.any()
-    tracks = tp.track(REFERENCE, turned, points, search=2, device=device)
+    assert not tp.track(REFERENCE, turned, points[:1], search=2, validate=False, device=device).ok.any()
+    tracks = tp.track(REFERENCE, turned, points, search=2, validate=validate, device=device)
     assert_allclose(tracks.displacement, displacement(matrix, points), atol=0.01)
 
 
@@ -224,7 +227,10 @@ def test_a_grid_holds_the_subsets_that_fit_the_mask():
         ({"subset": 141}, "larger than"),
         ({"refine": "cubic"}, "one of"),
         ({"refine": "peak", "search": 0}, "search"),
-        ({"points": [[1, np.nan]]}, "row 0"),
+        ({"subset": (31, 10)}, "odd"),
+        ({"subset": (31, 31, 31)}, "a width and a height"),
+        ({"subset": (31, 141)}, "larger than"),
+        ({"highpass": 0}, "highpass"),
         ({"points": [1, 2]}, "shape"),
         ({"guess": "sift"}, "features"),
         ({"guess": np.zeros((2, 2))}, "shape"),
@@ -252,7 +258,7 @@ def test_peaks_from_cupy_arrays_are_those_from_numpy(cupy, points):
     found = tp.track(cupy.asarray(REFERENCE), cupy.asarray(DEFORMED), given, refine="peak")
     given[:] = 0
     expected = tp.track(REFERENCE, DEFORMED, points, refine="peak", device="cuda")
-    for name in ("xy", "displacement", "gradient", "score", "status"):
+    for name in ("xy", "displacement", "gradient", "score", "status", "sigma"):
         np.testing.assert_array_equal(getattr(found, name).get(), getattr(expected, name), strict=True)
 
 

@@ -13,7 +13,7 @@ def borrow_plan(
     call: Call, settings: Settings, reference: Shape, frame: Shape, count: int
 ) -> checkout[TrackingPlan]:
     """Room on the call's device for images of two shapes and so many points, for a ``with`` block."""
-    if settings.subset > min(reference):
+    if settings.sides[0] > reference[1] or settings.sides[1] > reference[0]:
         size = f"{reference[1]} × {reference[0]}"
         raise InputError(f"subset={settings.subset} is larger than the {size} image; make it smaller")
     capacity = size_class(count)

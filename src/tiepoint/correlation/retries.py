@@ -7,16 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.correlation.record import Status
-from tiepoint.correlation.settings import NUMBER, Settings, X, Y
-from tiepoint.correlation.solution import Solution, blank_solution
+from tiepoint.correlation.settings import NUMBER, TRUSTED_SCORE, Halves, Settings, X, Y
+from tiepoint.correlation.solution import Solution, copy_row, solution_from
 from tiepoint.correlation.subsets import Places, Subsets
 from tiepoint.correlation.warps import Shape, footprint, outside, recentre
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8
 from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out2, Out3
 
+Attempt = Callable[[Places, Solution, int], Solution]
+"""Searches so many pixels for some subsets from their start, and refines and judges them."""
+
 _NEIGHBOURS = 8
-# A false match can pass `min_score`. Where points are being retried, those below this are retried too.
-_TRUSTED_SCORE = 0.95
 _BETTER_BY = 0.01
 
 
@@ -42,23 +43,23 @@ def retry_lost(
     subsets: Subsets,
     neighbours: Neighbours,
     found: Solution,
-    attempt: Callable[[Places, Solution], Solution],
+    attempt: Attempt,
 ) -> None:
     """Spread solutions outwards: each round starts doubtful points from their best newly solved neighbour."""
     count, total = np.zeros(1, np.int64), len(subsets.places)
     rows, fresh = np.empty(total, np.int32), np.empty(total, np.bool_)
     list_doubtful(subsets.status, found, fresh, rows, count)
     rows = rows[: count[0]]
-    table, half = neighbours.table_with(rows), settings.subset // 2
+    table, halves = neighbours.table_with(rows), settings.halves
     places, led_out = np.empty((len(rows), 4), np.int32), np.empty(len(rows), np.bool_)
     while True:
-        start = blank_solution(len(rows), settings.terms)
+        start = solution_from(np.empty((len(rows), settings.terms, 2), np.float32))
         offer_guesses(
-            subsets.places, table, rows, fresh, found, half, shape, places, start.warps, led_out, count
+            subsets.places, table, rows, fresh, found, halves, shape, places, start.warps, led_out, count
         )
         if not (takers := count[0]):
             return
-        tried = attempt(places[:takers], Solution(*(column[:takers] for column in start)))
+        tried = attempt(places[:takers], Solution(*(column[:takers] for column in start)), settings.search)
         keep_better(places[:takers], led_out, tried, found, fresh)
 
 
@@ -68,7 +69,7 @@ def list_doubtful(
 ) -> None:
     for point in range(len(usable)):
         fresh[point] = found.status[point] == Status.OK
-        if usable[point] == Status.OK and not (fresh[point] and found.score[point] >= f32(_TRUSTED_SCORE)):
+        if usable[point] == Status.OK and not (fresh[point] and found.score[point] >= f32(TRUSTED_SCORE)):
             rows[count[0]] = point
             count[0] += 1
 
@@ -85,7 +86,7 @@ def offer_guesses(
     doubtful: In1[i32],
     fresh: In1[np.bool_],
     found: Solution,
-    half: int,
+    halves: Halves,
     shape: Shape,
     takers: Out2[i32],
     guesses: Out3[f32],
@@ -107,7 +108,7 @@ def offer_guesses(
             takers[slot, column] = places[taker, column]
         x, y = i64(places[taker, X]), i64(places[taker, Y])
         recentre(found.warps, giver, x - places[giver, X], y - places[giver, Y], guesses, slot)
-        led_out[slot] = outside(footprint(guesses, slot, x, y, half), shape, i64(0))
+        led_out[slot] = outside(footprint(guesses, slot, x, y, halves), shape, i64(0))
         slot += 1
     count[0] = slot
 
@@ -125,9 +126,6 @@ def keep_better(
         unexplained = found.status[point] == Status.LOW_SCORE or found.status[point] == Status.NOT_CONVERGED
         if not (fresh[point] or unexplained):
             continue
-        for term in range(found.warps.shape[1]):
-            for axis in range(2):
-                found.warps[point, term, axis] = tried.warps[slot, term, axis]
-        found.score[point], found.status[point] = tried.score[slot], tried.status[slot]
+        copy_row(tried, slot, found, point)
         if led_out[slot] and not solved:
             found.status[point] = Status.EDGE

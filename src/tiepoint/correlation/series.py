@@ -13,9 +13,8 @@ from tiepoint.correlation.boxes import Flags
 from tiepoint.correlation.guesses import Guess, take_guess
 from tiepoint.correlation.picture import Picture, take_grey, take_mask, take_picture
 from tiepoint.correlation.plans import borrow_plan
-from tiepoint.correlation.points import take_points
 from tiepoint.correlation.record import Status, Tracks
-from tiepoint.correlation.settings import DEGRADED, SOLVED, Settings
+from tiepoint.correlation.settings import DEGRADED, SOLVED, Settings, Subset
 from tiepoint.correlation.solver import Reference, Tally, masked_reference
 from tiepoint.correlation.subsets import Subsets
 from tiepoint.correlation.tracking import matrix_from_features
@@ -26,6 +25,7 @@ from tiepoint.devices.gpu.interface import LARGEST_PINNED
 from tiepoint.errors import InputError
 from tiepoint.files import FilePath
 from tiepoint.images.series import Frames, StoredFrame
+from tiepoint.primitives.points import as_points
 from tiepoint.read_ahead import ahead
 
 # Frames that are being read while one is tracked. Decoding one takes longer than a GPU's work.
@@ -38,7 +38,7 @@ def track_series(
     frames: FilePath | Iterable[Array | FilePath],
     points: Array,
     *,
-    subset: int = 31,
+    subset: Subset = 31,
     search: int = 10,
     guess: Guess = None,
     refine: str = "affine",
@@ -47,6 +47,8 @@ def track_series(
     min_score: float = 0.8,
     update: float | None = None,
     channel: int | None = None,
+    validate: bool = True,
+    highpass: float | None = None,
     device: DeviceLike = "auto",
 ) -> Iterator[Tracks]:
     """Follow points through frames, in memory that does not grow with their number.
@@ -72,11 +74,15 @@ def track_series(
         >>> [round(tracks.displacement[0, 0]) for tracks in track_series(frames, [[40, 40]])]
         [8, 16, 24]
     """
-    settings = Settings(subset, search, refine, smooth, min_score, 0 if update is None else update)
+    update = 0 if update is None else update
+    settings = Settings(
+        subset, search, refine, smooth, min_score, update, validate=validate, highpass=highpass
+    )
     frames = [frames] if isinstance(frames, str | os.PathLike) else frames
     if not checks.is_iterable(frames):
         raise InputError(f"frames must be a path, or a list or iterator of images or paths, not {frames!r}")
-    xy, sources = take_points("points", points), _sources(frames, channel)
+    xy = np.array(to_host(as_points("points", points)), np.float64, order="C")
+    sources = _sources(frames, channel)
     if (source := next(sources, None)) is None:
         raise InputError("frames is empty; it must start with the reference")
     call = Call(device, source, points)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +12,15 @@ from tiepoint.correlation.boxes import Flags
 from tiepoint.correlation.picture import Picture
 from tiepoint.correlation.record import Tracks
 from tiepoint.correlation.retries import Neighbours, retry_lost
-from tiepoint.correlation.settings import LOST, NOT_FINITE, SOLVED, Settings
+from tiepoint.correlation.review import Review
+from tiepoint.correlation.settings import DOUBTFUL, LOST, SOLVED, Settings
+from tiepoint.correlation.shapes import warn_of_shape
 from tiepoint.correlation.solution import Solution
 from tiepoint.correlation.subsets import Places, Subsets
 from tiepoint.correlation.warps import Warps
 from tiepoint.devices.call import Call, to_host
 from tiepoint.devices.device import Array
 from tiepoint.devices.plans import Plan
-from tiepoint.primitives.points import require_finite
 
 Tally = NDArray[np.int32]
 """Counts of a frame's points, which `settings` names."""
@@ -73,9 +74,14 @@ class Solver(ABC):
     def solve(self, frame: Picture, *, retry: bool = True) -> tuple[Tracks, Tally]:
         """The motion to a frame, as the caller's kind of arrays."""
         columns, tally = self._track(frame)
-        if tally[NOT_FINITE]:
-            require_finite("points", self._reference.xy)
-        if retry and tally[SOLVED] and tally[LOST]:
+        if self._settings.validate and (tally[LOST] or tally[DOUBTFUL]):
+            found, pictures = self._solution(), (self._reference.picture, frame)
+            table = self._neighbours.table_with(np.arange(len(found.status), dtype=np.int32))
+            review = Review(self._settings, pictures, self._subsets, table, found, self._attempt)
+            trust = review.run(cache(self._last_found), self._call.device)
+            warn_of_shape(self._settings, self._subsets.places, table, found, trust)
+            columns, tally = self._finish(found)
+        elif retry and tally[SOLVED] and tally[LOST]:
             found, shape = self._solution(), frame.pixels.shape
             retry_lost(self._settings, shape, self._subsets, self._neighbours, found, self._attempt)
             columns, tally = self._finish(found)
@@ -102,7 +108,11 @@ class Solver(ABC):
         """What `_track` found, on the host."""
 
     @abstractmethod
-    def _attempt(self, places: Places, start: Solution) -> Solution:
+    def _last_found(self) -> Warps:
+        """The guesses that `_track` started from, on the host."""
+
+    @abstractmethod
+    def _attempt(self, places: Places, start: Solution, search: int) -> Solution:
         """Search, refine and judge some subsets in the loaded frame. `start` may be overwritten."""
 
     @abstractmethod

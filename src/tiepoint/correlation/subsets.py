@@ -13,7 +13,6 @@ from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
 from tiepoint.images.frame import MAX_PIXELS
-from tiepoint.primitives.points import require_finite
 
 Places = NDArray[np.int32]
 """(N, 4), with the columns that `settings` names."""
@@ -58,16 +57,16 @@ def grid(
 
 
 def whole_stencils(settings: Settings, count: int = 2) -> NDArray[np.uint8]:
-    """Stencils of the whole square and of its twin, and blank ones after them."""
-    stencils = np.zeros((count, settings.subset, settings.subset), np.uint8)
+    """Stencils of the whole subset and of its twin, and blank ones after them."""
+    stencils = np.zeros((count, *settings.sides[::-1]), np.uint8)
     stencils[0] = 1
     _fill_twins(stencils[:2], settings.border)
     return stencils
 
 
 def _fill_twins(stencils: NDArray[np.uint8], border: int) -> None:
-    inner = slice(border, stencils.shape[1] - border)
-    stencils[1::2, inner, inner] = stencils[::2, inner, inner]
+    rows, columns = (slice(border, side - border) for side in stencils.shape[1:])
+    stencils[1::2, rows, columns] = stencils[::2, rows, columns]
 
 
 class Subsets:
@@ -78,7 +77,7 @@ class Subsets:
     Attributes:
         places: A row for each.
         fractions: (N, 2) float32: from the centre to the point.
-        stencils: (M, subset, subset) uint8, 1 for the pixels that count. The first is the whole square,
+        stencils: (M, height, width) uint8, 1 for the pixels that count. The first is the whole subset,
             and each is followed by its twin's.
         status: (N,) uint8: OK, or why the point cannot be tracked from this reference.
     """
@@ -86,10 +85,9 @@ class Subsets:
     def __init__(
         self, xy: NDArray[np.float64], settings: Settings, picture: Picture, mask: Flags | None
     ) -> None:
-        require_finite("points", xy)
         self.places: Places = np.empty((len(xy), 4), np.int32)
         self.fractions, self.status = np.empty((len(xy), 2), np.float32), np.empty(len(xy), np.uint8)
-        place_points(xy, picture.pixels.shape, settings.subset // 2, self.places, self.fractions, self.status)
+        place_points(xy, picture.pixels.shape, settings.halves, self.places, self.fractions, self.status)
         if mask is not None:
             self._cut(settings, ~mask if picture.missing is None else ~mask | picture.missing, mask)
         elif picture.missing is not None:
@@ -99,8 +97,8 @@ class Subsets:
 
     def _cut(self, settings: Settings, unusable: Flags, mask: Flags) -> None:
         """Give stencils to the subsets that hold unusable pixels, or touch them."""
-        unusable, count, half = contiguous(unusable, np.bool_), np.array([2], np.int64), settings.subset // 2
-        number_stencils(unusable, totals_of(unusable), mask, half, self.places, self.status, count)
+        unusable, count = contiguous(unusable, np.bool_), np.array([2], np.int64)
+        number_stencils(unusable, totals_of(unusable), mask, settings.halves, self.places, self.status, count)
         self.stencils = whole_stencils(settings, count[0])
         arguments = (unusable, self.places, self.stencils, self.status)
         in_parallel(cut_stencils, len(self.places), *arguments, grain=_POINTS_PER_GRAIN)

@@ -103,7 +103,7 @@ def _align_at_scales(
     xy, _, kept = align_patches(call, settings, pictures, points_a[:, :2], points_b, gradient, retry=True)
     scale = 2
     while len(rows := np.flatnonzero(~kept & (points_a[:, 2] >= _LEAST_SIZE * scale))):
-        if min(side for picture in pictures for side in picture.pixels.shape) < 2 * settings.subset:
+        if min(side for picture in pictures for side in picture.pixels.shape) < 2 * max(settings.sides):
             break
         pictures, origin = list(map(_halved, pictures)), (scale - 1) / 2
         a, b = (

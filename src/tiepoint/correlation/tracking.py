@@ -8,7 +8,7 @@ from tiepoint.correlation.guesses import Guess, take_guess
 from tiepoint.correlation.picture import Picture, take_grey, take_mask, take_picture
 from tiepoint.correlation.plans import borrow_plan
 from tiepoint.correlation.record import Tracks
-from tiepoint.correlation.settings import Settings
+from tiepoint.correlation.settings import Settings, Subset
 from tiepoint.correlation.solver import masked_reference
 from tiepoint.devices.call import Call, contiguous, to_host
 from tiepoint.devices.device import Array, DeviceLike
@@ -24,13 +24,15 @@ def track(
     deformed: Array,
     points: Array,
     *,
-    subset: int = 31,
+    subset: Subset = 31,
     search: int = 10,
     guess: Guess = None,
     refine: str = "affine",
     smooth: float = 0.7,
     mask: Array | None = None,
     min_score: float = 0.8,
+    validate: bool = True,
+    highpass: float | None = None,
     device: DeviceLike = "auto",
 ) -> Tracks:
     """Find where the patch around each point of one image lies in another.
@@ -38,8 +40,8 @@ def track(
     Args:
         reference: (H, W) or (H, W, 3|4), of any real dtype. Brightness and contrast do not matter.
         deformed: The same, of any size.
-        points: (N, 2) as (x, y) in the reference: from `grid`, or anywhere.
-        subset: The side of a point's patch, in pixels; odd.
+        points: (N, 2) as (x, y) in the reference: from `grid`, or anywhere. A NaN point is lost.
+        subset: The side of a point's patch in pixels, or its (width, height); odd.
         search: How many pixels each way from the guess to look. 0 refines the guess as it is.
         guess: The motion to start from: (N, 2) displacements or one (2,) for all, earlier `Tracks` of these
             points, a 3 × 3 matrix from the reference to the deformed image, or "features" to find such a
@@ -49,6 +51,9 @@ def track(
         smooth: The sigma in pixels of a Gaussian that both images pass before those three, against bias.
         mask: (H, W); only the reference's pixels where it is non-zero are used.
         min_score: A point whose correlation is lower is lost.
+        validate: Whether to test the points against rival peaks, their neighbours and glare, and to seek lost
+            regions anew. Without it, the score alone decides.
+        highpass: The sigma in pixels of a blur to take from both images first, against shading and glare.
         device: Where to compute.
 
     Raises:
@@ -59,7 +64,7 @@ def track(
         >>> track(image, np.roll(image, (2, 3), (0, 1)), [[40, 40]]).displacement.round(2)
         array([[3., 2.]])
     """
-    settings = Settings(subset, search, refine, smooth, min_score)
+    settings = Settings(subset, search, refine, smooth, min_score, validate=validate, highpass=highpass)
     call = Call(device, reference, deformed, points)
     xy = contiguous(as_points("points", call.take("points", points)), np.float64)
     grey = take_grey(call, "reference", reference)

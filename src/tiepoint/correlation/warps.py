@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint.correlation.settings import Halves
 from tiepoint.devices.cpu.jit import f32, helper
 
 Warps = NDArray[np.float32]
@@ -43,11 +44,11 @@ def chain(first: Warps, row: int, second: Warps, target: int) -> None:
 
 
 @helper
-def footprint(warps: Warps, row: int, x: int, y: int, half: int) -> Box:
+def footprint(warps: Warps, row: int, x: int, y: int, halves: Halves) -> Box:
     """What the subset around the pixel (x, y) covers in the deformed image."""
     middle_x, middle_y = f32(x) + warps[row, 0, 0], f32(y) + warps[row, 0, 1]
-    reach_x = f32(half) * (abs(warps[row, 1, 0] + f32(1)) + abs(warps[row, 2, 0]))
-    reach_y = f32(half) * (abs(warps[row, 1, 1]) + abs(warps[row, 2, 1] + f32(1)))
+    reach_x = f32(halves[0]) * abs(warps[row, 1, 0] + f32(1)) + f32(halves[1]) * abs(warps[row, 2, 0])
+    reach_y = f32(halves[0]) * abs(warps[row, 1, 1]) + f32(halves[1]) * abs(warps[row, 2, 1] + f32(1))
     return middle_x - reach_x, middle_y - reach_y, middle_x + reach_x, middle_y + reach_y
 
 
@@ -57,3 +58,9 @@ def outside(box: Box, shape: Shape, border: int) -> bool:
     left, top, right, bottom = box
     before, after = border - 0.5, border + 0.5
     return bool(left < before or top < before or right > shape[1] - after or bottom > shape[0] - after)
+
+
+@helper
+def placed_outside(x: int, y: int, halves: Halves, shape: Shape, border: int) -> bool:
+    """Whether the subset around a pixel of the reference does that."""
+    return outside((x - halves[0], y - halves[1], x + halves[0], y + halves[1]), shape, border)

@@ -1,5 +1,6 @@
 """An image's planes on the CPU."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -57,10 +58,22 @@ class Planes:
         self.spline = plan.array(f"{name}'s spline", self.plane.end + SLACK if taps else 0, np.float32)
         self.grey[:] = self.spline[:] = 0  # vectors read past the ends of rows
         self._filter = Blurs([(BlurJob(self.plane, self.plane), taps)]) if taps else None
+        background, passes = settings.background_filter
+        self._background = Blurs([(BlurJob(self.plane, self.plane), background)]) if passes else None
+        self._passes = [
+            plan.array(f"{name}'s background {turn % 2}", len(self.grey), np.float32)
+            for turn in range(passes)
+        ]
+        for blurred in self._passes[:2]:
+            blurred[:] = 0
 
     def load(self, pixels: NDArray[Any]) -> None:
         """Take in an image."""
         arguments = (pixels.ravel(), self.shape[1], self._spike, self.grey, self.plane.pitch)
         in_parallel(fill_plane, self.plane.height, *arguments, grain=1 + _PIXELS_PER_GRAIN // self.shape[1])
+        if self._background:
+            for source, target in pairwise([self.grey, *self._passes]):
+                self._background.run(source, target)
+            self.grey -= self._passes[-1]
         if self._filter:
             self._filter.run(self.grey, self.spline)

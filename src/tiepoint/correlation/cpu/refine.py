@@ -6,9 +6,20 @@ import numpy as np
 
 from tiepoint.correlation.cpu.sampling import LANES, Floats, Layout, image_shape, locate, pairs, ramp
 from tiepoint.correlation.record import Status
-from tiepoint.correlation.settings import FLAT, MARGIN, MAX_STEPS, NUMBER, STENCIL, TOLERANCE, X, Y
+from tiepoint.correlation.settings import (
+    FLAT,
+    LEAST_RESIDUAL,
+    MARGIN,
+    MAX_STEPS,
+    NUMBER,
+    STENCIL,
+    TOLERANCE,
+    Halves,
+    X,
+    Y,
+)
 from tiepoint.correlation.solution import Solution
-from tiepoint.correlation.warps import footprint, outside
+from tiepoint.correlation.warps import footprint, outside, placed_outside
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64, parallel_kernel, u8
 from tiepoint.devices.cpu.signatures import In1, In2, In3, Out1, Out3
@@ -28,19 +39,19 @@ def _knots(plane: Floats, at: int, level: Any) -> tuple[Vector, Vector]:
 
 @helper
 def _write_basis(
-    plane: Floats, pitch: int, x: int, y: int, stencils: Any, stencil: int, basis: Floats
+    plane: Floats, pitch: int, x: int, y: int, halves: Halves, stencils: Any, stencil: int, basis: Floats
 ) -> None:
     """Its monomials are of coordinates that run from -1 to 1 across the subset."""
     size, stride, length = stencils.shape[1], stencils.shape[2], basis.shape[1]
-    half, centre = size // 2, (y + MARGIN) * pitch + x + MARGIN
-    level, scale = simd.load_one(plane, centre), f32(1 / half)
+    centre = (y + MARGIN) * pitch + x + MARGIN
+    level, scale_x, scale_y = simd.load_one(plane, centre), f32(1 / halves[0]), f32(1 / halves[1])
     for left in range(0, stride, LANES):
-        corner, across = centre - half * (pitch + 1) + left, ramp(left - half) * scale
+        corner, across = centre - halves[1] * pitch - halves[0] + left, ramp(left - halves[0]) * scale_x
         above, above_slope = _knots(plane, corner - pitch, level)
         here, slope = _knots(plane, corner, level)
         for row in range(size):
             below, below_slope = _knots(plane, corner + (row + 1) * pitch, level)
-            at, down = row * stride + left, simd.splat(f32(row - half) * scale, LANES)
+            at, down = row * stride + left, simd.splat(f32(row - halves[1]) * scale_y, LANES)
             weight = simd.convert(simd.load(stencils, stencil * size * stride + at, LANES), f32)
             fx = simd.fma(slope, f32(4), above_slope + below_slope) * (weight * f32(1 / 12))
             fy = (below - above) * (weight * f32(1 / 12))
@@ -120,14 +131,14 @@ def _sample(
     plane: Floats, layout: Layout, x: int, y: int, warp: Floats, shape: Any, basis: Floats, samples: Floats
 ) -> None:
     """The spline under the warped subset, less the coefficient at its centre, and 0 outside its stencil."""
-    (size, stride), pitch = shape, layout[1]
+    (half_x, half_y, stride), pitch = shape, layout[1]
     centre = locate(layout, x, y, simd.splat(warp[0, 0], LANES), simd.splat(warp[0, 1], LANES))[0][0]
     level = simd.load_one(plane, centre)
-    for row in range(size):
-        down = f32(row - size // 2)
+    for row in range(2 * half_y + 1):
+        down = f32(row - half_y)
         u, v = _row_polynomial(warp, i64(0), down), _row_polynomial(warp, i64(1), down)
         for left in range(0, stride, LANES):
-            along = ramp(left - size // 2)
+            along = ramp(left - half_x)
             to_x = simd.fma(simd.fma(along, u[2], u[1]), along, along + u[0])
             to_y = simd.fma(simd.fma(along, v[2], v[1]), along, down + v[0])
             at, fraction_x, fraction_y, consecutive = locate(layout, x, y, to_x, to_y)
@@ -166,17 +177,41 @@ def _solve(basis: Floats, samples: Floats, factors: Floats, own: int, step: Floa
 
 
 @helper
-def _compose(warp: Floats, step: Floats, half: int) -> Any:
+def _compose(warp: Floats, step: Floats, halves: Halves) -> Any:
     """Compose the warp with the step's inverse, to first order. Returns the step's squared length."""
     xx, yx, xy, yy = warp[1, 0] + f32(1), warp[1, 1], warp[2, 0], warp[2, 1] + f32(1)
-    length = f32(0)
+    length, x, y = f32(0), f32(1 / halves[0]), f32(1 / halves[1])
+    scales = (f32(1), x, y, x * x, x * y, y * y)
     for term in range(len(step) // 2 - 1):
         u, v = step[2 * term + 1], step[2 * term + 2]
-        scale = f32(1 if term == 0 else 1 / half if term < 3 else 1 / (half * half))
+        scale = scales[term]
         warp[term, 0] -= (xx * u + xy * v) * scale
         warp[term, 1] -= (yx * u + yy * v) * scale
         length += u * u + v * v
     return length
+
+
+@helper
+def _standard_error(factors: Floats, own: int, score: Any, warp: Floats, noise: Any, column: Floats) -> Any:
+    """That of the displacement, as the package's docstring derives it. `column` is scratch."""
+    last, (area, blur), inverse, spread = len(column) - 1, noise, f32(0), f32(0)
+    for axis in range(1, 3):
+        for row in range(axis, last):
+            rest = f32(row == axis)
+            for k in range(axis, row):
+                rest -= factors[own, row, k] * column[k]
+            column[row] = rest / factors[own, row, row]
+            inverse += column[row] * column[row]
+    for row in range(1, last + 1):
+        spread += factors[own, last, row] * factors[own, last, row]
+    xx, yx, yy = factors[own, 1, 1], factors[own, 2, 1], factors[own, 2, 2]
+    damping = f32(1) + blur * (xx * xx + yx * yx + yy * yy) / spread
+    samples = max(factors[own, 0, 0] * factors[own, 0, 0] / area - f32(last), f32(1))
+    xx, yx, xy, yy = warp[1, 0] + f32(1), warp[1, 1], warp[2, 0], warp[2, 1] + f32(1)
+    stretch = (xx * xx + yx * yx + xy * xy + yy * yy) * f32(0.5)
+    return (
+        simd.sqrt(max(f32(1) - score, f32(LEAST_RESIDUAL)) * spread * inverse * stretch / samples) / damping
+    )
 
 
 @parallel_kernel
@@ -191,10 +226,13 @@ def refine_subsets(
     places: In2[i32],
     found: Solution,
     converged: Out1[np.bool_],
+    halves: Halves,
     border: int,
+    noise_area: f32,
+    smooth: f32,
     factors: Out3[f32],
 ) -> None:
-    warps, scores, status = found
+    warps, scores, status, sigma, _ = found
     size, stride = stencils.shape[1], stencils.shape[2]
     basis = np.zeros((factors.shape[1], -(-size * stride // _DOT_LANES) * _DOT_LANES), np.float32)
     samples = np.zeros((1, basis.shape[1]), np.float32)
@@ -203,11 +241,11 @@ def refine_subsets(
         if status[point] != Status.OK:
             continue
         x, y = i64(places[point, X]), i64(places[point, Y])
-        twin = outside((x, y, x, y), image_shape(reference_layout), size // 2 + border)
-        twin |= outside(footprint(warps, point, x, y, size // 2), image_shape(layout), border)
+        twin = placed_outside(x, y, halves, image_shape(reference_layout), border)
+        twin |= outside(footprint(warps, point, x, y, halves), image_shape(layout), border)
         own, scores[point], converged[point] = 2 * places[point, NUMBER] + twin, 0, False
         _write_basis(
-            reference, reference_layout[1], x, y, stencils, places[point, STENCIL] + i64(twin), basis
+            reference, reference_layout[1], x, y, halves, stencils, places[point, STENCIL] + i64(twin), basis
         )
         if factors[own, 0, 0] == 0:
             _factorise(basis, factors, own)
@@ -216,13 +254,14 @@ def refine_subsets(
         for term in range(warps.shape[1]):
             warp[term, 0], warp[term, 1] = warps[point, term, 0], warps[point, term, 1]
         for _ in range(MAX_STEPS):
-            _sample(frame, layout, x, y, warp, (size, stride), basis, samples)
+            _sample(frame, layout, x, y, warp, (halves[0], halves[1], stride), basis, samples)
             scores[point] = _solve(basis, samples, factors, own, step)
             if scores[point] <= 0:
                 break
-            length = _compose(warp, step, size // 2)
+            length = _compose(warp, step, halves)
             converged[point] = length < TOLERANCE**2
-            if converged[point] or length > size * size:
+            if converged[point] or length > (2 * max(halves) + 1) ** 2:
                 break
+        sigma[point] = _standard_error(factors, own, scores[point], warp, (noise_area, smooth * smooth), step)
         for term in range(warps.shape[1]):
             warps[point, term, 0], warps[point, term, 1] = warp[term, 0], warp[term, 1]

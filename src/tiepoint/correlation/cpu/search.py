@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tiepoint.correlation.cpu.peaks import move_to_peak, note_rival, slopes
 from tiepoint.correlation.cpu.sampling import LANES, Floats, Layout, locate, pairs, ramp
 from tiepoint.correlation.record import Status
-from tiepoint.correlation.settings import FLAT, MARGIN, ON_RIM, RIDGE, STENCIL, SUMMIT, X, Y
+from tiepoint.correlation.settings import FLAT, MARGIN, ON_RIM, STENCIL, SUMMIT, Halves, X, Y
 from tiepoint.correlation.solution import Solution
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64, parallel_kernel, u8
@@ -48,7 +49,7 @@ def _add_product(lines: Floats, at: int, taps: Floats, tap: int, sums: Any) -> A
 
 
 @helper
-def _block(taps: Floats, lines: Floats, part: int, top: int, left: int, size: int) -> Any:
+def _block(taps: Floats, lines: Floats, part: int, top: int, left: int, width: int) -> Any:
     """A block of one of the three correlations. Row i of it meets row r of the taps in line r + i."""
     height, stride, pitch = taps.shape[1], taps.shape[2], lines.shape[2]
     corner, own_taps = (part * lines.shape[1] + top) * pitch + left, part * height * stride
@@ -56,7 +57,7 @@ def _block(taps: Floats, lines: Floats, part: int, top: int, left: int, size: in
     # The first and last lines serve only some rows of the block, so those are taken together.
     for row in range(min(_ROWS - 1, height)):
         a, b, c, d = row, (row - 1) % height, (row - 2) % height, (row - 3) % height
-        for column in range(size):
+        for column in range(width):
             at, tap = corner + column, own_taps + column
             first = _add_product(lines, at + a * pitch, taps, tap + a * stride, first)
             second = _add_product(lines, at + (b + 1) * pitch, taps, tap + b * stride, second)
@@ -64,7 +65,7 @@ def _block(taps: Floats, lines: Floats, part: int, top: int, left: int, size: in
             fourth = _add_product(lines, at + (d + 3) * pitch, taps, tap + d * stride, fourth)
     for row in range(_ROWS - 1, height):
         start, row_taps = corner + row * pitch, own_taps + (row - 3) * stride
-        for column in range(size):
+        for column in range(width):
             pixels, tap = simd.load(lines, start + column, _COLUMNS), row_taps + column
             first = simd.fma(pixels, simd.load_one(taps, tap + 3 * stride), first)
             second = simd.fma(pixels, simd.load_one(taps, tap + 2 * stride), second)
@@ -74,7 +75,9 @@ def _block(taps: Floats, lines: Floats, part: int, top: int, left: int, size: in
 
 
 @helper
-def _correlate(template: Floats, window: Floats, taps: Floats, lines: Floats, out: Floats) -> None:
+def _correlate(
+    template: Floats, width: int, window: Floats, taps: Floats, lines: Floats, out: Floats
+) -> None:
     """The template, which ends in a row of zeros, times the window at each offset."""
     _split_rows(template, window, taps, lines)
     pitch = out.shape[1]
@@ -82,7 +85,7 @@ def _correlate(template: Floats, window: Floats, taps: Floats, lines: Floats, ou
         for left in range(0, pitch, _COLUMNS):
             for part in range(3):
                 even = 2 * top * pitch + left
-                for sums in _block(taps, lines, part, top, left, len(template) - 1):
+                for sums in _block(taps, lines, part, top, left, width):
                     if part:
                         at = even + (part - 1) * pitch
                         simd.store(out, at, simd.load(out, at, _COLUMNS) + sums)
@@ -92,16 +95,18 @@ def _correlate(template: Floats, window: Floats, taps: Floats, lines: Floats, ou
 
 
 @helper
-def _box_sums(window: Floats, size: int, span: int, columns: Floats, sums: Floats, squares: Floats) -> None:
+def _box_sums(
+    window: Floats, halves: Halves, span: int, columns: Floats, sums: Floats, squares: Floats
+) -> None:
     """The sums of the window and of its squares under a whole subset: running down, then added across."""
-    pitch, out_pitch = window.shape[1], sums.shape[1]
+    pitch, out_pitch, width, height = window.shape[1], sums.shape[1], 2 * halves[0] + 1, 2 * halves[1] + 1
     for left in range(0, pitch, _COLUMNS):
         plain = squared = simd.splat(f32(0), _COLUMNS)
-        for row in range(span + size - 1):
+        for row in range(span + height - 1):
             entering = simd.load(window, row * pitch + left, _COLUMNS)
             plain, squared = plain + entering, simd.fma(entering, entering, squared)
-            if row >= size - 1:
-                top = row - size + 1
+            if row >= height - 1:
+                top = row - height + 1
                 simd.store(columns, 2 * top * pitch + left, plain)
                 simd.store(columns, (2 * top + 1) * pitch + left, squared)
                 leaving = simd.load(window, top * pitch + left, _COLUMNS)
@@ -109,7 +114,7 @@ def _box_sums(window: Floats, size: int, span: int, columns: Floats, sums: Float
     for top in range(span):
         for left in range(0, out_pitch, _COLUMNS):
             plain = squared = simd.splat(f32(0), _COLUMNS)
-            for at in range(2 * top * pitch + left, 2 * top * pitch + left + size):
+            for at in range(2 * top * pitch + left, 2 * top * pitch + left + width):
                 plain += simd.load(columns, at, _COLUMNS)
                 squared += simd.load(columns, at + pitch, _COLUMNS)
             simd.store(sums, top * out_pitch + left, plain)
@@ -118,12 +123,20 @@ def _box_sums(window: Floats, size: int, span: int, columns: Floats, sums: Float
 
 @helper
 def _read_template(
-    plane: Floats, pitch: int, x: int, y: int, stencils: Any, stencil: int, template: Floats, weights: Floats
+    plane: Floats,
+    pitch: int,
+    x: int,
+    y: int,
+    halves: Halves,
+    stencils: Any,
+    stencil: int,
+    template: Floats,
+    weights: Floats,
 ) -> tuple[Any, Any, Any]:
     """Copy a subset, less its centre's value. Returns its count of pixels, sum and sum of squares."""
     size, stride = stencils.shape[1], stencils.shape[2]
     centre = (y + MARGIN) * pitch + x + MARGIN
-    corner, level = centre - size // 2 * (pitch + 1), simd.load_one(plane, centre)
+    corner, level = centre - halves[1] * pitch - halves[0], simd.load_one(plane, centre)
     count = total = squares = simd.splat(f32(0), LANES)
     for row in range(size):
         for left in range(0, stride, LANES):
@@ -136,31 +149,25 @@ def _read_template(
 
 
 @helper
-def _slopes(warps: Floats, point: int) -> tuple[Any, Any, Any, Any]:
-    """∂u/∂x, ∂v/∂x, ∂u/∂y and ∂v/∂y."""
-    return warps[point, 1, 0], warps[point, 1, 1], warps[point, 2, 0], warps[point, 2, 1]
-
-
-@helper
 def _read_window(
-    plane: Floats, layout: Layout, x: int, y: int, warps: Floats, point: int, reach: int, window: Floats
+    plane: Floats, layout: Layout, x: int, y: int, warps: Floats, point: int, reach: Halves, window: Floats
 ) -> None:
     """Resample the pixels within `reach` of a centre through its warp, less the value at the centre."""
     pitch, stride = layout[1], window.shape[1]
     u, v = simd.rint(warps[point, 0, 0]), simd.rint(warps[point, 0, 1])
-    xx, yx, xy, yy = _slopes(warps, point)
+    xx, yx, xy, yy = slopes(warps, point)
     xx, yy = xx + f32(1), yy + f32(1)
     level = simd.load_one(plane, locate(layout, x, y, simd.splat(u, LANES), simd.splat(v, LANES))[0][0])
-    left, top = x + MARGIN + i64(u) - reach, y + MARGIN + i64(v) - reach
-    inside = min(left, top) > 0 and left + 2 * reach < layout[3] - 2 and top + 2 * reach < layout[2] - 2
+    left, top = x + MARGIN + i64(u) - reach[0], y + MARGIN + i64(v) - reach[1]
+    inside = min(left, top) > 0 and left + 2 * reach[0] < layout[3] - 2 and top + 2 * reach[1] < layout[2] - 2
     shifted_only = inside and xx == 1 and yy == 1 and xy == 0 and yx == 0
-    for row in range(2 * reach + 1):
-        row_x, row_y = simd.fma(xy, f32(row - reach), u), simd.fma(yy, f32(row - reach), v)
-        for column in range(0, 2 * reach + 1, LANES):
+    for row in range(2 * reach[1] + 1):
+        row_x, row_y = simd.fma(xy, f32(row - reach[1]), u), simd.fma(yy, f32(row - reach[1]), v)
+        for column in range(0, 2 * reach[0] + 1, LANES):
             if shifted_only:
                 value = simd.load(plane, (top + row) * pitch + left + column, LANES)
             else:
-                along = ramp(column - reach)
+                along = ramp(column - reach[0])
                 at, across, down, consecutive = locate(
                     layout, x, y, simd.fma(along, xx, row_x), simd.fma(along, yx, row_y)
                 )
@@ -168,7 +175,7 @@ def _read_window(
                 c, d = pairs(plane, pitch, at, consecutive)
                 upper, lower = simd.fma(b - a, across, a), simd.fma(d - c, across, c)
                 value = simd.fma(lower - upper, down, upper)
-            wanted = ramp(column) <= f32(2 * reach)
+            wanted = ramp(column) <= f32(2 * reach[0])
             simd.store(window, row * stride + column, simd.select(wanted, value - level, f32(0)))
 
 
@@ -196,42 +203,6 @@ def _score(products: Floats, sums: Floats, squares: Floats, moments: Any, span: 
     return best_x, best_y
 
 
-@helper
-def _summit(scores: Floats, x: int, y: int) -> tuple[Any, Any, int]:
-    """The top of the least-squares quadratic through the scores around (x, y), if it is within a pixel."""
-    left = middle = right = above = level = below = f32(0)
-    for i in range(-1, 2):
-        left += scores[y + i, x - 1]
-        middle += scores[y + i, x]
-        right += scores[y + i, x + 1]
-        above += scores[y - 1, x + i]
-        level += scores[y, x + i]
-        below += scores[y + 1, x + i]
-    # Slopes and curvatures, each three times too large.
-    gx, gy = (right - left) * f32(0.5), (below - above) * f32(0.5)
-    xx, yy = (left - middle) + (right - middle), (above - level) + (below - level)
-    twist = scores[y + 1, x + 1] - scores[y + 1, x - 1] + (scores[y - 1, x - 1] - scores[y - 1, x + 1])
-    xy = twist * f32(0.75)
-    determinant, along, down = xx * yy - xy * xy, xy * gy - yy * gx, xy * gx - xx * gy
-    if xx < 0 and max(abs(along), abs(down)) < determinant:
-        return along / determinant, down / determinant, SUMMIT
-    return f32(0), f32(0), RIDGE
-
-
-@helper
-def _move_to_peak(scores: Floats, x: int, y: int, radius: int, found: Solution, point: int) -> int:
-    """Put the peak around the best score, which is at (x, y), into the solution. Returns its kind."""
-    along, down, kind, warps = f32(0), f32(0), ON_RIM, found.warps
-    if min(x, y) > 0 and max(x, y) < 2 * radius:
-        along, down, kind = _summit(scores, x, y)
-    along, down = along + f32(x - radius), down + f32(y - radius)
-    ux, vx, uy, vy = _slopes(warps, point)
-    warps[point, 0, 0] = simd.rint(warps[point, 0, 0]) + along + (ux * along + uy * down)
-    warps[point, 0, 1] = simd.rint(warps[point, 0, 1]) + down + (vx * along + vy * down)
-    found.score[point] = scores[y, x]
-    return kind
-
-
 @parallel_kernel
 def search_subsets(
     first: int,
@@ -244,14 +215,16 @@ def search_subsets(
     places: In2[i32],
     found: Solution,
     settled: Out1[np.bool_],
+    halves: Halves,
     radius: int,
     rim_score: f32,
+    rival_margin: f32,
 ) -> None:
-    size, span = stencils.shape[1], 2 * radius + 1
+    width, height, span = 2 * halves[0] + 1, 2 * halves[1] + 1, 2 * radius + 1
     rows, columns = -(-span // (2 * _ROWS)) * 2 * _ROWS, -(-span // _COLUMNS) * _COLUMNS
-    template = np.zeros((size + 1, stencils.shape[2]), np.float32)
+    template = np.zeros((height + 1, stencils.shape[2]), np.float32)
     weights = np.zeros(template.shape, np.float32)
-    window = np.zeros((rows + size, columns + -(-size // _COLUMNS) * _COLUMNS), np.float32)
+    window = np.zeros((rows + height, columns + -(-width // _COLUMNS) * _COLUMNS), np.float32)
     taps = np.zeros((3, len(template) // 2, template.shape[1]), np.float32)
     lines = np.zeros((3, len(window) // 2, window.shape[1]), np.float32)
     column_sums = np.zeros((2 * rows, window.shape[1]), np.float32)
@@ -261,18 +234,23 @@ def search_subsets(
         if found.status[point] != Status.OK:
             continue
         x, y, stencil = i64(places[point, X]), i64(places[point, Y]), i64(places[point, STENCIL])
-        moments = _read_template(reference, reference_layout[1], x, y, stencils, stencil, template, weights)
+        moments = _read_template(
+            reference, reference_layout[1], x, y, halves, stencils, stencil, template, weights
+        )
         for _ in range(2):
-            _read_window(frame, layout, x, y, found.warps, point, size // 2 + radius, window)
+            _read_window(
+                frame, layout, x, y, found.warps, point, (halves[0] + radius, halves[1] + radius), window
+            )
             for moment in range(3 if stencil else 1):  # one call, which is inlined, serves for all three sums
                 for at in range(0, window.size if moment == 2 else 0, LANES):
                     simd.store(window, at, simd.load(window, at, LANES) * simd.load(window, at, LANES))
                 out = (products, sums, squares)[moment]
-                _correlate(weights if moment else template, window, taps, lines, out)
+                _correlate(weights if moment else template, width, window, taps, lines, out)
             if not stencil:
-                _box_sums(window, size, span, column_sums, sums, squares)
+                _box_sums(window, halves, span, column_sums, sums, squares)
             best_x, best_y = _score(products, sums, squares, moments, span)
-            kind = _move_to_peak(products, best_x, best_y, radius, found, point)
+            note_rival(products, best_x, best_y, radius, rival_margin, found, point)
+            kind = move_to_peak(products, best_x, best_y, radius, found, point)
             settled[point] = kind == SUMMIT
             if kind != ON_RIM or found.score[point] < rim_score:
                 break

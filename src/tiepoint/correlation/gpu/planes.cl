@@ -21,3 +21,11 @@ KERNEL(ITEMS) fill_plane(GLOBAL const Pixel *RESTRICT pixels, int height, int wi
       plane[(top + row) * pitch + column] = fmax(own - high, low - own) > spike * (high - low) ? total * 0.125f : own;
   }
 }
+
+// A work-item takes the background from one pixel of a plane. A row of work-groups lies along each of its rows.
+KERNEL(ITEMS) subtract_background(GLOBAL float *RESTRICT plane, GLOBAL const float *RESTRICT background, int width,
+                                  int pitch) {
+  int across = (width + ITEMS - 1) / ITEMS, column = GROUP(0) % across * ITEMS + ITEM;
+  int at = GROUP(0) / across * pitch + column;
+  if (column < width) plane[at] -= background[at];
+}

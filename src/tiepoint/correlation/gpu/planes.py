@@ -1,5 +1,7 @@
 """An image's planes on a GPU."""
 
+from itertools import pairwise
+
 from tiepoint.correlation.gpu import programs
 from tiepoint.correlation.settings import Settings, plane_of
 from tiepoint.correlation.warps import Shape
@@ -19,14 +21,26 @@ class Planes:
         self.grey = plan.reserve(queue.gpu, 4 * self.plane.end)
         self.spline = plan.reserve(queue.gpu, 4 * self.plane.end if taps else 0)
         self._filter = Blur(plan, queue, [BlurJob(self.plane, self.plane)], taps) if taps else None
-        self._groups = ceil_div(self.plane.width, programs.FILL_ITEMS)
-        self._groups *= ceil_div(self.plane.height, programs.FILL_STRIP)
+        background, passes = settings.background_filter
+        self._background = (
+            Blur(plan, queue, [BlurJob(self.plane, self.plane)], background) if passes else None
+        )
+        blurred = [plan.reserve(queue.gpu, 4 * self.plane.end) for _ in range(min(passes, 2))]
+        self._passes = [blurred[turn % 2] for turn in range(passes)]
+        self._across = ceil_div(self.plane.width, programs.FILL_ITEMS)
+        self._groups = self._across * ceil_div(self.plane.height, programs.FILL_STRIP)
         self._arguments = (*shape, settings.spike, self.grey, self.plane.pitch)
 
     def fill(self, queue: Queue, pixels: Array) -> None:
         """Make the grey values. This reads a caller's array where it lies, so it cannot be recorded."""
         program, source = programs.for_planes(pixels.itemsize), queue.borrow(pixels)
         queue.launch(program, "fill_plane", self._groups, programs.FILL_ITEMS, source, *self._arguments)
+        if self._background:
+            for before, after in pairwise([self.grey, *self._passes]):
+                self._background.enqueue(queue, before, after)
+            groups, planes = self._across * self.plane.height, (self.grey, self._passes[-1])
+            layout = (self.plane.width, self.plane.pitch)
+            queue.launch(program, "subtract_background", groups, programs.FILL_ITEMS, *planes, *layout)
 
     def filter(self, queue: Queue) -> None:
         """Make the spline from the grey values."""

@@ -6,7 +6,7 @@
 
 DEVICE int exponent_of(u64 bits) { return (int)(bits >> 52) & 0x7ff; }
 
-// The nearest float, or 0 in place of a denormal.
+// The nearest float, or 0 in place of a denormal and an infinity in place of a NaN.
 DEVICE float narrowed(u64 bits) {
   int exponent = exponent_of(bits) - REBIAS;
   u64 size = (u64)exponent << 52 | (bits << 12 >> 12);
@@ -21,13 +21,11 @@ DEVICE u64 widened(float value) {
 }
 
 KERNEL(ITEMS) place_points(int count, GLOBAL const u64 *xy, int height, int width, GLOBAL Place *places,
-                           GLOBAL float *fractions, GLOBAL u8 *usable, GLOBAL int *tally) {
+                           GLOBAL float *fractions, GLOBAL u8 *usable) {
   int point = POINT, centre[2];
   if (point >= count) return;
   UNROLL for (int axis = 0; axis < 2; axis++) {
-    u64 bits = xy[2 * point + axis];
-    if (exponent_of(bits) == 0x7ff) tally[NOT_FINITE] = 1;
-    float position = fmin(fmax(narrowed(bits), -1.0f), (float)max(height, width));
+    float position = fmin(fmax(narrowed(xy[2 * point + axis]), -1.0f), (float)max(height, width));
     centre[axis] = (int)rint(position), fractions[2 * point + axis] = position - rint(position);
   }
   Place place = {centre[0], centre[1], 0, point};
@@ -35,14 +33,17 @@ KERNEL(ITEMS) place_points(int count, GLOBAL const u64 *xy, int height, int widt
 }
 
 KERNEL(ITEMS) start_points(int count, GLOBAL const float *guess, GLOBAL const float *fractions, GLOBAL const u8 *usable,
-                           GLOBAL float *warps, GLOBAL float *scores, GLOBAL u8 *status) {
+                           GLOBAL float *last, GLOBAL float *warps, GLOBAL float *scores, GLOBAL u8 *status,
+                           GLOBAL float *sigma, GLOBAL float *rivals) {
   int point = POINT;
   if (point >= count) return;
   float warp[WARP];
   read_warp(guess, point, warp);
+  write_warp(warp, last, point);
   recentre(warp, -fractions[2 * point], -fractions[2 * point + 1]);
   write_warp(warp, warps, point);
-  scores[point] = 0.0f, status[point] = usable[point];
+  scores[point] = sigma[point] = 0.0f, status[point] = usable[point];
+  rivals[2 * point] = rivals[2 * point + 1] = NOT_A_NUMBER;
 }
 
 DEVICE int held(float position, int length) { return (int)fmin(fmax(position, 0.0f), (float)length); }
@@ -77,29 +78,29 @@ DEVICE void add_to_tally(bool counts, LOCAL int *scratch, GLOBAL int *tally) {
 }
 
 // Write the points' own motion, after that of `base` if it is `rebased`, and keep it as the next guess.
+// A lost point keeps the guess that it had, which is in `last`.
 // `results` holds the fields of Tracks end to end, of which the first is there already.
 KERNEL(ITEMS) finish_points(int count, GLOBAL const float *warps, GLOBAL const float *scores, GLOBAL const u8 *status,
-                            GLOBAL const float *fractions, GLOBAL const u8 *usable, int rebased,
-                            GLOBAL const float *base, float update, GLOBAL float *guess, GLOBAL u64 *results,
-                            GLOBAL int *tally) {
+                            GLOBAL const float *sigma, GLOBAL const float *fractions, GLOBAL const u8 *usable,
+                            int rebased, GLOBAL const float *base, float update, GLOBAL const float *last,
+                            GLOBAL float *guess, GLOBAL u64 *results, GLOBAL int *tally) {
   SHARED int scratch[ITEMS];
   int point = POINT;
   bool solved = point < count && status[point] == STATUS_OK;
   float warp[WARP];
-  UNROLL for (int k = 0; k < WARP; k++) warp[k] = as_float(0x7fc00000);
-  if (solved) {
-    read_warp(warps, point, warp);
-    recentre(warp, fractions[2 * point], fractions[2 * point + 1]);
+  if (point < count) {
+    read_warp(solved ? warps : last, point, warp);
+    if (solved) recentre(warp, fractions[2 * point], fractions[2 * point + 1]);
     write_warp(warp, guess, point);
     if (rebased) chain(base + (i64)point * 6, warp);
-  }
-  if (point < count) {
+    UNROLL for (int k = 0; k < WARP; k++) warp[k] = solved ? warp[k] : NOT_A_NUMBER;
     GLOBAL u64 *displacement = results + 2 * (i64)count;
     GLOBAL float4 *gradient = (GLOBAL float4 *)(displacement + 2 * (i64)count);
-    GLOBAL float *score = (GLOBAL float *)(gradient + count);
+    GLOBAL float *score = (GLOBAL float *)(gradient + count), *error = score + count;
     displacement[2 * point] = widened(warp[0]), displacement[2 * point + 1] = widened(warp[1]);
     gradient[point] = make_float4(warp[2], warp[4], warp[3], warp[5]);
-    score[point] = scores[point], ((GLOBAL u8 *)(score + count))[point] = status[point];
+    score[point] = scores[point], error[point] = solved && sigma[point] > 0.0f ? sigma[point] : NOT_A_NUMBER;
+    ((GLOBAL u8 *)(error + count))[point] = status[point];
   }
   add_to_tally(solved, scratch, tally + SOLVED);
   add_to_tally(point < count && usable[point] == STATUS_OK && !solved, scratch, tally + LOST);

@@ -1,4 +1,6 @@
 #define BASIS (2 * SOLVED_TERMS + 2)
+#define PIXELS (WIDTH * HEIGHT)
+#define LONGEST (WIDTH > HEIGHT ? WIDTH : HEIGHT)
 #define LAST (BASIS - 1)
 #define ENTRY(row, column) ((row) * ((row) + 1) / 2 + (column))
 #define ENTRIES ENTRY(BASIS, 0)
@@ -31,7 +33,7 @@ DEVICE void basis_at(GLOBAL const float *RESTRICT centre, int pitch, int x, int 
   GLOBAL const float *at = centre + (y * pitch + x);
   float2 above = knots(at - pitch, level), here = knots(at, level), below = knots(at + pitch, level);
   float fx = fma(here.y, 4.0f, above.y + below.y) * (1.0f / 12), fy = (below.x - above.x) * (1.0f / 12);
-  float across = x * (1.0f / HALF), down = y * (1.0f / HALF);
+  float across = x * (1.0f / HALF_X), down = y * (1.0f / HALF_Y);
   float monomials[6] = {1.0f, across, down, across * across, across * down, down * down};
   basis[0] = 1.0f, basis[LAST] = fma(here.x, 4.0f, above.x + below.x) * (1.0f / 36);
   UNROLL for (int term = 0; term < SOLVED_TERMS; term++)
@@ -103,14 +105,33 @@ DEVICE float solve(LOCAL const float *products, LOCAL const float *factor, float
 // Compose the warp with the step's inverse, to first order. Returns the step's squared length.
 DEVICE float compose(float *warp, const float *step) {
   float xx = warp[2] + 1.0f, yx = warp[3], xy = warp[4], yy = warp[5] + 1.0f, length = 0.0f;
+  float x = 1.0f / HALF_X, y = 1.0f / HALF_Y, scales[6] = {1.0f, x, y, x * x, x * y, y * y};
   UNROLL for (int term = 0; term < SOLVED_TERMS; term++) {
-    float u = step[2 * term + 1], v = step[2 * term + 2];
-    float scale = term == 0 ? 1.0f : term < 3 ? 1.0f / HALF : 1.0f / (HALF * HALF);
+    float u = step[2 * term + 1], v = step[2 * term + 2], scale = scales[term];
     warp[2 * term] -= (xx * u + xy * v) * scale;
     warp[2 * term + 1] -= (yx * u + yy * v) * scale;
     length += u * u + v * v;
   }
   return length;
+}
+
+// That of the displacement, as the package's docstring derives it.
+DEVICE float standard_error(LOCAL const float *factor, float score, const float *warp, float area, float blur) {
+  float column[BASIS], inverse = 0.0f, spread = 0.0f;
+  UNROLL for (int axis = 1; axis < 3; axis++)
+    UNROLL for (int row = axis; row < LAST; row++) {
+      float rest = row == axis ? 1.0f : 0.0f;
+      UNROLL for (int k = axis; k < row; k++) rest -= factor[ENTRY(row, k)] * column[k];
+      column[row] = rest / factor[ENTRY(row, row)];
+      inverse += column[row] * column[row];
+    }
+  UNROLL for (int row = 1; row < BASIS; row++) spread += factor[ENTRY(LAST, row)] * factor[ENTRY(LAST, row)];
+  float xx = factor[ENTRY(1, 1)], yx = factor[ENTRY(2, 1)], yy = factor[ENTRY(2, 2)], xy = warp[4];
+  float damping = 1.0f + blur * (xx * xx + yx * yx + yy * yy) / spread;
+  float samples = fmax(factor[0] * factor[0] / area - LAST, 1.0f);
+  xx = warp[2] + 1.0f, yx = warp[3], yy = warp[5] + 1.0f;
+  float stretch = (xx * xx + yx * yx + xy * xy + yy * yy) * 0.5f;
+  return sqrt(fmax(1.0f - score, LEAST_RESIDUAL) * spread * inverse * stretch / samples) / damping;
 }
 
 // A work-group refines one subset. It is a single warp of the hardware, so that a slow subset holds up no
@@ -120,7 +141,8 @@ KERNEL(ITEMS) refine_subsets(GLOBAL const float *RESTRICT reference, GLOBAL cons
                              int reference_pitch, int reference_height, int reference_width, int pitch, int height,
                              int width, GLOBAL const u8 *RESTRICT stencils, GLOBAL const Place *RESTRICT places,
                              GLOBAL float *warps, GLOBAL float *RESTRICT scores, GLOBAL const u8 *RESTRICT status,
-                             GLOBAL u8 *RESTRICT converged, int border, GLOBAL float *factors) {
+                             GLOBAL float *RESTRICT sigma, GLOBAL u8 *RESTRICT converged, int border, float noise_area,
+                             float smooth, GLOBAL float *factors) {
   SHARED float scratch[BATCH * (ITEMS + 1)], factor[ENTRIES], products[BASIS + 1];
   int point = GROUP(0);
   if (status[point] != STATUS_OK) return;
@@ -132,15 +154,15 @@ KERNEL(ITEMS) refine_subsets(GLOBAL const float *RESTRICT reference, GLOBAL cons
   int stencil = place.stencil + twin;
   View view = {pitch, height, width, place.x + MARGIN, place.y + MARGIN};
   GLOBAL const float *centre = reference + view.y * reference_pitch + view.x;
-  GLOBAL const u8 *counted = stencils + (i64)stencil * SUBSET * SUBSET;
+  GLOBAL const u8 *counted = stencils + (i64)stencil * PIXELS;
   GLOBAL float *kept = factors + (2 * (i64)place.number + twin) * ENTRIES;
   float subset_level = *centre;
 
   bool known = kept[0] != 0.0f;
   float gram[ENTRIES] = {0.0f};
-  for (int i = ITEM; i < (known ? 0 : SUBSET * SUBSET); i += ITEMS) {
+  for (int i = ITEM; i < (known ? 0 : PIXELS); i += ITEMS) {
     if (stencil && !counted[i]) continue;
-    basis_at(centre, reference_pitch, i % SUBSET - HALF, i / SUBSET - HALF, subset_level, basis);
+    basis_at(centre, reference_pitch, i % WIDTH - HALF_X, i / WIDTH - HALF_Y, subset_level, basis);
     UNROLL for (int row = 0; row < BASIS; row++)
       UNROLL for (int k = 0; k <= row; k++) gram[ENTRY(row, k)] = fma(basis[row], basis[k], gram[ENTRY(row, k)]);
   }
@@ -157,9 +179,9 @@ KERNEL(ITEMS) refine_subsets(GLOBAL const float *RESTRICT reference, GLOBAL cons
   int steps_left = factor[0] > 0.0f ? MAX_STEPS : 0;
   while (steps_left > 0) {
     float level = frame[locate(view, warp[0], warp[1]).at], sums[BASIS + 1] = {0.0f}, step[BASIS];
-    for (int i = ITEM; i < SUBSET * SUBSET; i += ITEMS) {
+    for (int i = ITEM; i < PIXELS; i += ITEMS) {
       if (stencil && !counted[i]) continue;
-      int x = i % SUBSET - HALF, y = i / SUBSET - HALF;
+      int x = i % WIDTH - HALF_X, y = i / WIDTH - HALF_Y;
       float value = sample(frame, view, warp, x, y, level);
       basis_at(centre, reference_pitch, x, y, subset_level, basis);
       UNROLL for (int k = 0; k < BASIS; k++) sums[k] = fma(basis[k], value, sums[k]);
@@ -168,10 +190,11 @@ KERNEL(ITEMS) refine_subsets(GLOBAL const float *RESTRICT reference, GLOBAL cons
     sum_each(sums, BASIS + 1, scratch, products);
     score = solve(products, factor, step);
     length = score > 0.0f ? compose(warp, step) : INFINITE;
-    steps_left = length < TOLERANCE * TOLERANCE || length > SUBSET * SUBSET ? 0 : steps_left - 1;
+    steps_left = length < TOLERANCE * TOLERANCE || length > LONGEST * LONGEST ? 0 : steps_left - 1;
     BARRIER();
   }
   if (ITEM) return;
   write_warp(warp, warps, point);
   scores[point] = score, converged[point] = length < TOLERANCE * TOLERANCE;
+  sigma[point] = score > 0.0f ? standard_error(factor, score, warp, noise_area, smooth * smooth) : 0.0f;
 }

@@ -113,15 +113,39 @@ DEVICE bool on_rim(u64 key, int span) {
   return min(x, y) == 0 || max(x, y) == span - 1;
 }
 
+DEVICE u64 key_of(float score, int x, int y) { return (u64)as_uint(1.0f - score) << 32 | (u32)(y << 16 | x); }
+
+DEVICE float score_of(u64 key) { return 1.0f - as_float((u32)(key >> 32)); }
+
+// Whether a tile answers for its `own`-th row or column, which is the search's `offset`-th.
+DEVICE bool answers_for(int own, int offset, int span) {
+  return offset < span && (own > 0 || offset == 0) && (own < TILE - 1 || offset == span - 1);
+}
+
+// Whether no score around that of the offset (x, y) is higher.
+DEVICE bool is_peak(LOCAL const float *score, int x, int y, int span) {
+  int left = x > 0 ? -1 : 0, right = x < span - 1 ? 1 : 0;
+  LOCAL const float *above = score - (y > 0 ? TILE + 1 : 0), *below = score + (y < span - 1 ? TILE + 1 : 0);
+  float highest = fmax(fmax(score[left], score[right]), fmax(above[0], below[0]));
+  return fmax(highest, fmax(fmax(above[left], above[right]), fmax(below[left], below[right]))) <= *score;
+}
+
+DEVICE bool are_apart(u64 key, u64 other) {
+  int x = (int)(key & 0xffff) - (int)(other & 0xffff), y = (int)(key >> 16 & 0xffff) - (int)(other >> 16 & 0xffff);
+  return x < -1 || x > 1 || y < -1 || y > 1;
+}
+
 // A work-group searches for one subset, a TILE x TILE square of offsets at a time. Tiles overlap by two, so
 // that one of them holds the best offset with all its neighbours. A work-item owns RUN offsets along a row:
 // each value that it reads from shared memory then serves up to RUN multiplications. A peak on the rim that
-// scores `rim_score` is sought once more, from there.
+// scores `rim_score` is sought once more, from there. Each work-item also keeps its two highest peaks, among
+// which is the rival: the highest that lies apart from the best, and within `rival_margin` of its score.
 SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL const float *RESTRICT frame,
                                         int reference_pitch, int pitch, int height, int width,
                                         GLOBAL const u8 *RESTRICT stencils, GLOBAL const Place *RESTRICT places,
                                         GLOBAL float *warps, GLOBAL float *peak_scores, GLOBAL const u8 *RESTRICT status,
-                                        GLOBAL u8 *RESTRICT settled, int radius, float rim_score) {
+                                        GLOBAL float *RESTRICT rivals, GLOBAL u8 *RESTRICT settled, int radius,
+                                        float rim_score, float rival_margin) {
   SHARED float4 window[WINDOW_HEIGHT * PITCH / 4], block[BLOCK_HEIGHT * STRIDE / 4];
   SHARED u8 weights[BLOCK_HEIGHT * STRIDE];
   SHARED u64 scratch[ITEMS];
@@ -132,35 +156,35 @@ SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, 
   Affine warp = {rint(own[0]), rint(own[1]), own[2] + 1.0f, own[3], own[4], own[5] + 1.0f};
   if (status[point] != STATUS_OK) return;
   View view = {pitch, height, width, place.x + MARGIN, place.y + MARGIN};
-  GLOBAL const float *corner = reference + (view.y - HALF) * reference_pitch + view.x - HALF;
-  GLOBAL const u8 *counted = stencils + (i64)place.stencil * SUBSET * SUBSET;
-  float subset_level = corner[HALF * (reference_pitch + 1)], level = frame[locate(view, warp.u, warp.v).at];
-  bool whole = !place.stencil && SUBSET % BLOCK_WIDTH == 0;
+  GLOBAL const float *corner = reference + (view.y - HALF_Y) * reference_pitch + view.x - HALF_X;
+  GLOBAL const u8 *counted = stencils + (i64)place.stencil * WIDTH * HEIGHT;
+  float subset_level = corner[HALF_Y * reference_pitch + HALF_X], level = frame[locate(view, warp.u, warp.v).at];
+  bool whole = !place.stencil && WIDTH % BLOCK_WIDTH == 0;
   int own_x = ITEM / TILE * RUN, own_y = ITEM % TILE, across = (span - 3) / (TILE - 2) + 1, tiles = across * across;
 
-  u64 best = ~(u64)0;
+  u64 best = ~(u64)0, highest = best, second = best;
   for (int turn = 0; turn < 2 * tiles; turn++) {
     if (turn == tiles) {
       if (!on_rim(best, span) || peak_scores[point] < rim_score) break;
-      warp.u = rint(own[0]), warp.v = rint(own[1]), best = ~(u64)0;
+      warp.u = rint(own[0]), warp.v = rint(own[1]), best = highest = second = ~(u64)0;
       level = frame[locate(view, warp.u, warp.v).at];
     }
     int tile = turn < tiles ? turn : turn - tiles;
     int tile_x = tile % across * (TILE - 2), tile_y = tile / across * (TILE - 2);
     Sums sums = {{0.0f}, {0.0f}, {0.0f}};
     float count = 0.0f, total = 0.0f, squares = 0.0f;
-    for (int top = 0; top < SUBSET; top += BLOCK_HEIGHT)
-      for (int left = 0; left < SUBSET; left += BLOCK_WIDTH) {
-        int rows = min(BLOCK_HEIGHT, SUBSET - top);
+    for (int top = 0; top < HEIGHT; top += BLOCK_HEIGHT)
+      for (int left = 0; left < WIDTH; left += BLOCK_WIDTH) {
+        int rows = min(BLOCK_HEIGHT, HEIGHT - top);
         _Pragma("unroll 4") for (int i = ITEM; i < rows * STRIDE; i += ITEMS) {
-          int x = min(left + i % STRIDE, SUBSET - 1), y = top + i / STRIDE;
-          int weight = counted[y * SUBSET + x] & (i % STRIDE < min(BLOCK_WIDTH, SUBSET - left));
+          int x = min(left + i % STRIDE, WIDTH - 1), y = top + i / STRIDE;
+          int weight = counted[y * WIDTH + x] & (i % STRIDE < min(BLOCK_WIDTH, WIDTH - left));
           float value = (corner[y * reference_pitch + x] - subset_level) * weight;
           ((LOCAL float *)block)[i] = value, weights[i] = weight;
           count += weight, total += value, squares = fma(value, value, squares);
         }
-        read_window(frame, view, warp, tile_x + left - radius - HALF, tile_y + top - radius - HALF, rows + TILE - 1,
-                    level, (LOCAL float *)window);
+        read_window(frame, view, warp, tile_x + left - radius - HALF_X, tile_y + top - radius - HALF_Y,
+                    rows + TILE - 1, level, (LOCAL float *)window);
         BARRIER();
         LOCAL const float4 *own_window = window + (own_y * PITCH + own_x) / 4;
         correlate(own_window, block, weights, rows, whole, &sums);
@@ -179,7 +203,7 @@ SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, 
     float mean = total / count, share = 1.0f / count, spread = squares - total * mean;
     float scale = spread > FLAT * squares ? rsqrt(spread) : 0.0f;
     int y = tile_y + own_y;
-    bool row_counts = y < span && (own_y > 0 || y == 0) && (own_y < TILE - 1 || y == span - 1);
+    bool row_counts = answers_for(own_y, y, span);
     u64 key = ~(u64)0;
     UNROLL for (int k = 0; k < RUN; k++) {
       float plain = sums.plain[k], squared = sums.squared[k], variance = squared - plain * plain * share;
@@ -187,10 +211,10 @@ SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, 
       score = variance > FLAT * fabs(squared) ? score : 0.0f;
       scores[own_y * (TILE + 1) + own_x + k] = score;
       int x = tile_x + own_x + k;
-      if (row_counts && x < span && (own_x + k > 0 || x == 0) && (own_x + k < TILE - 1 || x == span - 1))
-        key = min(key, (u64)as_uint(1.0f - score) << 32 | (u32)(y << 16 | x));
+      if (row_counts && answers_for(own_x + k, x, span)) key = min(key, key_of(score, x, y));
     }
     BARRIER();
+    float own_best = score_of(key);  // NaN if the work-item answers for no offset
     key = group_min_u64(key, scratch, ITEMS);
     if (key < best && ITEM == 0) {
       int best_x = key & 0xffff, best_y = key >> 16 & 0xffff;
@@ -203,6 +227,23 @@ SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, 
       peak_scores[point] = *score, settled[point] = peak.kind == SUMMIT;
     }
     best = min(best, key);
+    float least = score_of(best) - rival_margin;
+    if (own_best > least)
+      for (int k = 0; k < RUN; k++) {
+        LOCAL const float *score = scores + own_y * (TILE + 1) + own_x + k;
+        int x = tile_x + own_x + k;
+        if (*score > least && answers_for(own_x + k, x, span) && is_peak(score, x, y, span)) {
+          u64 peak = key_of(*score, x, y);
+          second = min(second, max(highest, peak)), highest = min(highest, peak);
+        }
+      }
     GLOBAL_BARRIER();
   }
+  u64 rival = are_apart(highest, best) ? highest : are_apart(second, best) ? second : ~(u64)0;
+  rival = group_min_u64(rival, scratch, ITEMS);
+  if (ITEM) return;
+  float along = (int)(rival & 0xffff) - radius, down = (int)(rival >> 16 & 0xffff) - radius;
+  bool close = score_of(rival) > score_of(best) - rival_margin;
+  rivals[2 * point] = close ? warp.u + along + (own[2] * along + warp.xy * down) : NOT_A_NUMBER;
+  rivals[2 * point + 1] = close ? warp.v + down + (warp.yx * along + own[5] * down) : NOT_A_NUMBER;
 }

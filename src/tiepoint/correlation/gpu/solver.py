@@ -10,11 +10,11 @@ from tiepoint.correlation.boxes import totals_of
 from tiepoint.correlation.gpu import programs
 from tiepoint.correlation.gpu.planes import Planes
 from tiepoint.correlation.picture import Picture
-from tiepoint.correlation.settings import TALLIES, Settings
+from tiepoint.correlation.settings import TALLIES, Settings, cells_of, noise_area
 from tiepoint.correlation.solution import Solution
 from tiepoint.correlation.solver import Columns, Reference, Solver, Tally, TrackingPlan
 from tiepoint.correlation.subsets import Places, whole_stencils
-from tiepoint.correlation.warps import Shape
+from tiepoint.correlation.warps import Shape, Warps
 from tiepoint.devices.call import Call
 from tiepoint.devices.gpu.interface import Argument, Buffer, Field, Queue, Recording
 from tiepoint.devices.sizes import ceil_div
@@ -26,16 +26,31 @@ class _DeviceSolution(NamedTuple):
     warps: Buffer
     score: Buffer
     status: Buffer
+    sigma: Buffer
+    rival: Buffer
 
 
 @lru_cache(maxsize=16)
 def _result_fields(count: int) -> list[Field]:
-    """The fields of `Tracks`, end to end, as `finish_points` writes them."""
+    """The fields of `Tracks`, as `finish_points` writes them: end to end, with the status last."""
     xy = Field(0, np.float64, (count, 2))
     displacement = Field(xy.end, np.float64, (count, 2))
     gradient = Field(displacement.end, np.float32, (count, 2, 2))
     score = Field(gradient.end, np.float32, (count,))
-    return [xy, displacement, gradient, score, Field(score.end, np.uint8, (count,))]
+    sigma = Field(score.end, np.float32, (count,))
+    return [xy, displacement, gradient, score, Field(sigma.end, np.uint8, (count,)), sigma]
+
+
+def _solution_fields(count: int, terms: int) -> list[Field]:
+    """The columns of a `Solution` in one buffer, laid out in the same way."""
+    warps = Field(0, np.float32, (count, terms, 2))
+    score = Field(warps.end, np.float32, (count,))
+    sigma = Field(score.end, np.float32, (count,))
+    rival = Field(sigma.end, np.float32, (count, 2))
+    return [warps, score, Field(rival.end, np.uint8, (count,)), sigma, rival]
+
+
+_RESULT_BYTES = max(field.end for field in _result_fields(1))
 
 
 class GpuPlan(TrackingPlan):
@@ -54,8 +69,12 @@ class GpuPlan(TrackingPlan):
             self.whole_stencils = self.constant(queue, whole_stencils(settings))
             self.places, self.fractions, self.usable = rows(16), rows(8), rows(1)
             self.guess, self.base = rows(warp_bytes), rows(24 if settings.update else 0)
-            self.found, self.settled = _DeviceSolution(rows(warp_bytes), rows(4), rows(1)), rows(1)
-            self.factors, self.results = rows(self.factor_bytes), rows(_result_fields(1)[-1].end)
+            self.found = _DeviceSolution(rows(warp_bytes), rows(4), rows(1), rows(4), rows(8))
+            self.last, self.settled = rows(warp_bytes), rows(1)
+            self.cell_layout = cells_of(settings, reference, capacity)
+            self.cell_bytes = 4 * self.cell_layout[1] * self.cell_layout[2]
+            self.cells = self.reserve(queue.gpu, self.cell_bytes if settings.validate else 0)
+            self.factors, self.results = rows(self.factor_bytes), rows(_RESULT_BYTES)
             self.tally = self.reserve(queue.gpu, 4 * TALLIES)
             self.host_tally = queue.gpu.pinned(4 * TALLIES).view(np.int32)
         self._count = 0
@@ -111,57 +130,79 @@ class _GpuSolver(Solver):
                 self._stencils = queue.borrow(subsets.stencils)
 
     def _enqueue_frame(self, queue: Queue) -> None:
-        plan, count = self._plan, self._count
-        # Only the refinement needs the splines and the factors, so they are made beside the search.
+        plan, count, settings = self._plan, self._count, self._settings
+        if self._is_new and self._reference.subsets is None:
+            placed = (*plan.reference.shape, plan.places, plan.fractions, plan.usable)
+            self._for_points(queue, "place_points", count, plan.results, *placed)
+        # The search needs no splines, factors, cells or tally, so they are made beside it.
         beside = queue.fork()
         plan.frame.filter(beside)
-        queue.zero(plan.tally, 4 * TALLIES)
+        beside.zero(plan.tally, 4 * TALLIES)
         if self._is_new:
             plan.reference.filter(beside)
             beside.zero(plan.factors, count * plan.factor_bytes)  # each is made when it is first needed
             if self._reference.guess is None:
-                queue.zero(plan.guess, count * 8 * self._settings.terms)
-            if self._reference.subsets is None:
-                placed = (*plan.reference.shape, plan.places, plan.fractions, plan.usable, plan.tally)
-                self._for_points(queue, "place_points", count, plan.results, *placed)
-        self._for_points(queue, "start_points", count, plan.guess, plan.fractions, plan.usable, *plan.found)
-        self._enqueue_search(queue, plan.places, plan.found, count)
+                queue.zero(plan.guess, count * 8 * settings.terms)
+            if settings.validate:
+                beside.zero(plan.cells, plan.cell_bytes)
+                side, _, columns = plan.cell_layout
+                self._for_points(
+                    beside, "claim_cells", count, plan.places, plan.usable, side, columns, plan.cells
+                )
+        starting = (plan.guess, plan.fractions, plan.usable, plan.last)
+        self._for_points(queue, "start_points", count, *starting, *plan.found)
+        self._enqueue_search(queue, plan.places, plan.found, count, settings.search)
         queue.join(beside)
         self._enqueue_refinement(queue, plan.places, plan.found, count)
         self._enqueue_judging(queue, plan.places, plan.found, count)
+        if settings.validate:
+            screening = (*plan.cell_layout, plan.cells, *settings.screening, plan.tally)
+            self._for_points(queue, "screen_points", count, plan.places, *plan.found, *screening)
         self._enqueue_finish(queue)
 
     def _for_points(self, queue: Queue, kernel: str, count: int, *arguments: Argument) -> None:
         if count:
-            program = programs.for_points(self._settings.subset, self._settings.terms)
+            program = programs.for_points(self._settings.sides, self._settings.terms)
             groups = ceil_div(count, programs.POINT_ITEMS)
             queue.launch(program, kernel, groups, programs.POINT_ITEMS, count, *arguments)
 
-    def _enqueue_search(self, queue: Queue, places: Buffer, found: _DeviceSolution, count: int) -> None:
+    def _enqueue_search(
+        self, queue: Queue, places: Buffer, found: _DeviceSolution, count: int, search: int
+    ) -> None:
         settings, before, after = self._settings, self._plan.reference, self._plan.frame
-        if count and settings.search:
-            program = programs.for_search(settings.subset, settings.terms, 16 if settings.search < 8 else 32)
+        if count and search:
+            program = programs.for_search(settings.sides, settings.terms, 16 if settings.search < 8 else 32)
             images = (before.grey, after.grey, before.plane.pitch, *after.plane[1:], self._stencils)
-            points = (places, *found, self._plan.settled, settings.search, settings.rim_score)
+            limits = (search, settings.rim_score, settings.rival_margin)
+            points = (places, *found[:3], found.rival, self._plan.settled, *limits)
             queue.launch(program, "search_subsets", count, programs.SEARCH_ITEMS, *images, *points)
 
     def _enqueue_refinement(self, queue: Queue, places: Buffer, found: _DeviceSolution, count: int) -> None:
         settings, before, after = self._settings, self._plan.reference, self._plan.frame
         if count and settings.solved_terms:
-            program = programs.for_refinement(settings.subset, settings.solved_terms, settings.terms)
+            program = programs.for_refinement(settings.sides, settings.solved_terms, settings.terms)
             images = (before.spline, after.spline, *before.plane[1:], *after.plane[1:], self._stencils)
-            points = (places, *found, self._plan.settled, settings.border, self._plan.factors)
+            noise = (noise_area(settings.smooth), settings.smooth)
+            points = (places, *found[:4], self._plan.settled, settings.border, *noise, self._plan.factors)
             queue.launch(program, "refine_subsets", count, programs.REFINE_ITEMS, *images, *points)
 
     def _enqueue_judging(self, queue: Queue, places: Buffer, found: _DeviceSolution, count: int) -> None:
         plan, settings = self._plan, self._settings
         missing = (0, plan.tally) if self._missing is None else (1, self._missing)
         limits = (settings.min_score, *plan.frame.shape, *missing, settings.filling_reach)
-        self._for_points(queue, "judge_points", count, places, *found, plan.settled, *limits)
+        self._for_points(queue, "judge_points", count, places, *found[:3], plan.settled, *limits)
 
     def _enqueue_finish(self, queue: Queue) -> None:
         plan, count, rebased = self._plan, self._count, int(self._reference.base is not None)
-        known = (*plan.found, plan.fractions, plan.usable, rebased, plan.base, self._settings.update)
+        known = (
+            *plan.found[:4],
+            plan.fractions,
+            plan.usable,
+            rebased,
+            plan.base,
+            self._settings.update,
+            plan.last,
+        )
         self._for_points(queue, "finish_points", count, *known, plan.guess, plan.results, plan.tally)
         queue.download(plan.host_tally, plan.tally)
 
@@ -169,29 +210,38 @@ class _GpuSolver(Solver):
         fields = _result_fields(self._count)
         if not queue.resident:
             return queue.read(self._plan.results, *fields)
-        results = queue.allocate(nbytes := fields[-1].end)
+        results = queue.allocate(nbytes := self._count * _RESULT_BYTES)
         queue.copy(results, self._plan.results, nbytes)
         return queue.export(results, *fields)
 
     def _download(self, queue: Queue, found: _DeviceSolution, count: int) -> Solution:
-        warps = queue.read(found.warps, Field(0, np.float32, (count, self._settings.terms, 2)))
-        score = queue.read(found.score, Field(0, np.float32, (count,)))
-        return Solution(warps[0], score[0], queue.read(found.status, Field(0, np.uint8, (count,)))[0])
+        fields = _solution_fields(count, self._settings.terms)
+        packed = queue.allocate(max(field.end for field in fields))  # for one transfer and one wait
+        for buffer, field in zip(found, fields, strict=True):
+            queue.copy(packed, buffer, field.end - field.offset, field.offset)
+        return Solution(*queue.read(packed, *fields))
+
+    def _last_found(self) -> Warps:
+        with self._call.queue() as queue:
+            return queue.read(self._plan.last, Field(0, np.float32, (self._count, self._settings.terms, 2)))[
+                0
+            ]
 
     def _solution(self) -> Solution:
         with self._call.queue() as queue:
             return self._download(queue, self._plan.found, self._count)
 
-    def _attempt(self, places: Places, start: Solution) -> Solution:
+    def _attempt(self, places: Places, start: Solution, search: int) -> Solution:
         with self._call.queue() as queue:
             listed, tried = queue.borrow(places), _DeviceSolution(*map(queue.borrow, start))
-            for enqueue in (self._enqueue_search, self._enqueue_refinement, self._enqueue_judging):
-                enqueue(queue, listed, tried, len(places))
+            self._enqueue_search(queue, listed, tried, len(places), search)
+            self._enqueue_refinement(queue, listed, tried, len(places))
+            self._enqueue_judging(queue, listed, tried, len(places))
             return self._download(queue, tried, len(places))
 
     def _finish(self, found: Solution) -> tuple[Columns, Tally]:
         with self._call.queue() as queue:
-            for buffer, column in zip(self._plan.found, found, strict=True):
+            for buffer, column in zip(self._plan.found[:4], found[:4], strict=True):
                 queue.write(buffer, column)
             queue.zero(self._plan.tally, 4 * TALLIES)
             self._enqueue_finish(queue)

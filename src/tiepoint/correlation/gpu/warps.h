@@ -1,7 +1,9 @@
 // The twin of warps.py. A warp is WARP floats: each term's coefficient for u, and then for v.
 
-#define HALF (SUBSET / 2)
+#define HALF_X (WIDTH / 2)
+#define HALF_Y (HEIGHT / 2)
 #define WARP (2 * TERMS)
+#define NOT_A_NUMBER as_float(0x7fc00000)
 
 // A subset's centre, the number of its stencil, and its own number.
 typedef struct {
@@ -45,8 +47,8 @@ DEVICE void chain(GLOBAL const float *first, float *second) {
 
 // What a subset covers in the deformed image.
 DEVICE Box footprint(const float *warp, Place place) {
-  float x = place.x + warp[0], reach_x = HALF * (fabs(warp[2] + 1.0f) + fabs(warp[4]));
-  float y = place.y + warp[1], reach_y = HALF * (fabs(warp[3]) + fabs(warp[5] + 1.0f));
+  float x = place.x + warp[0], reach_x = HALF_X * fabs(warp[2] + 1.0f) + HALF_Y * fabs(warp[4]);
+  float y = place.y + warp[1], reach_y = HALF_X * fabs(warp[3]) + HALF_Y * fabs(warp[5] + 1.0f);
   Box box = {x - reach_x, y - reach_y, x + reach_x, y + reach_y};
   return box;
 }
@@ -59,5 +61,6 @@ DEVICE bool outside(Box box, int height, int width, int border) {
 
 // Whether a subset, as it lies in the reference, does that.
 DEVICE bool placed_outside(Place place, int height, int width, int border) {
-  return min(place.x, place.y) < HALF + border || max(place.x - width, place.y - height) >= -HALF - border;
+  return min(place.x - HALF_X, place.y - HALF_Y) < border ||
+         max(place.x + HALF_X - width, place.y + HALF_Y - height) >= -border;
 }

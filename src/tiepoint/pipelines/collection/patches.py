@@ -39,7 +39,7 @@ _FIRST_ATTEMPT = tracking.Settings(25, 0, "affine", SMOOTH, MIN_SCORE)
 # they get a smaller patch, with the shape of some neighbours that settled.
 _SECOND_ATTEMPT, _NEIGHBOURS = replace(_FIRST_ATTEMPT, subset=17), 5
 # The rim keeps a patch's neighbours in the reference out of its smoothed pixels and their slopes.
-_HALF = _FIRST_ATTEMPT.subset // 2 + 3
+_HALF = _FIRST_ATTEMPT.halves[0] + 3
 SIDE = 2 * _HALF + 1
 # A keypoint is halved until it is smaller than this, so that its patch holds what surrounds it. ORB's size is
 # that of its descriptor's patch, which is much wider than its corner.
@@ -145,7 +145,7 @@ def _align(
         xy, shapes, settled = align_patches(call, attempt, (reference, picture), placed, starts, gradient)
     # The solver knows only the picture's borders, and not those between its levels.
     xy, sides = xy - corners, abs(shapes + np.eye(2))
-    reach = (sides[..., 0] + sides[..., 1]) * (attempt.subset // 2) + 1
+    reach = (sides[..., 0] + sides[..., 1]) * attempt.halves[0] + 1
     settled &= pyramid.is_inside(xy, reach, levels, job.shape)
     return Aligned(pyramid.from_level(xy, levels), shapes, settled)
 
