@@ -217,6 +217,7 @@ def test_no_points_give_no_tracks(device):
 def test_a_grid_holds_the_subsets_that_fit_the_mask():
     mask = np.random.default_rng(0).random((40, 50)) > 0.02
     assert tp.grid(mask.shape, 3, 5, mask * 255).tolist() == grid_points(mask, 3, 5)
+    assert tp.grid((9, 11), 4, (7, 3), np.indices((9, 11))[1] < 10).tolist() == [[3, 1], [3, 5]]
     assert tp.grid((30, 50), 10).shape == (0, 2)
 
 

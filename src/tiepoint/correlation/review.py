@@ -39,6 +39,10 @@ _UNHARMED = 0.04
 _USUAL_SUBSETS = 256
 
 
+def _where(rows: Rows, flags: Flags) -> Rows:
+    return rows[flags]
+
+
 class Review:
     """Works on a solution in place."""
 
@@ -90,15 +94,13 @@ class Review:
 
     def _rivalled(self) -> Rows:
         rows = self._unsettled
-        return rows.compress(
-            (self._found.status[rows] == Status.OK) & np.isfinite(self._found.rival[rows, 0])
-        )
+        return _where(rows, (self._found.status[rows] == Status.OK) & np.isfinite(self._found.rival[rows, 0]))
 
     def _sought(self) -> Rows:
         """The points that may be somewhere else in the frame."""
         rows = self._unsettled
         rows = rows[self._found.status[rows] != Status.MISSING_PIXELS]
-        return rows[~self._in_glare(rows, 0)]
+        return _where(rows, ~self._in_glare(rows, 0))
 
     def _in_glare(self, rows: Rows, frame: int) -> Flags:
         """In the reference, which is frame 0, or where they were tried in frame 1."""
@@ -113,7 +115,7 @@ class Review:
         """Those of them that have no trusted neighbour, and no match that stands undisputed."""
         rows = self._sought()
         rows = rows[(self._found.status[rows] != Status.OK) | self._trust.disputed[rows]]
-        return rows.compress(~self._trust.trusted[self._table[rows]].any(1))
+        return _where(rows, ~self._trust.trusted[self._table[rows]].any(1))
 
     def _try(self, rows: Rows, warps: Warps, search: int) -> Solution:
         return self._attempt(self._places[rows], solution_from(np.ascontiguousarray(warps)), search)
@@ -233,7 +235,7 @@ class Review:
         )
         rows = rows[((ends < reach) | (ends + reach > self._shape[::-1])).any(1)]
         trusted[rows] = False
-        return rows.compress(self._led_out(rows, trusted)) if len(rows) else rows
+        return _where(rows, self._led_out(rows, trusted)) if len(rows) else rows
 
     def _give_verdicts(self) -> None:
         status, rows = self._found.status, self._unsettled

@@ -7,7 +7,7 @@ from tiepoint import checks
 from tiepoint.correlation.boxes import NO_FLAGS, Flags, totals_of
 from tiepoint.correlation.cpu.subsets import cut_stencils, number_stencils, place_points
 from tiepoint.correlation.picture import Picture, count_in_boxes, take_mask
-from tiepoint.correlation.settings import Settings, checked_subset
+from tiepoint.correlation.settings import Settings, Subset, subset_sides
 from tiepoint.devices.call import contiguous
 from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.device import Array
@@ -22,14 +22,19 @@ _POINTS_PER_GRAIN = 256
 
 
 def grid(
-    shape: tuple[int, ...], step: int, subset: int = 31, mask: Array | None = None, *, coverage: float = 1.0
+    shape: tuple[int, ...],
+    step: int,
+    subset: Subset = 31,
+    mask: Array | None = None,
+    *,
+    coverage: float = 1.0,
 ) -> NDArray[np.float64]:
     """Points in rows and columns, whose subsets lie inside an image and its mask.
 
     Args:
         shape: The image's (height, width); a third entry is ignored.
         step: The distance between neighbours, in pixels.
-        subset: The side of a subset, as in `track`.
+        subset: The side of a subset, or its (width, height), as in `track`.
         mask: (height, width); non-zero marks the specimen.
         coverage: The share of a subset that must lie in the mask, as its centre always must. At 0.3, the
             grid reaches the mask's edge.
@@ -42,16 +47,17 @@ def grid(
         [[10.0, 10.0], [30.0, 10.0]]
     """
     height, width = checks.shape("shape", shape, MAX_PIXELS)
-    step, half = checks.integer("step", step, 1, MAX_PIXELS), checked_subset(subset) // 2
+    step, half = checks.integer("step", step, 1, MAX_PIXELS), [side // 2 for side in subset_sides(subset)]
     coverage = checks.number("coverage", coverage, 0, 1)
-    columns, rows = (range(half, side - half, step) for side in (width, height))
+    columns, rows = range(half[0], width - half[0], step), range(half[1], height - half[1], step)
     if (count := len(columns) * len(rows)) > MAX_GRID:
         raise InputError(f"the grid would have {count:,} points, and the limit is {MAX_GRID:,}; raise step")
     if not count:
         columns = rows = range(0)
     centres = np.array(np.meshgrid(columns, rows), np.int64).reshape(2, -1)
     if (flags := take_mask(mask, (height, width))) is not None:
-        covered = count_in_boxes(flags, centres - half, centres + half) >= coverage * (2 * half + 1) ** 2
+        reach = np.array([[min(half[0], width)], [min(half[1], height)]])
+        covered = count_in_boxes(flags, centres - reach, centres + reach) >= coverage * (2 * reach + 1).prod()
         centres = centres[:, covered & flags[centres[1], centres[0]]]
     return centres.T.astype(np.float64, order="C")
 

@@ -95,6 +95,7 @@ class Patches:
                 smooth=_SMOOTH,
                 mask=mask,
                 min_score=_MIN_SCORE,
+                validate=False,  # the model judges the patches
                 device=device,
             )
             if (ok := tracks.ok).sum() < least:
