@@ -169,7 +169,7 @@ def test_features_recover_a_zoom_or_a_turn(device, change):
     tracks = tp.track(speckle(shape), moved(shape, matrix), points, guess="features", device=device)
     assert_allclose(tracks.displacement, displacement(matrix, points), atol=0.03)
     if "degrees" in change:
-        assert np.abs(list(vars(tp.strain(tracks)).values())).max() < 5e-4
+        assert np.abs([(strain := tp.strain(tracks)).major, strain.minor]).max() < 5e-4
 
 
 def test_each_kind_of_guess_reaches_beyond_the_search(device):
