@@ -50,7 +50,7 @@ def _hard_pairs(device: str) -> Iterator[str]:
         yield f"{line}: {verdict(near)}"
 
 
-def small_photos(side: int = 320) -> list[np.ndarray]:
+def _photos(side: int) -> list[np.ndarray]:
     """A photo of each of many scenes."""
     paths = [data_path(f"oxford/{scene}/img1.png") for scene in SCENES]
     paths += [path for path in sorted(data_path("hard_pairs").glob("*_a.png")) if path.stem != "graf_a"]
@@ -64,7 +64,7 @@ def small_photos(side: int = 320) -> list[np.ndarray]:
 
 def _unrelated(device: str) -> Iterator[str]:
     # Each pair takes every round, so a CPU gets smaller photos.
-    photos = small_photos() if choose_device(device).kind == "cpu" else small_photos(1600)
+    photos = _photos(320 if choose_device(device).kind == "cpu" else 1600)
     pairs = list(islice(combinations(photos, 2), _UNRELATED))
     for model in ("homography", "fundamental"):
         accepted = sum(_attempt(a, b, model=model, device=device) is not None for a, b in pairs)

@@ -69,6 +69,14 @@ def test_devices_agree_and_keep_to_the_mask(device, extractor, zoom):
         assert_same(tilted.extract(image, mask, device=device), expected)
 
 
+def test_devices_agree_on_a_filter_longer_than_a_groups_line(gpu_device):
+    image = texture(90, 110).repeat(12, 0).repeat(12, 1)
+    tilted = tp.Tilted(SIFT, tilts=(2,), zoom=0.08)
+    expected = tilted.extract(image, device="cpu")
+    assert len(expected) > 50
+    assert_same(tilted.extract(image, device=gpu_device), expected)
+
+
 def test_a_view_that_lacks_room_gets_it(gpu_device, monkeypatch):
     monkeypatch.setattr(SiftPlan, "usual_candidates", lambda plan: 8)
     tilted = tp.Tilted(tp.SIFT(max_features=61), tilts=(2,))

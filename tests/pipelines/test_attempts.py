@@ -7,7 +7,7 @@ from scipy import ndimage
 
 import tiepoint as tp
 from benchmarks.homographies import corners, distances
-from benchmarks.rows.views import small_photos
+from benchmarks.oxford import SCENES
 from results import assert_same
 from support import data_path, texture
 
@@ -108,5 +108,6 @@ def test_the_steepest_graffiti_is_registered():
 
 @pytest.mark.parametrize(("first", "model"), list(enumerate(["homography", "similarity", "fundamental"])))
 def test_trying_harder_finds_nothing_in_unrelated_photos(first, model):
+    photos = [tp.read_image(data_path(f"oxford/{scene}/img1.png"))[::3, ::3] for scene in SCENES]
     with pytest.raises(tp.NoFitError, match="simulated views did no better"):
-        tp.register(*small_photos()[first : first + 2], features=SIFT, model=model, device="cpu")
+        tp.register(*photos[first : first + 2], features=SIFT, model=model, device="cpu")

@@ -31,71 +31,44 @@ def match(
     nearest: Nearest, a: Descriptors, b: Descriptors, filters: Filters, constraint: Constraint
 ) -> list[Any]:
     """The columns of `Matches`, for two sets with positions, neither of them empty."""
+    from tiepoint.matching.cpu import places
+
     (xy_a, reach_a), (xy_b, reach_b) = _places(a), _places(b)
-    indices, distances = _candidates(nearest, a, b, constraint)
-    partners, best = indices[distances.argmin(axis=0), np.arange(len(xy_a))], distances.min(axis=0)
-    elsewhere = _apart(xy_b, indices, partners, reach_b)
-    # If every candidate is the same point, the farthest stands in for the rival.
-    second = np.minimum(np.where(elsewhere, distances, np.inf).min(axis=0), distances.max(axis=0))
-    ratios = np.where(second < np.inf, np.float32(1), np.float32(filters.lone_ratio))
-    np.divide(best, second, out=ratios, where=(second > 0) & (second < np.inf))
+    partners, (best, ratios) = np.empty(len(xy_a), np.int64), np.empty((2, len(xy_a)), np.float32)
+    candidates = _candidates(nearest, a, b, constraint)
+    places.rank_candidates(*candidates, xy_b, reach_b, filters.lone_ratio, partners, best, ratios)
     rows = np.flatnonzero((best < np.inf) & (ratios < filters.ratio) & (best <= filters.max_distance))
+    # The bits of a ratio sort as it does, and with the row below them no sort need be stable.
+    rows = np.sort(ratios[rows].view(np.int32).astype(np.int64) << 32 | rows) & 0xFFFFFFFF
+    kept = np.ones(len(rows), np.uint8)
     if filters.mutual and len(rows):
         wanted, which = b, partners[rows]
         if constraint.allows_all:  # only the rows of b that are still wanted search back
             wanted, which = b._replace(rows=b.rows[which]), np.arange(len(rows))
         back = to_host(nearest(wanted, a, 1, constraint.reversed())[0])[which, 0]
-        rows = rows[~_apart(xy_a, back, rows, reach_a)]
-    rows = rows[np.argsort(ratios[rows], kind="stable")]
-    rows = rows[_first_of_each_place(xy_a[rows], reach_a)]
+        places.drop_distant(xy_a, rows, back, reach_a, kept)
+    places.drop_repeats(xy_a, rows, reach_a, kept)
     if filters.mutual:
-        rows = rows[_first_of_each_place(xy_b[partners[rows]], reach_b)]
-    rows.sort()
-    return [
-        np.stack([rows, partners[rows]], axis=1),
-        best[rows],
-        ratios[rows],
-        xy_a[rows],
-        xy_b[partners[rows]],
-    ]
+        places.drop_repeats(xy_b, partners[rows], reach_b, kept)
+    rows = np.sort(rows[kept.view(np.bool_)])
+    pairs = np.stack([rows, partners[rows]], axis=1)
+    return [pairs, best[rows], ratios[rows], xy_a[rows], xy_b[partners[rows]]]
 
 
 def _places(side: Descriptors) -> tuple[NDArray[np.float32], float]:
     """A side's positions, and how far apart two rows of one place can be."""
-    xy = to_host(side.xy)
+    xy = contiguous(to_host(side.xy), np.float32)
     extent = max(float(column.max()) - float(column.min()) for column in xy.T)
     return xy, max(_PLACE_SHARE * extent, _SMALLEST_PLACE)
 
 
-def _apart(xy: NDArray[np.float32], rows: Any, others: Any, reach: float) -> Any:
-    points = xy.view(np.complex64)[:, 0]
-    with np.errstate(over="ignore"):
-        gaps = points[rows] - points[others]
-        return np.square(gaps.real) + np.square(gaps.imag) > reach * reach
-
-
-def _candidates(nearest: Nearest, a: Descriptors, b: Descriptors, constraint: Constraint) -> tuple[Any, Any]:
-    """(8, N) rows of b near each row of a, and their distances."""
+def _candidates(nearest: Nearest, a: Descriptors, b: Descriptors, constraint: Constraint) -> list[Any]:
+    """Eight rows of b near each row of a, as the indices, distances and starts of `rank_candidates`."""
     if not constraint.allows_all or len(b.rows) < 2 * _PARTS:
-        indices, distances = nearest(a, b, 2 * _PARTS, constraint)
-        return to_host(indices).T, to_host(distances).T
-    found, ends = [], [len(b.rows) * part // _PARTS for part in range(_PARTS + 1)]
-    for start, stop in pairwise(ends):
-        part = Descriptors(b.name, b.rows[start:stop], None)
-        indices, distances = nearest(a, part, 2, constraint)
-        found.append((to_host(indices).T + start, to_host(distances).T))
-    indices, distances = map(np.concatenate, zip(*found, strict=True))
-    return contiguous(indices, np.int64), contiguous(distances, np.float32)
-
-
-def _first_of_each_place(xy: NDArray[np.float32], reach: float) -> NDArray[np.intp]:
-    """The points that no earlier one shares a cell with, on four grids that are half a cell apart."""
-    kept = np.arange(len(xy))
-    halves = ((xy.astype(np.float64) - xy.min(axis=0, initial=np.inf)) * (4 / reach)).astype(np.int32)
-    for shift in ((0, 0), (0, 1), (1, 0), (1, 1)):
-        x, y = ((halves[kept] + shift) >> 1).T
-        # A cell is half a reach wide, so there are at most 201 along a side.
-        first = np.full(1 << 16, len(xy))
-        np.minimum.at(first, cells := x << 8 | y, kept)
-        kept = kept[first[cells] == kept]
-    return kept
+        ends, found = [0, len(b.rows)], [nearest(a, b, 2 * _PARTS, constraint)]
+    else:
+        ends = [len(b.rows) * part // _PARTS for part in range(_PARTS + 1)]
+        parts = (Descriptors(b.name, b.rows[start:stop], None) for start, stop in pairwise(ends))
+        found = [nearest(a, part, 2, constraint) for part in parts]
+    stacked = [np.stack(list(map(to_host, column))) for column in zip(*found, strict=True)]
+    return [*stacked, np.array(ends[:-1], np.int64)]

@@ -11,10 +11,11 @@ from tiepoint.features.tilted.tables import Squeeze, sampling
 from tiepoint.images.intensity import STEPS
 from tiepoint.primitives import elementary
 
-_TILE = 16
+_TILE, _STRETCH = 16, 256
 _PROGRAM = Program(
     [elementary.HEADER, TABLE_HEADER, "features/tilted/views.cl"],
-    {**elementary.CONSTANTS, **TABLE_CONSTANTS, **constants_of(tables), "STEPS": STEPS, "TILE": _TILE},
+    {**elementary.CONSTANTS, **TABLE_CONSTANTS, **constants_of(tables)}
+    | {"STEPS": STEPS, "TILE": _TILE, "STRETCH": _STRETCH},
 )
 PROGRAMS = [_PROGRAM]
 
@@ -56,14 +57,5 @@ class PoolPlan(ExtractionPlan):
                 _PROGRAM, "simulate_view", tiles, items, *source, *how, plan.intensity, plan.mask, *view.shape
             )
             plan.enqueue_all(queue)
-            queue.launch(
-                _PROGRAM,
-                "pool_view",
-                ceil_div(rows, items),
-                items,
-                plan.features,
-                rows,
-                numbers,
-                number,
-                *pool,
-            )
+            found = plan.features, rows, numbers, number
+            queue.launch(_PROGRAM, "pool_view", ceil_div(rows, _TILE), items, *found, *pool)

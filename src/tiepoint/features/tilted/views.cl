@@ -15,22 +15,32 @@ DEVICE float sampled(GLOBAL const float *image, int height, int width, float2 at
 }
 
 // A work-item makes one pixel of the view. A work-group makes a square of them, so that its reads stay close
-// together in any direction.
+// together in any direction. The filters of a row's pixels overlap, so the row's items share the sampling of
+// their line, a STRETCH of it at a time.
 KERNEL(TILE * TILE) simulate_view(
     GLOBAL const float *RESTRICT image, GLOBAL const u8 *RESTRICT mask, int masked, int height, int width,
     GLOBAL const float *RESTRICT numbers, int along, int across, GLOBAL const float *RESTRICT taps, int radius,
     GLOBAL float *RESTRICT view, GLOBAL u8 *RESTRICT view_mask, int rows, int columns) {
-  int tiles_across = (columns + TILE - 1) / TILE;
-  int column = GROUP(0) % tiles_across * TILE + ITEM % TILE, row = GROUP(0) / tiles_across * TILE + ITEM / TILE;
-  if (column >= columns || row >= rows) return;
+  SHARED float lines[TILE][STRETCH + 1];
+  int tiles_across = (columns + TILE - 1) / TILE, left = GROUP(0) % tiles_across * TILE;
+  int column = left + ITEM % TILE, row = GROUP(0) / tiles_across * TILE + ITEM / TILE;
+  int own = column * along - radius, stop = (min(left + TILE, columns) - 1) * along + radius + 1;
 
   float total = 0.0f;
-  for (int tap = -radius; tap <= radius; tap++) {
-    float sum = 0.0f;
-    for (int strand = row * across; strand < (row + 1) * across; strand++)
-      sum += sampled(image, height, width, placed(numbers + SAMPLES, (float)(column * along + tap), (float)strand));
-    total = fma(sum, taps[radius + tap], total);
+  for (int first = left * along - radius; first < stop; first += STRETCH) {
+    int end = min(first + STRETCH, stop);
+    for (int index = first + ITEM % TILE; index < end; index += TILE) {
+      float sum = 0.0f;
+      for (int strand = row * across; strand < (row + 1) * across; strand++)
+        sum += sampled(image, height, width, placed(numbers + SAMPLES, (float)index, (float)strand));
+      lines[ITEM / TILE][index - first] = sum;
+    }
+    BARRIER();
+    for (int index = max(first, own); index < min(end, own + 2 * radius + 1); index++)
+      total = fma(lines[ITEM / TILE][index - first], taps[index - own], total);
+    BARRIER();
   }
+  if (column >= columns || row >= rows) return;
   view[row * columns + column] = rint(total * (float)STEPS) * (1.0f / STEPS);
 
   float2 at = placed(numbers + PIXELS, (float)column, (float)row);
@@ -40,18 +50,21 @@ KERNEL(TILE * TILE) simulate_view(
   view_mask[row * columns + column] = usable;
 }
 
-// A work-item appends one feature of a view to the pool. ends[number] is how many the pool has after this view.
+// A row of work-items appends one feature of a view to the pool. ends[number] is how many it has after this view.
 // The pool counts the most candidates of any view, so that all are given more room if one lacked it.
 KERNEL(TILE * TILE) pool_view(
     GLOBAL int *view_buffer, int view_rows, GLOBAL const float *RESTRICT numbers, int number, GLOBAL int *ends,
     GLOBAL int *pool_buffer, int pool_rows, int descriptor_size) {
   FeatureTable view = feature_table(view_buffer, view_rows), pool = feature_table(pool_buffer, pool_rows);
-  int row = GROUP(0) * TILE * TILE + ITEM, start = number ? ends[number - 1] : 0, to = start + row;
-  if (row == 0) {
+  int row = GROUP(0) * TILE + ITEM / TILE, start = number ? ends[number - 1] : 0, to = start + row;
+  if (GROUP(0) == 0 && ITEM == 0) {
     *pool.count = ends[number] = start + *view.count;
     *pool.candidates = max(*pool.candidates, *view.candidates);
   }
   if (row >= min(*view.count, view_rows) || to >= pool_rows) return;
+  for (int i = ITEM % TILE; i < descriptor_size; i += TILE)
+    pool.descriptors[(i64)to * descriptor_size + i] = view.descriptors[(i64)row * descriptor_size + i];
+  if (ITEM % TILE) return;
 
   GLOBAL const float *grid = numbers + PIXELS;
   float2 xy = view.xy[row], unit = unit_vector(view.angle[row]);
@@ -61,6 +74,4 @@ KERNEL(TILE * TILE) pool_view(
   pool.angle[to] = degrees < 360.0f ? degrees : 0.0f;
   pool.response[to] = view.response[row];
   pool.level[to] = view.level[row];
-  for (int i = 0; i < descriptor_size; i++)
-    pool.descriptors[(i64)to * descriptor_size + i] = view.descriptors[(i64)row * descriptor_size + i];
 }
