@@ -157,6 +157,7 @@ COMPUTING = {
 
 _KEYPOINTS = [cv2.KeyPoint(40, 40, 8), cv2.KeyPoint(45.5, 38, 31, 90)]
 _MATCHING = {"queryDescriptors": ROWS[:9], "trainDescriptors": ROWS, "mask": _SEARCH["allowed"]}
+_CALIBRATED = {"points1": XY_A, "points2": XY_B, "cameraMatrix": CAMERA.matrix}
 _ROBUST = {"method": cv2.RANSAC, "maxIters": 64}
 
 
@@ -183,6 +184,17 @@ OPENCV = {
     "cv2.triangulatePoints": (
         cv2.triangulatePoints,
         {"projMatr1": STEREO[0], "projMatr2": STEREO[1], "projPoints1": XY_A.T, "projPoints2": XY_B.T},
+    ),
+    "cv2.findEssentialMat": (cv2.findEssentialMat, _CALIBRATED | {"maxIters": 64}),
+    "cv2.recoverPose": (cv2.recoverPose, _CALIBRATED | {"E": SIDEWAYS.matrix}),
+    "cv2.solvePnPRansac": (
+        cv2.solvePnPRansac,
+        {
+            "objectPoints": CAMERA.rays(XY_A) * XY_B[:, :1],
+            "imagePoints": XY_A,
+            "cameraMatrix": CAMERA.matrix,
+            "distCoeffs": CAMERA.distortion,
+        },
     ),
     "cv2.matchTemplate": (
         cv2.matchTemplate,

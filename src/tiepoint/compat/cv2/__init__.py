@@ -17,6 +17,7 @@ from tiepoint.compat.cv2 import constants, installed, xfeatures2d
 from tiepoint.compat.cv2.constants import *  # noqa: F403
 from tiepoint.compat.cv2.detectors import AKAZE, ORB, SIFT, FastFeatureDetector
 from tiepoint.compat.cv2.errors import error
+from tiepoint.compat.cv2.essential import findEssentialMat
 from tiepoint.compat.cv2.feature2d import Feature2D
 from tiepoint.compat.cv2.fits import (
     estimateAffine2D,
@@ -27,7 +28,9 @@ from tiepoint.compat.cv2.fits import (
 from tiepoint.compat.cv2.matchers import BFMatcher, DescriptorMatcher
 from tiepoint.compat.cv2.objects import DMatch, KeyPoint
 from tiepoint.compat.cv2.optical_flow import calcOpticalFlowPyrLK, goodFeaturesToTrack
+from tiepoint.compat.cv2.pnp import solvePnPRansac
 from tiepoint.compat.cv2.projective import triangulatePoints
+from tiepoint.compat.cv2.recovery import recoverPose
 from tiepoint.compat.cv2.templates import matchTemplate
 
 AKAZE_create = AKAZE.create
@@ -57,10 +60,13 @@ __all__ = [
     "error",
     "estimateAffine2D",
     "estimateAffinePartial2D",
+    "findEssentialMat",
     "findFundamentalMat",
     "findHomography",
     "goodFeaturesToTrack",
     "matchTemplate",
+    "recoverPose",
+    "solvePnPRansac",
     "triangulatePoints",
     "xfeatures2d",
 ]

@@ -37,14 +37,14 @@ from tiepoint.geometry.models.similarity import SIMILARITY
 Result = tuple[Doubles | None, NDArray[np.uint8] | None]
 
 _USAC = (cv.USAC_DEFAULT, cv.USAC_PARALLEL, cv.USAC_FAST, cv.USAC_ACCURATE, cv.USAC_MAGSAC)
-_METHODS = {
+METHODS = {
     0: "squares",
     cv.LMEDS: "median",
     **dict.fromkeys((cv.RANSAC, *_USAC), "ransac"),
     **dict.fromkeys((cv.RHO, cv.USAC_PROSAC), "best first"),
 }
 # Past seven matches, OpenCV takes the numbers that are no robust method's for LMEDS.
-_FUNDAMENTAL_METHODS = _METHODS | {0: "median", cv.FM_7POINT: "median", cv.FM_8POINT: "squares"}
+_FUNDAMENTAL_METHODS = METHODS | {0: "median", cv.FM_7POINT: "median", cv.FM_8POINT: "squares"}
 _DEFAULT_THRESHOLD = 3.0
 
 
@@ -58,8 +58,10 @@ def _homography(
     confidence: float = 0.995,
 ) -> Result:
     """The 3 × 3 homography, and which matches lie within the threshold of it, whatever the method."""
-    kind = offered("method", method, _METHODS, "0, RANSAC, LMEDS, RHO or a USAC_ constant")
-    job = _Job(HOMOGRAPHY, _points(srcPoints, dstPoints), kind, ransacReprojThreshold, maxIters, confidence)
+    kind = offered("method", method, METHODS, "0, RANSAC, LMEDS, RHO or a USAC_ constant")
+    job = _Job(
+        HOMOGRAPHY, matched_points(srcPoints, dstPoints), kind, ransacReprojThreshold, maxIters, confidence
+    )
     if (count := job.points.shape[1]) < HOMOGRAPHY.sample_size:
         raise InputError(f"a homography needs at least 4 matches, not {count}; check their number first")
     matrix, _ = job.solve()
@@ -90,7 +92,9 @@ def _fundamental(
         maxIters, mask = 1000, mask if maxIters is None else maxIters
     advice = "FM_7POINT, FM_8POINT, FM_RANSAC, FM_LMEDS, USAC_DEFAULT or USAC_MAGSAC"
     kind = offered("method", method, _FUNDAMENTAL_METHODS, advice)
-    job = _Job(FUNDAMENTAL, _points(points1, points2), kind, ransacReprojThreshold, maxIters, confidence)
+    job = _Job(
+        FUNDAMENTAL, matched_points(points1, points2), kind, ransacReprojThreshold, maxIters, confidence
+    )
     if job.points.shape[1] < FUNDAMENTAL.sample_size:
         return None, None
     job.to_lines = method < cv.USAC_DEFAULT
@@ -120,8 +124,8 @@ def _affine_estimator(model: Model, name: str, summary: str) -> Callable[..., Re
             raise NotOfferedError(f"tiepoint does not offer {type(inliers).__name__} for the inliers")
         if checks.integer("refineIters", refineIters, 0) == 0:
             raise NotOfferedError("tiepoint does not offer refineIters=0, as it always refines")
-        kind = offered("method", method, _METHODS, "0, RANSAC, LMEDS or a USAC_ constant")
-        job = _Job(model, _points(from_, to), kind, ransacReprojThreshold, maxIters, confidence)
+        kind = offered("method", method, METHODS, "0, RANSAC, LMEDS or a USAC_ constant")
+        job = _Job(model, matched_points(from_, to), kind, ransacReprojThreshold, maxIters, confidence)
         matrix, threshold = job.solve()
         return None if matrix is None else matrix[:2], job.mask(matrix, threshold, inliers)
 
@@ -222,7 +226,7 @@ class _Job:
         return np.asarray(np.abs((in_b * points[2:]).sum(axis=0)) / np.sqrt(slope))
 
 
-def _points(first: Any, second: Any) -> Doubles:
+def matched_points(first: Any, second: Any) -> Doubles:
     """(5, N) rows of xa, ya, xb, yb and ones."""
     a, b = _xy("the first points", first), _xy("the second points", second)
     if len(a) != len(b):
