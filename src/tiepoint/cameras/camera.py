@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint import checks
-from tiepoint.cameras import lenses
 from tiepoint.devices.call import Call, as_array, contiguous, to_host
 from tiepoint.devices.device import Array
 from tiepoint.errors import InputError
@@ -48,7 +47,7 @@ class Camera:
     shape: tuple[int, int] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        checks.choice("model", self.model, lenses.MODELS)
+        checks.choice("model", self.model, _COEFFICIENTS)
         shape = None if self.shape is None else _checked_shape(self.shape)
         whole_sphere = self.matrix is None and self.model == "equirectangular"
         matrix = _sphere(shape) if whole_sphere else _checked_matrix(self.matrix)
@@ -65,7 +64,9 @@ class Camera:
         return f"<Camera: {self.model}{size}, focal length {self.focal_length:.6g} px{distorted}>"
 
     @cached_property
-    def _lens(self) -> lenses.Lens:
+    def _lens(self) -> Any:
+        from tiepoint.cameras import lenses  # which loads LLVM
+
         return lenses.make_lens(self.model, self.matrix, self.distortion)
 
     @property
@@ -123,6 +124,8 @@ class Camera:
 
 def rays_of(camera: Camera, xy: NDArray[Any]) -> NDArray[np.float64]:
     """`Camera.rays` without its checks, for an (N, 2) NumPy array. NaN gives NaN."""
+    from tiepoint.cameras import lenses
+
     rays = np.empty((len(xy), 3))
     lenses.unproject(camera._lens, contiguous(xy, np.float64).ravel(), rays.ravel())
     return rays
@@ -130,6 +133,8 @@ def rays_of(camera: Camera, xy: NDArray[Any]) -> NDArray[np.float64]:
 
 def pixels_of(camera: Camera, xyz: NDArray[Any]) -> NDArray[np.float64]:
     """`Camera.project` without its checks, for an (N, 3) NumPy array. NaN gives NaN."""
+    from tiepoint.cameras import lenses
+
     xy = np.empty((len(xyz), 2))
     lenses.project(camera._lens, contiguous(xyz, np.float64), xy)
     return xy

@@ -38,6 +38,9 @@ def collect(
         str, _option("Results", "Which photos share a camera: auto (by EXIF), shared, folder or each.")
     ] = "auto",
     camera_model: Annotated[str, _option("Results", "One of COLMAP's.")] = "SIMPLE_RADIAL",
+    calibration: Annotated[
+        list[Path] | None, _option("Results", "The cameras' intrinsics; may be repeated.", metavar="FILE")
+    ] = None,
     refine: Annotated[
         bool | None,
         _option(
@@ -121,6 +124,7 @@ def collect(
                 max_size=max_size or None,
                 cameras=cameras,
                 camera_model=camera_model,
+                calibration=calibration or None,
                 pairs=pairs,
                 overlap=overlap,
                 neighbours=neighbours,
@@ -216,7 +220,8 @@ def _advice(collection: "tp.Collection", all_tried: bool) -> Iterator[str]:
             yield "Not all pairs were chosen. Try --pairs exhaustive, or retrieval with more --neighbours."
         yield (
             "If they show the same scene, add photos taken between them and the rest. Or run again with a "
-            "higher --ratio for repeated patterns, or a higher --threshold for a lens that distorts."
+            "higher --ratio for repeated patterns, or a higher --threshold for a lens that distorts. "
+            "For a fisheye, start afresh with --calibration or --camera-model."
         )
 
 

@@ -15,7 +15,7 @@ from album import INTRINSICS, VIEWS, camera, contents, render, save, save_strip,
 from benchmarks.reconstruction import reconstruct
 from support import texture
 from tiepoint.pipelines.collection import sensors
-from tiepoint.pipelines.collection.colmap_tables import CAMERA_MODELS, camera_model
+from tiepoint.pipelines.collection.colmap_tables import CAMERA_MODELS, first_parameters
 
 pycolmap = pytest.importorskip("pycolmap")
 KINDS = pycolmap.TwoViewGeometryConfiguration
@@ -190,8 +190,8 @@ def test_the_camera_models_are_colmaps():
     assert {*CAMERA_MODELS, "INVALID"} <= pycolmap.CameraModelId.__members__.keys()
     for name in CAMERA_MODELS:
         theirs = pycolmap.Camera.create_from_model_name(1, name, 77, 101, 51)
-        model, parameters = camera_model(name, 77, 101, 51)
-        assert (model, parameters.tolist()) == (int(theirs.model), theirs.params.tolist())
+        model, parameters = list(CAMERA_MODELS).index(name), first_parameters(name, 77, 101, 51)
+        assert (model, parameters) == (int(theirs.model), theirs.params.tolist())
 
 
 def layout(database):

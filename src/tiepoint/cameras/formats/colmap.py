@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiepoint.cameras.camera import Camera
+from tiepoint.cameras.camera import Camera, rays_of
 from tiepoint.cameras.formats.documents import as_shape, numbers_in
 from tiepoint.cameras.rig import Rig
 from tiepoint.errors import InputError, naming_input
@@ -38,6 +38,7 @@ MODELS = {
     "FISHEYE": _Model(15, "fisheye", 2, 0),
     "EQUIRECTANGULAR": _Model(17, "equirectangular", 0, 0),
 }
+_NEGLIGIBLE_PIXELS = 0.5
 _View = tuple[str, int, Sequence[float]]  # its name, its camera, and qw qx qy qz tx ty tz
 
 
@@ -57,6 +58,24 @@ def camera_from(name: str, width: float, height: float, parameters: Sequence[flo
     cx, cy, *terms = parameters[model.focal_lengths :]
     matrix = [[parameters[0], 0, cx - 0.5], [0, parameters[model.focal_lengths - 1], cy - 0.5], [0, 0, 1]]
     return Camera(matrix, terms + [0] * (-len(terms) % 4), model.lens, shape=shape)
+
+
+def parameters_of(camera: Camera, shape: tuple[int, int], preferred: str) -> tuple[str, list[float]]:
+    """The preferred model if it holds the camera, or else the simplest that does, with its parameters."""
+    (height, width), ((fx, _, cx), (_, fy, cy), _) = shape, camera.matrix.tolist()
+    terms = [*camera.distortion.tolist(), *[0.0] * 8][:8]
+    for name in (preferred, "PINHOLE", "OPENCV", "FULL_OPENCV", "OPENCV_FISHEYE", "EQUIRECTANGULAR"):
+        if name not in MODELS or (model := MODELS[name]).lens != camera.model:
+            continue
+        if any(terms[model.terms :]) or (model.focal_lengths == 1 and fx != fy):
+            continue
+        parameters = [*[fx, fy][: model.focal_lengths], cx + 0.5, cy + 0.5, *terms[: model.terms]]
+        parameters = parameters if model.focal_lengths else [width, height]
+        pixels = np.mgrid[0 : width - 1 : 8j, 0 : height - 1 : 8j].reshape(2, -1).T
+        moved = rays_of(camera_from(name, width, height, parameters), pixels) - rays_of(camera, pixels)
+        if not (np.linalg.norm(moved, axis=1) * camera.focal_length > _NEGLIGIBLE_PIXELS).any():
+            return name, parameters
+    raise InputError("COLMAP has no skew, thin prism, tilted sensor or part of a sphere; calibrate without")
 
 
 def is_model(path: Path) -> bool:

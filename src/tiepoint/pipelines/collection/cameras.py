@@ -99,7 +99,9 @@ def _listed(lens: Lens, needed: bool) -> float:
         return 0
 
 
-def camera_key(sharing: str, name: str, shape: tuple[int, int], lens: Lens) -> str:
-    """Photos with the same key share a camera. Those of different sizes never can."""
+def camera_key(sharing: str, name: str, shape: tuple[int, int], lens: Lens, calibrated: int | None) -> str:
+    """Photos with the same key share a camera. Those of different sizes or calibrations never can."""
     group = {"auto": lens.label or name, "shared": "", "folder": posixpath.dirname(name), "each": name}
+    if calibrated is not None:
+        return json.dumps([(group | {"auto": ""})[sharing], shape[1], shape[0], calibrated])
     return json.dumps([group[sharing], shape[1], shape[0]])

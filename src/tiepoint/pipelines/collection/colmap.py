@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.pipelines.collection.colmap_tables import camera_model
+from tiepoint.pipelines.collection.colmap_tables import CAMERA_MODELS
 from tiepoint.pipelines.collection.connection import Connection
 from tiepoint.pipelines.collection.photos import Photo
 from tiepoint.pipelines.collection.verified import Pair
@@ -17,23 +17,26 @@ from tiepoint.pipelines.collection.verified import Pair
 PAIR_BASE = 2**31 - 1  # the id of a pair is PAIR_BASE × its lower image id + the higher
 SIFT_KINDS = ("sift", "rootsift")  # COLMAP has no type for binary descriptors
 
-_DEFAULT_FOCAL = 1.2  # COLMAP's guess, in units of the longer side
 # Values of COLMAP's enumerations: of sensors, descriptors, two-view geometries and coordinate systems.
 _CAMERA = 0
 _SIFT = 0
-_UNCALIBRATED, _PLANAR_OR_PANORAMIC = 3, 6
+_CALIBRATED, _UNCALIBRATED, _PLANAR_OR_PANORAMIC = 2, 3, 6
 _WGS84 = 0
 
 
 def add_camera(
-    connection: Connection, camera_id: int, model: str, shape: tuple[int, int], focal: float
+    connection: Connection,
+    camera_id: int,
+    model: str,
+    shape: tuple[int, int],
+    parameters: list[float],
+    prior: bool,
 ) -> None:
-    """Add a camera, in a rig of its own with the same id. A focal length of 0 is unknown."""
-    height, width = shape
-    model_id, parameters = camera_model(model, focal or _DEFAULT_FOCAL * max(shape), width, height)
+    """Add a camera, in a rig of its own with the same id. `prior` says that its focal length is known."""
+    (height, width), model_id = shape, list(CAMERA_MODELS).index(model)
     connection.insert(
         "INSERT INTO cameras (camera_id, model, width, height, params, prior_focal_length)",
-        [(camera_id, model_id, width, height, parameters, bool(focal))],
+        [(camera_id, model_id, width, height, np.array(parameters, np.float64), prior)],
     )
     connection.insert(
         "INSERT OR IGNORE INTO rigs (rig_id, ref_sensor_id, ref_sensor_type)",
@@ -89,18 +92,24 @@ def add_pairs(
         assert geometry
         rows = geometry.rows if a < b else geometry.rows.take([1, 0], axis=1)
         pair_id, inliers = min(a, b) * PAIR_BASE + max(a, b), rows.take(geometry.inliers, axis=0)
-        config = _UNCALIBRATED if geometry.homography is None else _PLANAR_OR_PANORAMIC
+        config, essential, (fundamental, homography) = _UNCALIBRATED, None, matrices
+        if (pose := geometry.pose) and pose.translation.any():
+            config, essential = _CALIBRATED, (pose.essential if a < b else pose.essential.T).tobytes()
+        if homography:
+            config = _PLANAR_OR_PANORAMIC
+            if pose and any(one.model == "equirectangular" for one in pose.cameras):  # COLMAP takes rays then
+                homography = (pose.rotation if a < b else pose.rotation.T).tobytes()
         matches.append((pair_id, count, 2, rows))
-        geometries.append((pair_id, len(inliers), 2, inliers, config, *matrices))
+        geometries.append((pair_id, len(inliers), 2, inliers, config, fundamental, essential, homography))
     connection.insert("REPLACE INTO matches (pair_id, rows, cols, data)", matches)
     connection.insert(
-        "REPLACE INTO two_view_geometries (pair_id, rows, cols, data, config, F, H)", geometries
+        "REPLACE INTO two_view_geometries (pair_id, rows, cols, data, config, F, E, H)", geometries
     )
 
 
 def _matrices(
     pairs: Sequence[Pair], scales: Mapping[int, NDArray[np.float64]]
-) -> list[tuple[bytes, bytes | None]]:
+) -> list[tuple[bytes | None, bytes | None]]:
     """Each pair's F and H, in COLMAP's pixels and from the image with the lower id."""
     geometries = [pair.geometry for pair in pairs if pair.geometry]
     planar = [at for at, one in enumerate(geometries) if one.homography is not None]
@@ -118,7 +127,10 @@ def _matrices(
     homographies = np.linalg.solve(from_b[planar], homographies @ from_a[planar])
     homographies[swapped[planar]] = np.linalg.inv(homographies[swapped[planar]])
     of_planes = {at: matrix.tobytes() for at, matrix in zip(planar, homographies, strict=True)}
-    return [(matrix.tobytes(), of_planes.get(at)) for at, matrix in enumerate(fundamentals)]
+    return [
+        (matrix.tobytes() if matrix.any() else None, of_planes.get(at))
+        for at, matrix in enumerate(fundamentals)
+    ]
 
 
 def remove_our_pairs(connection: Connection) -> None:

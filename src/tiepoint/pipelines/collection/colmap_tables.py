@@ -3,9 +3,6 @@
 The tests compare all of this with what pycolmap makes.
 """
 
-import numpy as np
-from numpy.typing import NDArray
-
 from tiepoint.pipelines.collection.connection import Connection
 
 _VERSION = 4_02_01_00
@@ -79,8 +76,7 @@ def make_tables(connection: Connection) -> None:
     connection.sql(f"PRAGMA user_version = {_VERSION}")
 
 
-def camera_model(name: str, focal: float, width: int, height: int) -> tuple[int, NDArray[np.float64]]:
-    """A model's id and first parameters. One without a focal length has the image's size instead."""
+def first_parameters(name: str, focal: float, width: int, height: int) -> list[float]:
+    """Those with which a model starts. One without a focal length has the image's size instead."""
     focals, distortion = CAMERA_MODELS[name]
-    parameters = [*[focal] * focals, width / 2, height / 2, *distortion] if focals else [width, height]
-    return list(CAMERA_MODELS).index(name), np.array(parameters, np.float64)
+    return [*[focal] * focals, width / 2, height / 2, *distortion] if focals else [width, height]

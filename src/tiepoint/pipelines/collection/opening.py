@@ -31,6 +31,7 @@ LATER_TABLES = {
     "inliers": "(a INTEGER, b INTEGER, rows BLOB, PRIMARY KEY (a, b))",
     "refined": "(image_id INTEGER PRIMARY KEY, anchors TEXT, xy BLOB)",
     "refinement": "(state TEXT)",
+    "lenses": "(camera TEXT PRIMARY KEY, lens TEXT, rough INTEGER)",
     "masks": "(image_id INTEGER PRIMARY KEY, sha256 TEXT)",
     "added": "(a INTEGER, b INTEGER, PRIMARY KEY (a, b)) WITHOUT ROWID",
     "retries": "(a INTEGER, b INTEGER, matches INTEGER, inliers INTEGER, PRIMARY KEY (a, b)) WITHOUT ROWID",

@@ -113,7 +113,7 @@ def _retry_block(
     of_image = dict(zip(images_of(block), features, strict=True))
     pairs = without_overlays(match_block, block, features, looser, device)
     for at, (a, b, _, geometry) in enumerate(pairs):
-        if geometry:
+        if geometry and geometry.fundamental.any():
             geometry = _guided(of_image[a], of_image[b], geometry, settings, device)
             pairs[at] = Pair(a, b, len(geometry.rows), geometry)
     return pairs

@@ -15,6 +15,7 @@ from tiepoint.files import FilePath, as_path
 from tiepoint.images.folders import has_image_suffix, natural
 from tiepoint.images.formats import VIDEO_SUFFIXES
 from tiepoint.pipelines.collection import hloc as hloc_files
+from tiepoint.pipelines.collection.calibration import as_rig, cameras_of_photos, digest_of
 from tiepoint.pipelines.collection.cluster import Cluster
 from tiepoint.pipelines.collection.frames import Inputs, warn_of_first_pages, with_frames
 from tiepoint.pipelines.collection.functions import Function
@@ -50,6 +51,7 @@ def collect(
     max_size: int | None = 3200,
     cameras: str = "auto",
     camera_model: str = "SIMPLE_RADIAL",
+    calibration: Any = None,
     pairs: str | Sequence[str] | None = None,
     overlap: int = 10,
     neighbours: int = 20,
@@ -83,7 +85,9 @@ def collect(
         max_size: Shrink photos to this longer side first, unless None. Coordinates are scaled back.
         cameras: Which photos of one size share a camera: "auto" those with the same EXIF make, model and
             focal length, "shared" all, "folder" those in one folder, "each" none.
-        camera_model: The name of one of COLMAP's.
+        camera_model: The name of one of COLMAP's. Fisheye and equirectangular photos are verified on rays.
+        calibration: Known intrinsics: a `Camera`, a `Rig`, or what `read_calibration` takes. Of several
+            cameras, a photo gets the one that is named as it or its folder.
         pairs: "exhaustive", "sequential", "retrieval", "gps", or a list of them. They add to `pairs_file`
             and `priors`. With none of the three, all pairs of photos are matched, and if there are only
             frames, "sequential" and "retrieval" choose.
@@ -123,7 +127,7 @@ def collect(
     database, hloc, frames, pairs_file, priors = (
         None if path is None else as_path(name, path) for name, path in paths.items()
     )
-    recorded = settings_to_continue(database, hloc, overwrite)
+    recorded, rig = settings_to_continue(database, hloc, overwrite), as_rig(calibration)
     settings = Settings(
         features=default_features(recorded) if features is None else features,
         max_size=max_size,
@@ -132,6 +136,7 @@ def collect(
         seed=seed,
         cameras=cameras,
         camera_model=camera_model,
+        calibration=digest_of(rig),
         colmap=database is not None,
         **later_settings(recorded, refine=refine, retry=retry),
     )
@@ -147,12 +152,12 @@ def collect(
     choice = Choice(
         files, only_frames, pairs, overlap, neighbours, pairs_file, priors, rotation_weight, expand
     )
-    mask_files = find_masks(masks, files)
+    mask_files, calibrated = find_masks(masks, files), cameras_of_photos(rig, files)
     workers = Threads(settings, device) if client is None else Cluster(client, settings, device, folder)
     if hloc is not None:
         hloc_files.prepare(hloc, files)
 
-    with opened_store(database, settings, overwrite) as store:
+    with opened_store(database, settings, overwrite, calibrated) as store:
         missing = sorted(store.images.keys() - files.keys(), key=natural)
         _drop_stale(store, files, mask_files, missing if prune else [], stage)
         warn_of_first_pages(path for name, path in files.items() if name in store.images)

@@ -41,6 +41,7 @@ LATER = {
     "turn_upright": Later(before=False, default=True),
     "write_priors": Later(before=False, default=True),
     "ignore_overlays": Later(before=False, default=True),
+    "use_lenses": Later(before=False, default=True),
     "retry": Later(before=False, default=True),
 }
 # A change of these keeps the features, and has the pairs matched again.
@@ -65,6 +66,8 @@ class Settings:
     write_priors: bool
     ignore_overlays: bool
     retry: bool
+    use_lenses: bool
+    calibration: str | None = None  # its digest
 
     def __post_init__(self) -> None:
         if not callable(self.features) or isinstance(self.features, type):

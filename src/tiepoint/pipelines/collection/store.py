@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 
 from tiepoint.errors import InputError, TiepointError
 from tiepoint.features.extractor import Extractor
-from tiepoint.features.record import Features
 from tiepoint.pipelines.collection import colmap
-from tiepoint.pipelines.collection.cameras import camera_key, focal_length
 from tiepoint.pipelines.collection.connection import Connection
 from tiepoint.pipelines.collection.functions import Form
 from tiepoint.pipelines.collection.opening import LATER_TABLES, damage, open_database, recorded_settings
+from tiepoint.pipelines.collection.optics import Calibrated, Cameras
 from tiepoint.pipelines.collection.photos import Photo, Stamp, enlargement
 from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.collection.verified import Block, Pair
+from tiepoint.pipelines.collection.views import View
 
 _MATCH_BYTES = 18  # a match's rows in all tables
 _SPARE_BYTES = 1 << 22
@@ -41,7 +41,9 @@ class Image(NamedTuple):
 
 
 @contextmanager
-def opened_store(path: Path, settings: Settings, overwrite: bool) -> Iterator["Store"]:
+def opened_store(
+    path: Path, settings: Settings, overwrite: bool, calibrated: Calibrated
+) -> Iterator["Store"]:
     """The store, for a block in which any failure of the database or its disk gets a plain message."""
     try:
         try:
@@ -49,7 +51,7 @@ def opened_store(path: Path, settings: Settings, overwrite: bool) -> Iterator["S
         except (OSError, sqlite3.Error) as error:
             raise damage(path, error) or InputError(f"cannot write {path}: {_reason(error)}") from error
         with closing(connection):
-            yield Store(path, connection, settings)
+            yield Store(path, connection, settings, Cameras(connection, settings, calibrated))
     except sqlite3.Error as error:
         raise damage(path, error) or write_error(path, error) from error
 
@@ -73,8 +75,8 @@ def _reason(error: Exception) -> str:
 class Store:
     """Photos and pairs. What COLMAP's tables hold, if there are any, is not held again in ours."""
 
-    def __init__(self, path: Path, connection: Connection, settings: Settings) -> None:
-        self.path, self.settings, self._connection = path, settings, connection
+    def __init__(self, path: Path, connection: Connection, settings: Settings, cameras: Cameras) -> None:
+        self.path, self.settings, self._connection, self._cameras = path, settings, connection, cameras
         self.sql, self.integers, self.transaction = (
             connection.sql,
             connection.integers,
@@ -95,9 +97,8 @@ class Store:
         }
         self._scales = {one.id: enlargement(one.shape, one.shrunk) for one in self.images.values()}
         self._last_id = max(self._scales, default=0)
+        self._cameras.read()
         if self.settings.colmap:
-            joined = "SELECT camera, camera_id FROM tiepoint_images JOIN images USING (image_id)"
-            self._cameras = dict(self.sql(joined))
             # COLMAP may have added images, and a camera may outlive the image whose id it took.
             highest = "SELECT max(image_id) FROM images UNION SELECT max(camera_id) FROM cameras"
             self._last_id = max(self._last_id, *(value or 0 for (value,) in self.sql(highest)))
@@ -130,8 +131,8 @@ class Store:
         """Add photos under the next ids."""
         numbered = dict(enumerate(photos, self._last_id + 1))
         keys, rows, blobs = {}, [], []
-        for image, (name, stamp, shape, shrunk, lens, points, _, descriptors, *_) in numbered.items():
-            keys[image] = camera_key(self.settings.cameras, name, shape, lens)
+        for image, (name, stamp, shape, shrunk, _, points, _, descriptors, *_) in numbered.items():
+            keys[image] = self._cameras.key(numbered[image])
             rows.append((image, name, *stamp, *shape, *shrunk, len(points), keys[image]))
             blobs.append((image, points, None if self._colmap_descriptors else descriptors))
             self.images[name] = Image(image, stamp, shape, shrunk, len(points))
@@ -144,8 +145,8 @@ class Store:
                 self._connection.insert("INSERT INTO tiepoint_masks", masks)
             self._connection.insert("INSERT INTO tiepoint_images", rows)
             self._connection.insert("INSERT INTO tiepoint_features", blobs)
+            cameras = {image: self._cameras.id_of(keys[image], image, one) for image, one in numbered.items()}
             if self.settings.colmap:
-                cameras = {image: self._camera(keys[image], image, one) for image, one in numbered.items()}
                 colmap.add_images(self._connection, numbered, cameras)
                 if self.settings.write_priors:
                     colmap.add_priors(self._connection, numbered, cameras)
@@ -160,14 +161,6 @@ class Store:
             self.sql("INSERT INTO tiepoint_settings VALUES ('descriptors', ?)", (json.dumps(photo.form),))
         if photo.form != self._form:
             raise InputError(f"{photo.name} has {photo.form}, but the photos before it have {self._form}")
-
-    def _camera(self, key: str, image_id: int, photo: Photo) -> int:
-        """The id of a photo's camera. A new one takes that of its first image."""
-        if key not in self._cameras:
-            focal = focal_length(photo.lens, photo.shape)
-            colmap.add_camera(self._connection, image_id, self.settings.camera_model, photo.shape, focal)
-            self._cameras[key] = image_id
-        return int(self._cameras[key])
 
     def note_added(self, pairs: Block) -> None:
         """Record that these pairs were chosen through shared neighbours."""
@@ -220,6 +213,7 @@ class Store:
                     self.sql(f"DELETE FROM tiepoint_{table} WHERE a IN removed OR b IN removed")
                 if self.settings.colmap:
                     colmap.remove_images(self._connection)
+                self._cameras.remove_unused()
                 self.sql("DROP TABLE removed")
             if self.settings.colmap:
                 colmap.remove_stray_priors(self._connection)
@@ -244,7 +238,7 @@ class Store:
                 self.sql(f"DELETE FROM tiepoint_{table}")
             self._connection.insert("REPLACE INTO tiepoint_settings", [(one, values[one]) for one in changed])
 
-    def features(self, image_id: int) -> Features:
+    def features(self, image_id: int) -> View:
         """An image's features, in the pixels of the shrunk image."""
         query = (
             "SELECT points, descriptors, shrunk_height, shrunk_width"
@@ -257,7 +251,7 @@ class Store:
         columns, form = np.frombuffer(points, np.float32).reshape(-1, 5), self._form
         if not form or len(descriptors or b"") != len(columns) * form.width * np.dtype(form.dtype).itemsize:
             raise InputError(f"another program has changed the features in {self.path}; use --overwrite")
-        return Features(
+        return View(
             columns[:, :2],
             size=columns[:, 2],
             angle=columns[:, 3],
@@ -266,6 +260,7 @@ class Store:
             kind=form.kind,
             metric=form.metric,
             image_shape=(height, width),
+            optics=self._cameras.optics(image_id),
         )
 
     def points(self, image_id: int) -> NDArray[np.float32]:

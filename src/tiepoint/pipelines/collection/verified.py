@@ -1,6 +1,6 @@
 """Matching a block of pairs, and keeping those whose matches fit two views of one scene."""
 
-from itertools import pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,12 @@ from tiepoint.features.record import Features
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.options import Options
+from tiepoint.geometry.pose.fit import PoseFit
+from tiepoint.matching.many import match_many
+from tiepoint.matching.record import Matches
+from tiepoint.pipelines.collection.poses import Matched, confirming_poses, poses_on_rays
 from tiepoint.pipelines.collection.settings import Settings
+from tiepoint.pipelines.collection.views import optics_of
 from tiepoint.pipelines.registration import MIN_INLIERS
 from tiepoint.two_view.many import FittedBatch, fit_joined, match_and_fit_many
 from tiepoint.two_view.pair import fit_options
@@ -34,8 +39,9 @@ class Geometry(NamedTuple):
     rows: NDArray[np.uint32]
     ratios: NDArray[np.float16]
     inliers: NDArray[np.intp]
-    fundamental: NDArray[np.float64]
+    fundamental: NDArray[np.float64]  # zeros for a pair that was verified on rays
     homography: NDArray[np.float64] | None  # only for a planar pair
+    pose: PoseFit | None = None
 
 
 class Pair(NamedTuple):
@@ -52,16 +58,51 @@ def images_of(block: Block) -> list[int]:
     return sorted({image for pair in block for image in pair})
 
 
+def _is_wide(pose: PoseFit | None) -> bool:
+    """Whether a lens is such that a plane's photos are far from related by a homography."""
+    return pose is not None and any(camera.model != "pinhole" for camera in pose.cameras)
+
+
 def match_block(block: Block, features: list[Features], settings: Settings, device: DeviceLike) -> list[Pair]:
     """Each pair's result, which does not depend on the others. `features` follow `images_of(block)`."""
-    places = np.searchsorted(images_of(block), block).tolist()
+    places, lenses = np.searchsorted(images_of(block), block).tolist(), list(map(optics_of, features))
+    optics = [(one, other) if (one := lenses[a]) and (other := lenses[b]) else None for a, b in places]
+    on_rays = [bool(both and (both[0].bends_lines or both[1].bends_lines)) for both in optics]
     options = fit_options(FUNDAMENTAL, settings.threshold, settings.seed)
-    found = [
-        one
-        for batch in match_and_fit_many(features, places, settings.ratio, FUNDAMENTAL, options, device)
-        for one in _geometries(batch, settings, device)
+    found: dict[int, tuple[int, Geometry | None]] = {}
+    if plain := [at for at in range(len(block)) if not on_rays[at]]:
+        pairs, waiting = [places[at] for at in plain], iter(plain)
+        for batch in match_and_fit_many(features, pairs, settings.ratio, FUNDAMENTAL, options, device):
+            part = list(islice(waiting, len(batch.ends)))
+            results = _confirmed(batch, [optics[at] for at in part], settings, device)
+            found.update(zip(part, results, strict=True))
+    if bent := {at: both for at, both in enumerate(optics) if both and on_rays[at]}:
+        matched = list(match_many(features, [places[at] for at in bent], ratio=settings.ratio, device=device))
+        sets = [
+            Matched(m.xy_a, m.xy_b, m.ratio, both) for m, both in zip(matched, bent.values(), strict=True)
+        ]
+        joined = Matches(*map(np.concatenate, zip(*(vars(one).values() for one in matched), strict=True)))
+        batch = FittedBatch(
+            joined, list(accumulate(map(len, matched))), poses_on_rays(sets, settings, device)
+        )
+        found.update(zip(bent, _geometries(batch, settings, device), strict=True))
+    return [Pair(*pair, *found[at]) for at, pair in enumerate(block)]
+
+
+def _confirmed(
+    batch: FittedBatch, optics: list[Any], settings: Settings, device: DeviceLike
+) -> list[tuple[int, Geometry | None]]:
+    """`_geometries` of fundamental matrices, each with its pose if the focal lengths are known and right."""
+    results, parts, matches = _geometries(batch, settings, device), batch.parts(), batch.matches
+    known = {at: geometry for at, (_, geometry) in enumerate(results) if geometry and optics[at]}
+    columns: Any = matches.xy_a, matches.xy_b, matches.ratio
+    sets = [
+        Matched._make((*(column[parts[at]][geometry.inliers] for column in columns), optics[at]))
+        for at, geometry in known.items()
     ]
-    return [Pair(*pair, *one) for pair, one in zip(block, found, strict=True)]
+    for (at, geometry), pose in zip(known.items(), confirming_poses(sets, settings, device), strict=True):
+        results[at] = results[at][0], geometry._replace(pose=pose)
+    return results
 
 
 def _geometries(
@@ -85,7 +126,15 @@ def _geometries(
     for (at, fit), plane, (start, stop) in zip(accepted.items(), planes, pairwise([0, *ends]), strict=True):
         planar = plane and np.count_nonzero(plane.inliers) / (stop - start) > _PLANAR_SHARE
         homography, part = plane.matrix if plane and planar else None, parts[at]
-        geometries[at] = Geometry(
-            rows[part], ratios[part], inliers[start:stop] - part.start, fit.matrix, homography
-        )
+        models = _of_pose(fit, homography) if isinstance(fit, PoseFit) else (fit.matrix, homography, None)
+        geometries[at] = Geometry(rows[part], ratios[part], inliers[start:stop] - part.start, *models)
     return [(part.stop - part.start, geometries.get(at)) for at, part in enumerate(parts)]
+
+
+def _of_pose(pose: PoseFit, homography: Any) -> tuple[NDArray[np.float64], Any, PoseFit]:
+    """As in COLMAP, a camera that only turned has the homography of its matrix, whatever its lens does."""
+    if not pose.translation.any():
+        homography = pose.cameras[1].matrix @ pose.rotation @ np.linalg.inv(pose.cameras[0].matrix)
+    elif _is_wide(pose):
+        homography = None
+    return np.zeros((3, 3)), homography, pose

@@ -1,0 +1,36 @@
+"""A photo's features together with its lens, as they go to whoever matches them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tiepoint.cameras.camera import Camera
+from tiepoint.features.record import Features
+
+
+class Optics(NamedTuple):
+    """A photo's camera, and whether its focal length is only EXIF's word or a guess."""
+
+    camera: Camera
+    rough: bool
+
+    @property
+    def bends_lines(self) -> bool:
+        """Whether no fundamental matrix can describe its photos."""
+        return self.camera.model != "pinhole" or bool(self.camera.distortion.any())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class View(Features):
+    """Features in the pixels of a shrunk photo, with the optics for those pixels if they are known."""
+
+    optics: Optics | None = None
+
+    def __getitem__(self, rows: Any) -> "View":
+        part = object.__new__(View)
+        vars(part).update(vars(super().__getitem__(rows)))
+        return part
+
+
+def optics_of(features: Features) -> Optics | None:
+    """Plain features have none."""
+    return features.optics if isinstance(features, View) else None
