@@ -71,6 +71,7 @@ def test_wide_lenses_are_verified_on_rays(tmp_path, collect, lens, options, degr
         database = collect(**options).database
     geometry, sides, matches = geometry_of(database)
     assert geometry.config == KINDS.CALIBRATED and len(geometry.inlier_matches) > 0.8 * matches > 50
+    assert (geometry.F is not None) == (lens == "barrel")  # COLMAP's view_graph_calibrator needs a pinhole's
     assert_colmap_finds(geometry, sides, TURN.T, -TURN.T @ STEP / np.linalg.norm(STEP), degrees)
 
 

@@ -19,6 +19,7 @@ from tiepoint.pipelines.collection.pairs import matchable
 from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.collection.store import Store
 from tiepoint.pipelines.collection.verified import Block, Geometry, Pair, images_of, match_block
+from tiepoint.pipelines.collection.views import bends_lines
 
 # A photo with fewer inliers than this in all has its best few pairs retried, if they have any promise.
 _FEW_INLIERS, _RETRIED_PAIRS, _LEAST_MATCHES = 200, 3, 10
@@ -113,7 +114,7 @@ def _retry_block(
     of_image = dict(zip(images_of(block), features, strict=True))
     pairs = without_overlays(match_block, block, features, looser, device)
     for at, (a, b, _, geometry) in enumerate(pairs):
-        if geometry and geometry.fundamental.any():
+        if geometry and not bends_lines(of_image[a], of_image[b]):
             geometry = _guided(of_image[a], of_image[b], geometry, settings, device)
             pairs[at] = Pair(a, b, len(geometry.rows), geometry)
     return pairs

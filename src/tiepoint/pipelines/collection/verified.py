@@ -17,7 +17,7 @@ from tiepoint.matching.many import match_many
 from tiepoint.matching.record import Matches
 from tiepoint.pipelines.collection.poses import Matched, confirming_poses, poses_on_rays
 from tiepoint.pipelines.collection.settings import Settings
-from tiepoint.pipelines.collection.views import optics_of
+from tiepoint.pipelines.collection.views import bends_lines, optics_of
 from tiepoint.pipelines.registration import MIN_INLIERS
 from tiepoint.two_view.many import FittedBatch, fit_joined, match_and_fit_many
 from tiepoint.two_view.pair import fit_options
@@ -39,7 +39,7 @@ class Geometry(NamedTuple):
     rows: NDArray[np.uint32]
     ratios: NDArray[np.float16]
     inliers: NDArray[np.intp]
-    fundamental: NDArray[np.float64]  # zeros for a pair that was verified on rays
+    fundamental: NDArray[np.float64]  # zeros for fisheyes and spheres
     homography: NDArray[np.float64] | None  # only for a planar pair
     pose: PoseFit | None = None
 
@@ -58,16 +58,11 @@ def images_of(block: Block) -> list[int]:
     return sorted({image for pair in block for image in pair})
 
 
-def _is_wide(pose: PoseFit | None) -> bool:
-    """Whether a lens is such that a plane's photos are far from related by a homography."""
-    return pose is not None and any(camera.model != "pinhole" for camera in pose.cameras)
-
-
 def match_block(block: Block, features: list[Features], settings: Settings, device: DeviceLike) -> list[Pair]:
     """Each pair's result, which does not depend on the others. `features` follow `images_of(block)`."""
     places, lenses = np.searchsorted(images_of(block), block).tolist(), list(map(optics_of, features))
     optics = [(one, other) if (one := lenses[a]) and (other := lenses[b]) else None for a, b in places]
-    on_rays = [bool(both and (both[0].bends_lines or both[1].bends_lines)) for both in optics]
+    on_rays = [bends_lines(features[a], features[b]) for a, b in places]
     options = fit_options(FUNDAMENTAL, settings.threshold, settings.seed)
     found: dict[int, tuple[int, Geometry | None]] = {}
     if plain := [at for at in range(len(block)) if not on_rays[at]]:
@@ -132,9 +127,11 @@ def _geometries(
 
 
 def _of_pose(pose: PoseFit, homography: Any) -> tuple[NDArray[np.float64], Any, PoseFit]:
-    """As in COLMAP, a camera that only turned has the homography of its matrix, whatever its lens does."""
+    """F, H and the pose. As in COLMAP, those that follow from a pose leave out what the lenses bend."""
+    from_a, from_b = (np.linalg.inv(camera.matrix) for camera in pose.cameras)
+    wide = any(camera.model != "pinhole" for camera in pose.cameras)
     if not pose.translation.any():
-        homography = pose.cameras[1].matrix @ pose.rotation @ np.linalg.inv(pose.cameras[0].matrix)
-    elif _is_wide(pose):
+        homography = pose.cameras[1].matrix @ pose.rotation @ from_a
+    elif wide:
         homography = None
-    return np.zeros((3, 3)), homography, pose
+    return np.zeros((3, 3)) if wide else from_b.T @ pose.essential @ from_a, homography, pose

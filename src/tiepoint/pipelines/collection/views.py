@@ -13,11 +13,6 @@ class Optics(NamedTuple):
     camera: Camera
     rough: bool
 
-    @property
-    def bends_lines(self) -> bool:
-        """Whether no fundamental matrix can describe its photos."""
-        return self.camera.model != "pinhole" or bool(self.camera.distortion.any())
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class View(Features):
@@ -34,3 +29,9 @@ class View(Features):
 def optics_of(features: Features) -> Optics | None:
     """Plain features have none."""
     return features.optics if isinstance(features, View) else None
+
+
+def bends_lines(a: Features, b: Features) -> bool:
+    """Whether both lenses are known, and such that no fundamental matrix describes their photos."""
+    cameras = [optics.camera for optics in map(optics_of, (a, b)) if optics]
+    return len(cameras) == 2 and any(one.model != "pinhole" or one.distortion.any() for one in cameras)
