@@ -55,6 +55,7 @@ def test_arrays_on_the_disk_give_the_rows_of_those_in_memory(tmp_path, collect, 
     save_views(tmp_path / "photos", range(3))
     expected, made, make = contents(collect("small", **FEW).database), [], tempfile.TemporaryFile
     monkeypatch.setattr(scratch, "_BYTES_IN_MEMORY", 3000)
+    monkeypatch.setattr(scratch, "_RELEASE_SECONDS", 0)
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: made.append(dir) or make(dir=dir))
     assert contents(collect(**FEW).database) == expected and made == 6 * [tmp_path]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["photos", "scene.db", "small.db"]

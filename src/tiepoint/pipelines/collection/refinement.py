@@ -73,7 +73,7 @@ class _Round:
         known = refined.digests(store)
         for image in self._scratch.in_steps(photos):
             rows, own = anchors.of(image.id)
-            if (digest := _digest(rows, anchors.points[own])) != known.get(image.id):
+            if (digest := _digest(rows, anchors.points.take(own, axis=0))) != known.get(image.id):
                 self._due[image] = digest
                 self._slots[own] = 1
 
@@ -119,5 +119,5 @@ class _Round:
 
     def _aligning(self, image: Image, patches: Patches) -> Aligning:
         points, (rows, own) = self._anchors.points, self._anchors.of(image.id)
-        starts = points[self._anchors.spans[image.id]][rows]
-        return Aligning(self._photos[image], image.shrunk, starts, points[own], self._slots[own], patches)
+        starts, anchors = points[self._anchors.spans[image.id]].take(rows, axis=0), points.take(own, axis=0)
+        return Aligning(self._photos[image], image.shrunk, starts, anchors, self._slots[own], patches)

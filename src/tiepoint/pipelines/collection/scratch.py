@@ -2,6 +2,7 @@
 
 import mmap
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -13,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 T = TypeVar("T")
 
 _BYTES_IN_MEMORY = 24 << 20
+_RELEASE_SECONDS = 0.05  # too short to touch much memory, but most pages are then mapped only once
 
 
 class Scratch:
@@ -21,6 +23,7 @@ class Scratch:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._maps: list[mmap.mmap] = []
+        self._released = time.monotonic()
 
     def joined(self, parts: Iterable[NDArray[Any]], row: DTypeLike) -> NDArray[Any]:
         """The parts end to end, as rows of a type."""
@@ -40,8 +43,10 @@ class Scratch:
         return np.frombuffer(self._maps[-1], row)
 
     def in_steps(self, items: Iterable[T]) -> Iterator[T]:
-        """The items. After each, the pages that were touched go back to the system, with their values."""
+        """The items. Between them, the pages that were touched go back to the system, with their values."""
         for item in items:
             yield item
-            for mapped in self._maps if hasattr(mmap, "MADV_DONTNEED") else ():
-                mapped.madvise(mmap.MADV_DONTNEED)
+            if hasattr(mmap, "MADV_DONTNEED") and time.monotonic() - self._released >= _RELEASE_SECONDS:
+                for mapped in self._maps:
+                    mapped.madvise(mmap.MADV_DONTNEED)
+                self._released = time.monotonic()
