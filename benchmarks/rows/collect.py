@@ -153,7 +153,7 @@ def _ends_of_extraction(files: list[Path], folder: Path, device: str) -> str:
     start = time.perf_counter()
     last: deque[Any] = deque(Threads(settings, device).extract({one.name: one for one in files}, {}), 32)
     producing, batches = len(files) / (time.perf_counter() - start), len(files) // len(last)
-    with opened_store(folder / "writer.db", settings, overwrite=True) as store:
+    with opened_store(folder / "writer.db", settings, overwrite=True, calibrated={}) as store:
         start, busy = time.perf_counter(), time.thread_time()
         for batch in range(batches):
             store.add_photos([photo._replace(name=f"{batch}/{photo.name}") for photo in last])

@@ -38,6 +38,8 @@ def features(detector):
 
 
 def akaze(cv, **options):
+    if not hasattr(getattr(real, AKAZE, real), "AKAZE_create"):
+        pytest.skip("this OpenCV has no AKAZE")
     return features(getattr(cv, AKAZE, cv).AKAZE_create(**options))
 
 

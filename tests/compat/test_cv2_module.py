@@ -135,6 +135,7 @@ def test_odd_arrays_raise_nothing_but_an_input_error(a, b):
             call(cv2, a, b)
 
 
+@pytest.mark.filterwarnings("ignore:OpenCV computes")
 @pytest.mark.parametrize("name", CALLS)
 def test_odd_shapes_get_an_answer_wherever_opencv_has_one(name):
     (call, dtypes), answered = CALLS[name], 0
