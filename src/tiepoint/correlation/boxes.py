@@ -24,6 +24,13 @@ def totals_of(flags: Flags) -> Totals:
     return totals
 
 
+def sum_boxes(totals: Totals, low: NDArray[Any], high: NDArray[Any]) -> NDArray[Any]:
+    """How many flags are set in each box from the pixel `low` to the pixel `high`, both (2, N) as x, y."""
+    size = np.array(totals.shape[::-1])[:, None] - 1
+    (left, top), (right, bottom) = (corner.clip(0, size).astype(np.intp) for corner in (low, high + 1))
+    return np.asarray(totals[bottom, right] - totals[bottom, left] - totals[top, right] + totals[top, left])
+
+
 @kernel
 def add_up_flags(flags: In2[np.bool_], totals: Out2[i32]) -> None:
     for y in range(len(flags)):

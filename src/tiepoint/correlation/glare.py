@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.correlation.boxes import Flags
-from tiepoint.correlation.picture import Picture, count_in_boxes
+from tiepoint.correlation.boxes import Flags, Totals, sum_boxes, totals_of
+from tiepoint.correlation.picture import Picture
 from tiepoint.correlation.settings import Halves
 from tiepoint.devices.call import to_host
 
@@ -29,16 +29,16 @@ class Glare:
         self._area = int(np.prod(2 * self._halves + 1))
 
     @cached_property
-    def _clipped(self) -> Flags | None:
+    def _clipped(self) -> Totals | None:
         pixels = to_host(self._picture.pixels)
         low, high = float(pixels.min()), float(pixels.max())
         clipped = pixels > pixels.dtype.type(high - _NEAR_TOP * (high - low))
-        return clipped if np.count_nonzero(clipped) >= _LEAST_SHARE * self._area else None
+        return totals_of(clipped) if np.count_nonzero(clipped) >= _LEAST_SHARE * self._area else None
 
     def covers(self, xy: NDArray[Any], usual: NDArray[Any]) -> Flags:
         """Which of the subsets around `xy` are in glare, given the centres of some usual ones."""
         if self._clipped is None:
             return np.zeros(len(xy), np.bool_)
         centres = np.rint(np.nan_to_num(np.concatenate([xy, usual]).T))
-        shares = count_in_boxes(self._clipped, centres - self._halves, centres + self._halves) / self._area
+        shares = sum_boxes(self._clipped, centres - self._halves, centres + self._halves) / self._area
         return np.asarray(shares[: len(xy)] >= _LEAST_SHARE + np.median(shares[len(xy) :]))

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tiepoint.correlation.boxes import Flags
 from tiepoint.correlation.cpu.screening import agree
 from tiepoint.correlation.record import Status
 from tiepoint.correlation.settings import NUMBER, Halves, X, Y
 from tiepoint.correlation.solution import Solution, copy_row
+from tiepoint.correlation.subsets import Places, Rows
 from tiepoint.correlation.trust import is_sure
 from tiepoint.correlation.warps import Shape, footprint, outside, recentre
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel
@@ -125,21 +127,41 @@ def take_motions(
             trusted[point] = vouched or is_sure(found, point, scale)
 
 
+def led_out(
+    places: Places,
+    table: NDArray[np.int32],
+    lost: Rows,
+    guides: Flags,
+    found: Solution,
+    halves: Halves,
+    shape: Shape,
+) -> Flags:
+    """Which of the lost points the motion of the nearest guide takes out of the frame."""
+    gone = np.empty(len(lost), np.bool_)
+    lead_out(places, table, lost.astype(np.int32), guides, found, halves, shape, gone)
+    return gone
+
+
+def mark_gone(status: NDArray[np.uint8], rows: Rows) -> None:
+    """Put such points at the edge, unless their own pixels say why they are lost."""
+    status[rows[(status[rows] != Status.MISSING_PIXELS) & (status[rows] != Status.NO_TEXTURE)]] = Status.EDGE
+
+
 @kernel
 def lead_out(
     places: In2[i32],
     table: In2[i32],
     lost: In1[i32],
-    trusted: In1[np.bool_],
+    guides: In1[np.bool_],
     found: Solution,
     halves: Halves,
     shape: Shape,
     gone: Out1[np.bool_],
 ) -> None:
-    """Flag the lost points that the motion of the nearest trusted one takes out of the frame."""
+    """The nearest guide is handed from neighbour to neighbour, in sweeps to and fro."""
     nearest, distances = np.empty(len(places), np.int32), np.empty(len(places), np.float32)
     for point in range(len(places)):
-        nearest[point], distances[point] = point if trusted[point] else -1, np.inf
+        nearest[point], distances[point] = point if guides[point] else -1, np.inf
     changed, backwards = True, False
     while changed:
         changed, backwards = False, not backwards

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.correlation.boxes import NO_FLAGS, Flags, totals_of
+from tiepoint.correlation.boxes import NO_FLAGS, Flags, sum_boxes, totals_of
 from tiepoint.correlation.cpu.picture import centre_pixels, count_usable, sample_usable
 from tiepoint.devices.call import Call, array_module, as_array, contiguous, to_host
 from tiepoint.devices.cpu.team import in_parallel
@@ -102,8 +102,5 @@ def _typical(sample: NDArray[np.float64]) -> tuple[float, float]:
 
 
 def count_in_boxes(flags: Flags, low: NDArray[Any], high: NDArray[Any]) -> NDArray[Any]:
-    """How many flags are set in each box from the pixel `low` to the pixel `high`, both (2, N) as x, y."""
-    table = totals_of(flags)
-    size = np.array(flags.shape[::-1])[:, None]
-    (left, top), (right, bottom) = (corner.clip(0, size).astype(np.intp) for corner in (low, high + 1))
-    return np.asarray(table[bottom, right] - table[bottom, left] - table[top, right] + table[top, left])
+    """`sum_boxes` for an image of flags."""
+    return sum_boxes(totals_of(flags), low, high)

@@ -30,10 +30,11 @@ class Neighbours:
         self.places, self._tree = places, KDTree(places[:, :2], balanced_tree=False)
         self._table = np.full((len(places), min(_NEIGHBOURS + 1, len(places))), -1, np.int32)
 
-    def table_with(self, rows: NDArray[np.int32]) -> NDArray[np.int32]:
+    def table_with(self, rows: NDArray[np.integer]) -> NDArray[np.int32]:
         """A row of numbers for each subset, of which at least these are filled in."""
         if len(new := rows[self._table[rows, 0] < 0]):
-            self._table[new] = self._tree.query(self.places[new, :2], self._table.shape[1])[1]
+            nearest = self._tree.query(self.places[new, :2], self._table.shape[1])[1]
+            self._table[new] = np.reshape(nearest, (len(new), -1))
         return self._table
 
 

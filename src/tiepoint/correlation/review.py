@@ -11,27 +11,25 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from tiepoint.correlation import seeds
 from tiepoint.correlation.boxes import Flags
 from tiepoint.correlation.glare import Glare
-from tiepoint.correlation.growth import beats, lead_out, offer_motions, take_motions
+from tiepoint.correlation.growth import beats, led_out, mark_gone, offer_motions, take_motions
 from tiepoint.correlation.picture import Picture
 from tiepoint.correlation.record import Status
 from tiepoint.correlation.retries import Attempt
-from tiepoint.correlation.seeds import Rows
+from tiepoint.correlation.seeds import Seeds, from_features, spread_out
 from tiepoint.correlation.settings import Settings
 from tiepoint.correlation.solution import Solution, solution_from
-from tiepoint.correlation.subsets import Subsets
+from tiepoint.correlation.subsets import Rows, Subsets
 from tiepoint.correlation.trust import Trust, evidence_scale
 from tiepoint.correlation.warps import Warps
 from tiepoint.devices.device import Device
-from tiepoint.features.extractor import Extractor
 
 # The last frame settles a rival if the point has moved no more than this many pixels since.
 _STEADY = 2.0
-# How many seeds are tried at once: from a wide search, and from features.
-_WIDE_SEEDS, _FEATURE_SEEDS = 6, 48
-_WIDE_SEARCH = 59
+_SAME_PEAK = 0.5
+# So many points at once are sought this far, and at last that far. Both fill a GPU's tiles of offsets.
+_WIDE_SEEDS, _WIDE_SEARCH, _WIDEST_SEARCH = 6, 60, 240
 # Seeding goes on while it finds something, up to so many times.
 _MOST_SEEDINGS = 8
 # Glare has done no harm to a match whose standard error is below this many pixels.
@@ -50,6 +48,7 @@ class Review:
         self,
         settings: Settings,
         pictures: tuple[Picture, Picture],
+        reference_glare: Glare,
         subsets: Subsets,
         table: NDArray[np.int32],
         found: Solution,
@@ -60,8 +59,8 @@ class Review:
         self._shape = pictures[1].pixels.shape
         # "peak" has nothing but its search.
         self._nearby = 0 if settings.solved_terms else 2
-        self._had_rival = np.isfinite(found.rival[:, 0])
-        self._glare = [Glare(picture, settings.halves) for picture in pictures]
+        self._had_rival, self._sown = np.isfinite(found.rival[:, 0]), np.zeros(len(table), np.bool_)
+        self._glare = reference_glare, Glare(pictures[1], settings.halves)
         self._assess()
 
     def run(self, last_found: Callable[[], Warps], device: Device) -> Trust:
@@ -71,26 +70,29 @@ class Review:
             self._weigh_rivals(rivalled)
         if len(rivalled := self._rivalled()):
             self._follow_last_frame(rivalled, last_found())
-        if self._settings.search and len(self._sought()):
-            self._grow(self._trust.trusted, self._settings.search, self._sought())
-            self._seed_with(lambda: self._search_widely(last_found()))
-            self._seed_with(lambda: self._match_features(seeds.QUICK, device))
+        if (search := self._settings.search) and len(sought := self._sought()):
+            self._grow(self._trust.trusted, search, sought)
+            self._seed_with(lambda: self._far_apart(last_found()), max(_WIDE_SEARCH, search))
+            self._seed_with(lambda: self._featured(False, device), search)
+            # The dearest means are for a frame that is mostly lost.
             if len(self._regions()) > self._trust.trusted.sum():
-                self._seed_with(lambda: self._match_features(seeds.THOROUGH, device))
+                self._seed_with(lambda: self._featured(True, device), search)
+            if len(self._regions()) > self._trust.trusted.sum():
+                self._seed_with(lambda: self._far_apart(last_found()), min(_WIDEST_SEARCH, max(self._shape)))
         self._give_verdicts()
         return self._trust
 
     def _assess(self) -> None:
-        self._trust = Trust(self._settings, self._places, self._table, self._found)
+        self._trust = Trust(self._settings, self._places, self._table, self._found, self._sown)
         lost = np.flatnonzero(self._usable & ~self._trust.trusted)
         gone = self._led_out(lost, self._trust.trusted)
         self._unsettled: Rows = lost[~gone]
         self._gone: Rows = lost[gone]
 
     def _led_out(self, rows: Rows, guides: Flags) -> Flags:
-        gone, limits = np.empty(len(rows), np.bool_), (self._settings.halves, self._shape)
-        lead_out(self._places, self._table, rows.astype(np.int32), guides, self._found, *limits, gone)
-        return gone
+        return led_out(
+            self._places, self._table, rows, guides, self._found, self._settings.halves, self._shape
+        )
 
     def _rivalled(self) -> Rows:
         rows = self._unsettled
@@ -112,10 +114,12 @@ class Review:
         return self._glare[frame].covers(*centres)
 
     def _regions(self) -> Rows:
-        """Those of them that have no trusted neighbour, and no match that stands undisputed."""
+        """The sought points that have no trusted neighbour, and no match that stands undisputed."""
         rows = self._sought()
-        rows = rows[(self._found.status[rows] != Status.OK) | self._trust.disputed[rows]]
-        return _where(rows, ~self._trust.trusted[self._table[rows]].any(1))
+        return self._apart(rows[(self._found.status[rows] != Status.OK) | self._trust.disputed[rows]])
+
+    def _apart(self, rows: Rows) -> Rows:
+        return rows[np.flatnonzero(~self._trust.trusted[self._table[rows]].any(1))]
 
     def _try(self, rows: Rows, warps: Warps, search: int) -> Solution:
         return self._attempt(self._places[rows], solution_from(np.ascontiguousarray(warps)), search)
@@ -154,7 +158,7 @@ class Review:
         warps[:, 0] = found.rival[rows]
         tried, own = self._try(rows, warps, self._nearby), found.score[rows]
         solved = tried.status == Status.OK
-        met = solved & (np.abs(tried.warps[:, 0] - found.warps[rows, 0]).max(1) < 0.5)
+        met = solved & (np.abs(tried.warps[:, 0] - found.warps[rows, 0]).max(1) < _SAME_PEAK)
         beaten = beats(own, tried.score, tie) & (tried.status != Status.EDGE)
         found.rival[rows[met | beaten]] = np.nan
         self._keep(rows, tried, solved & beats(tried.score, own, tie))
@@ -172,67 +176,48 @@ class Review:
             self._assess()
             self._grow(self._trust.trusted, self._nearby)
 
-    def _seed_with(self, sow: Callable[[], tuple[Rows, Solution] | None]) -> None:
+    def _seed_with(self, sow: Callable[[], Seeds], search: int) -> None:
+        """Try seeds, and let them grow. Whatever is not trusted then is undone: chance has had many tries."""
+        found = self._found
         for _ in range(_MOST_SEEDINGS):
-            before = len(self._unsettled)
-            if (sown := sow()) is None:
+            rows, warps = sow()
+            if not len(rows):
                 return
-            (rows, tried), found = sown, self._found
-            better = (found.status[rows] != Status.OK) | beats(
-                tried.score, found.score[rows], self._settings.tie
+            tried, earlier = self._try(rows, warps, search), self._trust.trusted
+            better = beats(tried.score, found.score[rows], self._settings.tie) | (
+                found.status[rows] != Status.OK
             )
-            same = np.abs(tried.warps[:, 0] - found.warps[rows, 0]).max(1) < 0.5
+            same = np.abs(tried.warps[:, 0] - found.warps[rows, 0]).max(1) < _SAME_PEAK
             good = (tried.status == Status.OK) & np.isnan(tried.rival[:, 0]) & (better | same)
             if not good.any():
                 return
+            before, givers = [column.copy() for column in found], np.zeros(len(earlier), np.bool_)
+            givers[rows[good]], self._sown[~earlier] = True, True
             self._keep(rows, tried, good & better)
-            givers = np.zeros(len(self._places), np.bool_)
-            givers[rows[good]] = True
             self._assess()
             self._grow(givers, self._nearby)
-            if len(self._unsettled) >= before:
+            undone = np.flatnonzero(~self._trust.trusted)
+            for column, old in zip(found, before, strict=True):
+                column[undone] = old[undone]
+            self._assess()
+            if self._trust.trusted.sum() <= earlier.sum():
                 return
 
-    def _search_widely(self, last: Warps) -> tuple[Rows, Solution] | None:
-        rows = self._sought()
-        if not len(rows := rows[~self._trust.trusted[self._table[rows]].any(1)]):
-            return None
-        rows = rows[seeds.spread_out(self._places[rows, :2], _WIDE_SEEDS)]
-        return rows, self._try(rows, last[rows], max(_WIDE_SEARCH, self._settings.search))
+    def _far_apart(self, last: Warps) -> Seeds:
+        """A few of the points that have no trusted neighbour, from where they were last found."""
+        rows = self._apart(self._sought())
+        rows = rows[spread_out(self._places[rows, :2], _WIDE_SEEDS)]
+        return rows, last[rows]
 
-    def _match_features(self, extractor: Extractor, device: Device) -> tuple[Rows, Solution] | None:
-        """Features of the lost regions are sought in what the trusted points do not cover."""
-        from scipy.spatial import KDTree
-
-        if not len(rows := self._regions()):
-            return None
-        xy, trusted, half = (
-            self._places[:, :2].astype(np.float64),
-            self._trust.trusted,
-            max(self._settings.halves),
-        )
-        lost = seeds.painted(xy[rows], max(2 * half, 32), self._pictures[0].pixels.shape)
-        taken = seeds.painted(xy[trusted] + self._found.warps[trusted, 0], half / 2, self._shape)
-        origins, motions = seeds.feature_motions(extractor, self._pictures, (lost, ~taken), device)
-        if not len(origins):
-            return None
-        distances, nearest = KDTree(origins).query(xy[rows])
-        order = np.argsort(distances, kind="stable")
-        order = order[np.sort(np.unique(nearest[order], return_index=True)[1])]
-        order = order[seeds.spread_out(xy[rows[order]], _FEATURE_SEEDS)]
-        rows, nearest = rows[order], nearest[order]
-        warps = np.zeros((len(rows), self._settings.terms, 2), np.float32)
-        warps[:, :3] = motions[nearest]
-        warps[:, 0] += np.einsum("ni,nij->nj", xy[rows] - origins[nearest], warps[:, 1:3])
-        return rows, self._try(rows, warps, self._settings.search)
+    def _featured(self, thorough: bool, device: Device) -> Seeds:
+        known = (self._places, self._regions(), self._trust.trusted, self._found.warps)
+        return from_features(self._pictures, *known, max(self._settings.halves), thorough, device)
 
     def _stand_ins(self) -> Rows:
         """Points of a repeating pattern whose true match has left the frame, so that a rival had to win."""
         rows, trusted = np.flatnonzero(self._had_rival & self._trust.trusted), self._trust.trusted.copy()
-        ends, reach = (
-            self._places[rows, :2] + self._found.warps[rows, 0],
-            np.add(self._settings.halves, 2 * self._settings.search),
-        )
+        ends = self._places[rows, :2] + self._found.warps[rows, 0]
+        reach = np.add(self._settings.halves, 2 * self._settings.search)
         rows = rows[((ends < reach) | (ends + reach > self._shape[::-1])).any(1)]
         trusted[rows] = False
         return _where(rows, self._led_out(rows, trusted)) if len(rows) else rows
@@ -240,7 +225,7 @@ class Review:
     def _give_verdicts(self) -> None:
         status, rows = self._found.status, self._unsettled
         self._gone = np.concatenate([self._gone, self._stand_ins()])
-        status[self._gone[status[self._gone] != Status.MISSING_PIXELS]] = Status.EDGE
+        mark_gone(status, self._gone)
         status[self._rivalled()] = Status.AMBIGUOUS
         status[rows[(status[rows] == Status.OK) & self._trust.disputed[rows]]] = Status.OUTLIER
         sigma, solved = self._found.sigma, status == Status.OK

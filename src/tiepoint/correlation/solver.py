@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.correlation.boxes import Flags
+from tiepoint.correlation.glare import Glare
+from tiepoint.correlation.growth import led_out, mark_gone
 from tiepoint.correlation.picture import Picture
-from tiepoint.correlation.record import Tracks
+from tiepoint.correlation.record import Status, Tracks
 from tiepoint.correlation.retries import Neighbours, retry_lost
 from tiepoint.correlation.review import Review
 from tiepoint.correlation.settings import DOUBTFUL, LOST, SOLVED, Settings
@@ -75,17 +77,32 @@ class Solver(ABC):
         """The motion to a frame, as the caller's kind of arrays."""
         columns, tally = self._track(frame)
         if self._settings.validate and (tally[LOST] or tally[DOUBTFUL]):
-            found, pictures = self._solution(), (self._reference.picture, frame)
-            table = self._neighbours.table_with(np.arange(len(found.status), dtype=np.int32))
-            review = Review(self._settings, pictures, self._subsets, table, found, self._attempt)
-            trust = review.run(cache(self._last_found), self._call.device)
-            warn_of_shape(self._settings, self._subsets.places, table, found, trust)
+            found = self._solution()
+            if tally[DOUBTFUL] or not self._have_only_left(found, frame):
+                table = self._neighbours.table_with(np.arange(len(found.status)))
+                known = ((self._reference.picture, frame), self._glare, self._subsets, table)
+                review = Review(self._settings, *known, found, self._attempt)
+                trust = review.run(cache(self._last_found), self._call.device)
+                warn_of_shape(self._settings, self._subsets.places, table, found, trust)
             columns, tally = self._finish(found)
         elif retry and tally[SOLVED] and tally[LOST]:
             found, shape = self._solution(), frame.pixels.shape
             retry_lost(self._settings, shape, self._subsets, self._neighbours, found, self._attempt)
             columns, tally = self._finish(found)
         return Tracks(*map(self._call.give, columns)), tally
+
+    def _have_only_left(self, found: Solution, frame: Picture) -> bool:
+        """Whether all lost points have left the frame, as is usual. They then get that status."""
+        solved, places = found.status == Status.OK, self._subsets.places
+        lost = np.flatnonzero(~solved & (self._subsets.status == Status.OK))
+        table, halves = self._neighbours.table_with(lost), self._settings.halves
+        if gone := bool(led_out(places, table, lost, solved, found, halves, frame.pixels.shape).all()):
+            mark_gone(found.status, lost)
+        return gone
+
+    @cached_property
+    def _glare(self) -> Glare:
+        return Glare(self._reference.picture, self._settings.halves)
 
     @cached_property
     def _subsets(self) -> Subsets:

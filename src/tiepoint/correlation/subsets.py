@@ -16,6 +16,8 @@ from tiepoint.images.frame import MAX_PIXELS
 
 Places = NDArray[np.int32]
 """(N, 4), with the columns that `settings` names."""
+Rows = NDArray[np.intp]
+"""The numbers of some subsets."""
 
 MAX_GRID = 1 << 26
 _POINTS_PER_GRAIN = 256

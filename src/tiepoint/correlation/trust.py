@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tiepoint.correlation.boxes import Flags
 from tiepoint.correlation.cpu.screening import agree
 from tiepoint.correlation.record import Status
-from tiepoint.correlation.settings import Halves, Settings, X, Y, noise_area
+from tiepoint.correlation.settings import TRUSTED_SCORE, Halves, Settings, X, Y, noise_area
 from tiepoint.correlation.solution import Solution
 from tiepoint.correlation.subsets import Places
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel
@@ -29,6 +29,7 @@ _SPECKLE_AREA = 30.0
 _WIDE_FIELD, _LEAST_FIELD = 2.5, 6
 # Points further apart than so many subsets say nothing against each other.
 _NEAR = 4
+_SURROUNDED = 4
 _USUAL_SIGMAS = 2
 
 
@@ -68,20 +69,25 @@ class Trust:
         disputed: (N,) bool: whether a point's field meets one that differs, or a point without a match.
     """
 
-    def __init__(self, settings: Settings, places: Places, table: NDArray[np.int32], found: Solution) -> None:
-        self.agreeing, supported = np.empty(table.shape, np.bool_), np.empty(len(table), np.bool_)
-        self.trusted: Flags = np.empty(len(table), np.bool_)
-        self.disputed: Flags = np.empty(len(table), np.bool_)
+    def __init__(
+        self, settings: Settings, places: Places, table: NDArray[np.int32], found: Solution, sown: Flags
+    ) -> None:
+        """Points that are `sown` were sought far from their guess."""
+        count, halves = len(table), settings.halves
         sigma = found.sigma[found.status == Status.OK]
         usual = np.partition(sigma, len(sigma) // 4)[len(sigma) // 4] if len(sigma) else 0
-        self.limits, halves = (
-            np.array([*settings.agreement, _USUAL_SIGMAS * usual], np.float32),
-            settings.halves,
-        )
-        compare_neighbours(places, table, found, halves, self.limits, self.agreeing, supported, self.disputed)
-        known = (places, table, found, halves, evidence_scale(settings), self.agreeing, supported)
+        self.limits = np.array([*settings.agreement, _USUAL_SIGMAS * usual], np.float32)
+        self.agreeing, votes = np.empty(table.shape, np.bool_), np.empty((2, count), np.int32)
+        compare_neighbours(places, table, found, halves, self.limits, self.agreeing, votes)
+        in_favour, against = votes
+        self.joined: Flags = in_favour > 0
+        self.disputed: Flags = against > 0
+        self.trusted: Flags = np.empty(count, np.bool_)
+        # A few particles can match by chance as no speckle would, so such points must also score well.
+        unlikely = (sown | ~self.joined & (against >= _SURROUNDED)) & (found.score < TRUSTED_SCORE)
+        supported = in_favour >= np.maximum(against, 2)
+        known = (places, table, found, halves, evidence_scale(settings), self.agreeing, supported, unlikely)
         find_trusted(*known, self.trusted, self.disputed)
-        self.joined: Flags = np.asarray(self.agreeing.any(1))
 
 
 @kernel
@@ -92,10 +98,9 @@ def compare_neighbours(
     halves: Halves,
     limits: In1[f32],
     agreeing: Out2[np.bool_],
-    supported: Out1[np.bool_],
-    disputed: Out1[np.bool_],
+    votes: Out2[i32],
 ) -> None:
-    """A point is supported if two or more of its neighbours agree with it, and no more speak against it."""
+    """Count the neighbours that speak for each point, and those that speak against it."""
     for point in range(len(places)):
         in_favour = against = 0
         for rank in range(table.shape[1]):
@@ -109,7 +114,7 @@ def compare_neighbours(
                 in_favour += 1
             elif status == Status.OK or status == Status.LOW_SCORE or status == Status.NOT_CONVERGED:
                 against += abs(x) <= 2 * _NEAR * halves[0] and abs(y) <= 2 * _NEAR * halves[1]
-        supported[point], disputed[point] = in_favour >= max(against, 2), against > 0
+        votes[0, point], votes[1, point] = in_favour, against
 
 
 @helper
@@ -143,6 +148,7 @@ def find_trusted(
     scale: In1[f32],
     agreeing: In2[np.bool_],
     supported: In1[np.bool_],
+    unlikely: In1[np.bool_],
     trusted: Out1[np.bool_],
     disputed: Out1[np.bool_],
 ) -> None:
@@ -171,8 +177,8 @@ def find_trusted(
         )
         trusted[point] = sizes[point] >= _LEAST_FIELD and reach >= 2 * _WIDE_FIELD
     for point in range(count):
-        if found.status[point] == Status.OK and not trusted[parents[point]] and is_sure(found, point, scale):
-            trusted[parents[point]] = True
+        if found.status[point] == Status.OK and not (trusted[parents[point]] or unlikely[point]):
+            trusted[parents[point]] = is_sure(found, point, scale)
     # Points with a rival now join too, and then those at the fields' rims, which pass nothing on.
     for point in range(count):
         members[point] = supported[point] or trusted[point]
