@@ -70,6 +70,12 @@ def test_the_first_line_of_older_opencv(tmp_path):
     ).all()
 
 
+def test_json_on_one_line(tmp_path):
+    text = f'{{"image_width":640,"image_height":480,"camera_matrix":{K1.tolist()}}}'.replace(" ", "")
+    (camera,) = tp.read_calibration(written(tmp_path / "camera.json", text)).cameras
+    assert camera.shape == (480, 640) and (camera.matrix == K1).all()
+
+
 def test_ros_raw_and_rectified(tmp_path):
     r1, r2, p1, p2, *_ = cv2.stereoRectify(K1, D1, K2, D2, (640, 480), R, T[:, None])
     files = []

@@ -135,7 +135,6 @@ def test_odd_arrays_raise_nothing_but_an_input_error(a, b):
             call(cv2, a, b)
 
 
-@pytest.mark.filterwarnings("ignore:OpenCV computes")
 @pytest.mark.parametrize("name", CALLS)
 def test_odd_shapes_get_an_answer_wherever_opencv_has_one(name):
     (call, dtypes), answered = CALLS[name], 0
@@ -143,6 +142,8 @@ def test_odd_shapes_get_an_answer_wherever_opencv_has_one(name):
         a, b = (shape and RANDOM.integers(0, 256, shape).astype(dtype) for shape in shapes)
         if name == "detect" and shapes[1] not in (None, shapes[0][:2]):
             continue  # OpenCV would read beyond such a mask
+        if name == "matchTemplate" and (4,) in shapes:
+            continue  # a vector is a row to OpenCV 5.0, and an error to 5.1 and to us
         try:
             expected = call(real, a, b)
         except real.error:

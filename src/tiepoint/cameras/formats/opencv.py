@@ -31,8 +31,8 @@ _MODELS |= {"equidistant": "fisheye", "fisheye": "fisheye"}
 
 
 def is_yaml(text: str) -> bool:
-    """Whether it has a list or a matrix under a name, which no table of numbers has."""
-    return bool(re.search(r'\A%YAML|^[ \t{]*"?\w+"?:[ \t]*(\[|\{|!!|\s+- )', text, re.MULTILINE))
+    """Whether it is JSON, or has a list or a matrix under a name, which no table of numbers has."""
+    return bool(re.search(r'\A%YAML|\A\s*\{\s*"|^[ \t{]*"?\w+"?:[ \t]*(\[|\{|!!|\s+- )', text, re.MULTILINE))
 
 
 def entries_of(root: Element) -> Document:

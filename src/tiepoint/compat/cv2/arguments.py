@@ -73,9 +73,7 @@ def required_image(name: str, value: Any) -> NDArray[Any]:
     if image is None:
         raise InputError(f"{name} is empty; if it came from imread, check the file's path")
     if image.ndim not in (2, 3):
-        # One version of OpenCV takes a vector for a column, the next for a row, and the last refuses it.
-        kind = NotOfferedError if image.ndim == 1 else InputError
-        raise kind(f"{name} must have the shape (H, W) or (H, W, channels), not {image.shape}")
+        raise InputError(f"{name} must have the shape (H, W) or (H, W, channels), not {image.shape}")
     return np.atleast_3d(image)
 
 
