@@ -1,5 +1,8 @@
 """Speckled surfaces in space as calibrated cameras see them, for the tests and the benchmark of stereo."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
@@ -19,6 +22,14 @@ def converging_rig(shape, degrees=(-12, 12), distortion=(-0.2, 0.1, 0, 0), dista
     focal = distance / PIXEL
     camera = tp.Camera([[focal, 0, shape[1] / 2], [0, focal, shape[0] / 2], [0, 0, 1]], distortion)
     return tp.Rig([camera] * len(degrees), [np.c_[turn(y=one), [0, 0, distance]] for one in degrees])
+
+
+def save_calibration(path, rig):
+    """As OpenCV's entries, whose world is the left camera's."""
+    (left, right), pose = rig.cameras, rig.relative_pose()
+    entries = {"M1": left.matrix, "D1": left.distortion, "M2": right.matrix, "D2": right.distortion}
+    entries |= {"R": pose[:, :3], "T": pose[:, 3]}
+    Path(path).write_text(json.dumps({name: one.tolist() for name, one in entries.items()}))
 
 
 def on_plate(rig, view, xy, linear=None, shift=(0, 0, 0), height=None):

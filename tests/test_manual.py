@@ -18,6 +18,7 @@ import pytest
 from PIL import Image
 
 from album import save, save_views
+from benchmarks.plates import converging_rig, photographed, save_calibration
 from benchmarks.speckle import as_bytes, motion, moved
 from support import texture
 from tiepoint.cli import main
@@ -52,6 +53,15 @@ def save_specimen(folder):
     save(folder / "film.tif", frames[0], save_all=True, append_images=list(map(Image.fromarray, frames[1:])))
     save(folder / "specimen.png", np.pad(np.full((100, 120), 255, np.uint8), 10))
     (folder / "gauges.csv").write_text("x,y\n50,50\n90,50\n70,80\n")
+    (folder / "machine.csv").write_text("Time,Force\ns,kN\n0,0\n1,8.75\n")
+
+
+def save_stereo(folder):
+    rig = converging_rig(shape := (120, 170))
+    for view, side in enumerate(("left", "right")):
+        for step in range(2):
+            save(folder / side / f"{step}.tif", photographed(rig, view, shape, shift=(0, 0, -step)))
+    save_calibration(folder / "stereo.json", rig)
 
 
 def save_trajectories(folder):
@@ -68,7 +78,7 @@ def save_trajectories(folder):
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
-    for save_some in (save_photos, save_specimen, save_trajectories):
+    for save_some in (save_photos, save_specimen, save_stereo, save_trajectories):
         save_some(folder)
     return folder
 

@@ -134,6 +134,9 @@ def test_without_a_mask_the_grid_keeps_off_a_faint_backdrop(run):
         Image.fromarray(np.where(backdrop, FRAMES[0] // 32, frame)).save(name)
     assert "blank background" in run("track", "a.png", "b.png", *QUICK).out
     assert np.unique(stored()["xy"][:, 0]).tolist() == [15, 25, 35, 45, 55, 65]
+    # A loose outline keeps its whole subsets, as it is told to, but gains none that are mostly backdrop.
+    assert run("track", "a.png", "b.png", "--polygon", "8,0 92,0 92,109 8,109", *QUICK).status == 0
+    assert np.unique(stored()["xy"][:, 0]).tolist() == [15, 25, 35, 45, 55, 65, 75]
 
 
 @pytest.mark.parametrize(("white", "dtype"), [(1, np.uint8), (250, np.uint16), (0.004, np.float32)])

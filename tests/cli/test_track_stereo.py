@@ -1,7 +1,6 @@
 """`tiepoint track` with a calibration."""
 
 import csv
-import json
 import signal
 from functools import cache
 from pathlib import Path
@@ -12,7 +11,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 import tiepoint as tp
-from benchmarks.plates import converging_rig, on_plate, photographed, turn
+from benchmarks.plates import converging_rig, on_plate, photographed, save_calibration, turn
 from results import assert_same
 
 SHAPE = (120, 170)
@@ -31,10 +30,7 @@ def frame(view, number):
 def film(run):
     for view, number in np.ndindex(2, 4):
         Image.fromarray(frame(view, number)).save(f"{number}_{view}.bmp")
-    camera, pose = RIG.cameras[0], RIG.relative_pose()
-    entries = {"M1": camera.matrix, "D1": camera.distortion, "M2": camera.matrix, "D2": camera.distortion}
-    entries |= {"R": pose[:, :3], "T": pose[:, 3]}
-    Path("cameras.json").write_text(json.dumps({name: one.tolist() for name, one in entries.items()}))
+    save_calibration("cameras.json", RIG)
 
 
 def contents(folder):

@@ -131,7 +131,8 @@ def test_a_point_that_is_nowhere_or_beyond_the_mask_has_no_strain():
 
 
 def check_moved_points(put):
-    tracks = tp.Tracks(*map(put, vars(tracks_of(GRID.copy(), GRID * [0.02, 0])).values()))
+    columns = vars(tracks_of(GRID.copy(), GRID * [0.02, 0])).values()
+    tracks = tp.Tracks(*(put(one) for one in columns if one is not None))
     first = tp.strain(tracks, measure="engineering")
     tracks.xy[:] *= 2
     for found, expected in ((tp.strain(tracks, measure="engineering"), 0.01), (first, 0.02)):

@@ -95,6 +95,41 @@ def test_tracks_are_still_written_as_they_were(tmp_path):
                 assert_array_equal(written[name], stored[name])
 
 
+def test_the_first_releases_tracks_are_read():
+    (tracks,) = tp.read_tracks(HERE / "tracks_1.npz")
+    assert tracks.ok.all() and tracks.sigma is None and tracks.gradient.shape == (4, 2, 2)
+    assert_allclose(tracks.xy + tracks.displacement, [[22, 23], [62, 23], [22, 63], [62, 63]], atol=0.01)
+
+
+def test_stereo_tracks_are_read():
+    """Of a wall at a depth of 100, which moves by 1 along x."""
+    (tracks,) = tp.read_tracks(HERE / "stereo_tracks_1.npz")
+    assert_same(pickle.loads((HERE / "stereo_tracks_1.pickle").read_bytes()), tracks)
+    assert_allclose(
+        np.c_[tracks.xyz[:, 2], tracks.displacement] - (100, 1, 0, 0), np.zeros((4, 4)), atol=0.01
+    )
+    assert_allclose(tp.strain(tracks, window=3).von_mises, 0, atol=1e-4)
+
+
+def test_a_tensile_test_is_still_written_as_it_was(tmp_path):
+    (load := tmp_path / "load.csv").write_text("frame,load (N)\n0,0\n1,10\n")
+    gauges = ["--gauge", "0", "0", "90", "90", "--extensometer", "25", "25", "65", "65", "--fps", "2"]
+    options = ["--load", str(load), "--area", "2", *gauges, "-o", str(tmp_path), "--device", "cpu"]
+    assert main(["track", *COMMANDS["track"], *options]) == 0
+    stored, written = (
+        json.loads(one.read_bytes()) for one in (HERE / "tensile_1.json", tmp_path / "tensile.json")
+    )
+    assert stored.keys() <= written.keys() and all(
+        written[key] == stored[key] for key in ("format", "version")
+    )
+    stored, written = (
+        np.genfromtxt(one, delimiter=",", names=True)
+        for one in (HERE / "history_1.csv", tmp_path / "history.csv")
+    )
+    for name in stored.dtype.names:
+        assert_allclose(written[name], stored[name], atol=0.01)
+
+
 def test_the_result_of_match_is_still_written_as_it_was(tmp_path):
     assert main(["match", *COMMANDS["match"], "-o", str(tmp_path), "--device", "cpu"]) == 0
     stored, written = (

@@ -49,10 +49,13 @@ def choose_points(
     if where.points:
         return read_points(where.points), specimen
     xy = grid_points(image.shape, where.step, subset, specimen, where.region, where.coverage)
-    if not (where.mask or where.polygon) and 0 < (
-        kept := on_pattern(image, xy, subset, specimen)
-    ).sum() < len(xy):
-        say(f"{(~kept).sum():,} grid points on blank background are left out; a --mask chooses for itself")
+    kept = on_pattern(image, xy, subset, specimen)
+    if specimen is not None and (where.mask or where.polygon):
+        # A mask chooses for itself, but a loose one would leave the points at its edge little speckle.
+        kept |= _count_in_subsets(~specimen, xy, subset) == 0
+    if 0 < kept.sum() < len(xy):
+        remark = "" if where.mask or where.polygon else "; a --mask chooses for itself"
+        say(f"{(~kept).sum():,} grid points on blank background are left out{remark}")
         xy = xy[kept]
     return xy, specimen
 
@@ -128,15 +131,25 @@ def on_pattern(
     image: NDArray[Any], points: NDArray[np.float64], subset: int, mask: NDArray[np.bool_] | None = None
 ) -> NDArray[np.bool_]:
     """Which subsets are mostly speckled. A plain backdrop correlates too, but has a motion of its own."""
-    side, half = 2 * subset // 3 | 1, subset // 2
+    side = 2 * subset // 3 | 1
     if image.dtype.kind != "u":
         image = np.nan_to_num(image.astype(np.float32), posinf=0, neginf=0)
     brightest = _extremes(image, side, np.maximum)
     contrast = brightest - _extremes(image, side, np.minimum)
     if (faint := contrast < _BLANK_CONTRAST * np.percentile(contrast, 99)).any():
         faint &= ~_is_dim_speckle(image, side, brightest, contrast)
-    blank = _extremes(faint, side, np.maximum) & (True if mask is None else mask)
-    return count_in_boxes(blank, points.T - half, points.T + half) <= _BLANK_SHARE * subset**2
+    blank = _extremes(faint, side, np.maximum)
+    if mask is None:
+        return _count_in_subsets(blank, points, subset) <= _BLANK_SHARE * subset**2
+    return _count_in_subsets(blank & mask, points, subset) <= _BLANK_SHARE * _count_in_subsets(
+        mask, points, subset
+    )
+
+
+def _count_in_subsets(
+    flags: NDArray[np.bool_], points: NDArray[np.float64], subset: int
+) -> NDArray[np.int32]:
+    return count_in_boxes(flags, points.T - subset // 2, points.T + subset // 2)
 
 
 def _is_dim_speckle(image: NDArray[Any], side: int, brightest: NDArray[Any], contrast: NDArray[Any]) -> Any:
