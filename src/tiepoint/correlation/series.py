@@ -78,15 +78,12 @@ def track_series(
     settings = Settings(
         subset, search, refine, smooth, min_score, update, validate=validate, highpass=highpass
     )
-    frames = [frames] if isinstance(frames, str | os.PathLike) else frames
-    if not checks.is_iterable(frames):
-        raise InputError(f"frames must be a path, or a list or iterator of images or paths, not {frames!r}")
     xy = np.array(to_host(as_points("points", points)), np.float64, order="C")
-    sources = _sources(frames, channel)
+    sources = frame_sources("frames", frames, channel)
     if (source := next(sources, None)) is None:
         raise InputError("frames is empty; it must start with the reference")
     call = Call(device, source, points)
-    grey = _grey(call, source, "the first frame")
+    grey = grey_frame(call, source, "the first frame")
     flags = take_mask(mask, grey.shape)
     first = take_picture(grey.copy(), flags)
 
@@ -110,8 +107,11 @@ def track_series(
     return results()
 
 
-def _sources(frames: Iterable[Any], channel: int | None) -> Iterator[Any]:
+def frame_sources(name: str, frames: Any, channel: int | None) -> Iterator[Any]:
     """Each array as it is, and each frame of each path as a `StoredFrame`, which any thread may read."""
+    frames = [frames] if isinstance(frames, str | os.PathLike) else frames
+    if not checks.is_iterable(frames):
+        raise InputError(f"{name} must be a path, or a list or iterator of images or paths, not {frames!r}")
     for source in frames:
         if isinstance(source, str | os.PathLike):
             yield from Frames(source, channel=channel).stored()
@@ -121,7 +121,8 @@ def _sources(frames: Iterable[Any], channel: int | None) -> Iterator[Any]:
             raise InputError("channel chooses within files; of an array, pass that channel alone")
 
 
-def _grey(call: Call, source: Any, name: str) -> Array:
+def grey_frame(call: Call, source: Any, name: str) -> Array:
+    """One of `frame_sources` as (H, W)."""
     return take_grey(call, name, source.read() if isinstance(source, StoredFrame) else source)
 
 
@@ -145,7 +146,7 @@ def _started(
 
 
 def _picture(call: Call, source: Any, name: str, shape: Shape) -> Picture:
-    grey = _grey(call, source, name)
+    grey = grey_frame(call, source, name)
     if grey.shape != shape:
         sizes = [f"{width} × {height}" for height, width in (grey.shape, shape)]
         raise InputError(f"{name} has {sizes[0]} pixels, and must have the reference's {sizes[1]}")
@@ -173,13 +174,13 @@ def _updated_reference(
     assert base is not None
     moved, solved = xy + base[:, 0], status == Status.OK
     subsets = Subsets(
-        moved, settings, picture, None if mask is None else _carried(mask, moved[solved], base[solved])
+        moved, settings, picture, None if mask is None else carried_mask(mask, moved[solved], base[solved])
     )
     np.copyto(subsets.status, status, where=~solved)
     return Reference(picture, xy, subsets, base=base)
 
 
-def _carried(mask: Flags, xy: NDArray[np.float64], warps: Warps) -> Flags:
+def carried_mask(mask: Flags, xy: NDArray[np.float64], warps: Warps) -> Flags:
     """The mask in a later frame, where the points are at `xy`: each pixel moves with the nearest of them."""
     from scipy import ndimage
 

@@ -16,6 +16,8 @@ _STRAIGHT_SHARE, _STRAIGHT_ERRORS = 0.005, 4
 _MEDIAN_OF_NORMAL = 0.6745
 # An extensometer lies across the first if the cosine between them is below this: within 10°.
 _ACROSS = 0.17
+# A smaller range of strain is no more than noise.
+_LEAST_STRAIN = 2e-5
 
 
 class Curve(NamedTuple):
@@ -48,6 +50,8 @@ def curve_of(
         if min(cosines) < _ACROSS:
             along, across = axial, readings.extensions[int(np.argmin(cosines))]
     fitted = _elastic_frames(stress, axial, limits)
+    if not len(fitted) or np.ptp(axial[fitted]) < _LEAST_STRAIN:
+        fitted = fitted[:0]
     # The load is the more exact, so the strains are fitted to it.
     slopes = [_line(stress[fitted], values[fitted])[0] for values in (axial, along, across)]
     with np.errstate(divide="ignore", invalid="ignore"):

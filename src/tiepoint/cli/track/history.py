@@ -105,7 +105,7 @@ class History(NamedTuple):
             if bend_of(curve) > _MOST_BEND:
                 note("Warning: the curve bends there; check the load's timing, or give --modulus-range")
         else:
-            note("No modulus: it needs two frames with a strain and different loads in its --modulus-range")
+            note("No modulus: within its --modulus-range, it needs frames that differ in load and strain")
         with written_atomically(folder / SUMMARY) as file:
             file.write(f"{json.dumps(summary, indent=2)}\n".encode())
         if self.pictures:

@@ -130,7 +130,7 @@ class Stereo(Setup):
         self.shape = shape = Shape(references, left.xy, rig, max_error, matching | {"mask": left.mask})
         self.views = [
             left._replace(prefix="left_"),
-            View(right, shape.followed_right, shape.mask_right, "right_"),
+            View(right, shape.xy_right, shape.mask_right, "right_"),
         ]
         self.positions = shape.xyz
         self.fixed = {"xy": left.xy, "xy_right": shape.xy_right, "xyz": shape.xyz}

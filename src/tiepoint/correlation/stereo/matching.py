@@ -47,7 +47,7 @@ def match_references(
         rows = rows[np.unique((np.arange(1, _SEEDS + 1) * _GOLDEN % 1 * len(rows)).astype(int))]
         untried[rows] = False
         if (seeds := _seeds(lines, xy[rows])) is not None:
-            seeds = across(seeds.xy, guess=seeds)
+            seeds = across(seeds.xy, guess=seeds, validate=False)
         if seeds is not None and seeds.ok.any():
             solved = [seeds] if found is None else [seeds, found]
             found = across(xy, guess=_extrapolated(solved, xy))

@@ -1,19 +1,15 @@
 """`track_stereo`: the motion of points in space, through the frames of two cameras."""
 
-import os
 from collections.abc import Iterable, Iterator
 from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
 
-from tiepoint import checks
 from tiepoint.cameras.rig import Rig
 from tiepoint.correlation.picture import take_mask
-from tiepoint.correlation.series import _grey as grey_frame
-from tiepoint.correlation.series import _sources as frame_sources
-from tiepoint.correlation.series import track_series
-from tiepoint.correlation.settings import Settings
+from tiepoint.correlation.series import frame_sources, grey_frame, track_series
+from tiepoint.correlation.settings import Settings, Subset
 from tiepoint.correlation.stereo.record import StereoTracks
 from tiepoint.correlation.stereo.shape import Shape
 from tiepoint.devices.call import Call, to_host
@@ -31,7 +27,7 @@ def track_stereo(
     points: Array,
     rig: Rig,
     *,
-    subset: int = 31,
+    subset: Subset = 31,
     search: int = 10,
     refine: str = "affine",
     smooth: float = 0.7,
@@ -39,6 +35,8 @@ def track_stereo(
     min_score: float = 0.8,
     update: float | None = None,
     channel: int | None = None,
+    validate: bool = True,
+    highpass: float | None = None,
     max_epipolar_error: float = 1.0,
     device: DeviceLike = "auto",
 ) -> Iterator[StereoTracks]:
@@ -68,9 +66,19 @@ def track_stereo(
         >>> round(tracks.xyz[0, 2]), round(tracks.displacement[0, 0])
         (100, 1)
     """
-    Settings(subset, search, refine, smooth, min_score, 0 if update is None else update)  # checks them
+    # This checks them before any frame is read.
+    Settings(
+        subset,
+        search,
+        refine,
+        smooth,
+        min_score,
+        0 if update is None else update,
+        validate=validate,
+        highpass=highpass,
+    )
     xy = np.array(to_host(as_points("points", points)), np.float64, order="C")
-    sources = [_sources_of(name, frames, channel) for name, frames in (("left", left), ("right", right))]
+    sources = [frame_sources(name, frames, channel) for name, frames in (("left", left), ("right", right))]
     firsts = [next(source, None) for source in sources]
     if any(first is None for first in firsts):
         raise InputError("left and right must each start with a reference, but one of them is empty")
@@ -78,20 +86,14 @@ def track_stereo(
     greys = [to_host(grey_frame(call, first, "a reference")) for first in firsts]
     options: dict[str, Any] = {"subset": subset, "search": search, "refine": refine, "smooth": smooth}
     options |= {"min_score": min_score, "mask": take_mask(mask, greys[0].shape), "device": call.device}
+    options |= {"validate": validate, "highpass": highpass}
     shape = Shape((greys[0], greys[1]), xy, rig, max_epipolar_error, options)
-    views = zip(greys, sources, (xy, shape.followed_right), (options["mask"], shape.mask_right), strict=True)
+    views = zip(greys, sources, (xy, shape.xy_right), (options["mask"], shape.mask_right), strict=True)
     series = []
     for grey, rest, seen, flags in views:
         options["mask"] = flags
         series.append(track_series(chain([grey], rest), seen, update=update, **options))
     return (StereoTracks(*map(call.give, vars(shape.moved(*pair)).values())) for pair in in_step(*series))
-
-
-def _sources_of(name: str, frames: Any, channel: int | None) -> Iterator[Any]:
-    frames = [frames] if isinstance(frames, str | os.PathLike) else frames
-    if not checks.is_iterable(frames):
-        raise InputError(f"{name} must be a path, or a list or iterator of images or paths, not {frames!r}")
-    return frame_sources(frames, channel)
 
 
 def in_step(*series: Iterator[T], first: int = 0) -> Iterator[tuple[T, ...]]:

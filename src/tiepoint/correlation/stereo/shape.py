@@ -13,7 +13,7 @@ from tiepoint.correlation.boxes import Flags
 from tiepoint.correlation.guesses import take_guess
 from tiepoint.correlation.points import Doubles
 from tiepoint.correlation.record import Status, Tracks
-from tiepoint.correlation.series import _carried as carried_mask
+from tiepoint.correlation.series import carried_mask
 from tiepoint.correlation.stereo.matching import match_references
 from tiepoint.correlation.stereo.record import StereoTracks
 from tiepoint.devices.call import to_host
@@ -65,13 +65,8 @@ class Shape:
         self.xyz, self.error = _meet(xy, self.xy_right, rig)
         self.status = self._judged(across.status, self.error)
         self.xyz[self.status != Status.OK] = np.nan
-        if doubt := self._doubt():
+        if len(xy) and (doubt := self._doubt()):
             warnings.warn(doubt, stacklevel=3)
-
-    @property
-    def followed_right(self) -> Doubles:
-        """The points to track in the right series. Those that were not found lie off the image."""
-        return np.where(np.isnan(self.xy_right), -1, self.xy_right)
 
     def moved(self, left: Tracks, right: Tracks) -> StereoTracks:
         """A frame's motion in space, as NumPy arrays, from each camera's own. Any thread may call this."""
@@ -83,8 +78,8 @@ class Shape:
         status = self._judged(status, error)
         displacement = np.where((status == Status.OK)[:, None], xyz - self.xyz, np.nan)
         score = np.minimum(to_host(left.score), to_host(right.score))
-        fixed = (array.copy() for array in (self._xy, self.xy_right, self.xyz))
-        return StereoTracks(*fixed, displacement, error, score, status)  # type: ignore[call-arg]
+        fixed = self._xy.copy(), self.xy_right.copy(), self.xyz.copy()
+        return StereoTracks(*fixed, displacement, error, score, status)
 
     def _judged(self, status: NDArray[np.uint8], error: Doubles) -> NDArray[np.uint8]:
         return np.where(
@@ -94,14 +89,12 @@ class Shape:
     def _doubt(self) -> str | None:
         matched = ~np.isnan(self.error)
         if not matched.any():
-            return "no point was found in the right reference; check the images and their calibration" * bool(
-                len(matched)
-            )
+            return "no point was found in the right reference; check the images and their calibration"
         if (median := np.median(self.error[matched])) <= _SUSPECT_SHARE * self._max_error:
             return None
         found = f"the median epipolar error is {median:.2f} px"
         found = found if median < np.inf else "the cameras' rays do not meet in front of them"
-        swapped = np.median(_meet(self.xy_right[matched], self._xy[matched], self._rig)[1][...])
+        swapped = np.median(_meet(self.xy_right[matched], self._xy[matched], self._rig)[1])
         if swapped < median / 2:
             return f"{found}, but with left and right swapped the error is {swapped:.2f} px; swap the cameras"
         return f"{found}, so the calibration seems to be wrong for these images, or a camera has moved since"
