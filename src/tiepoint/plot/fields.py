@@ -22,7 +22,7 @@ _LARGEST = float(scene.LARGEST)
 _EXTENDS = ("neither", "min", "max", "both")
 DOTS: dict[str, Any] = {"s": 16, "linewidths": 0}
 # A new figure's image, the least of either side, and the room around it for the bar and a title, in inches.
-_INCHES, _LEAST_INCHES, _BORDER_INCHES = 8.5, 3.0, (2.0, 1.0)
+_INCHES, _LEAST_INCHES, _BORDER_INCHES = 8.5, 3.0, (2.4, 1.0)
 
 
 def field(
