@@ -24,7 +24,7 @@ from support import texture
 from tiepoint.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run: needs [^>]+ -->\n)?( *)```(\w*)\n(.*?)^\2```$", re.MULTILINE | re.DOTALL)
 ADDRESS = re.compile(r"://|--scheduler")
 # test_docstrings.py runs the pycon blocks, which the API reference takes from the docstrings.

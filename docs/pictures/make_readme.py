@@ -1,4 +1,4 @@
-"""Draws the README's picture from generated inputs. In the checkout's root: `python -m docs.make_picture`."""
+"""Draws the README's picture from generated inputs: `python -m docs.pictures.make_readme`."""
 
 from pathlib import Path
 
@@ -40,4 +40,4 @@ if __name__ == "__main__":
     left, right = figure.subplots(1, 2, width_ratios=(1034, SPECIMEN[1]))
     draw_matches(left)
     draw_strain(right)
-    figure.savefig(Path(__file__).with_name("picture.jpg"), dpi=120, pil_kwargs={"quality": 80})
+    figure.savefig(Path(__file__).with_name("readme.jpg"), dpi=120, pil_kwargs={"quality": 80})

@@ -1,4 +1,4 @@
-"""Draws docs/speed.png from the tables of docs/performance.md: `python -m docs.make_chart`."""
+"""Draws speed.png from the tables of docs/performance.md: `python -m docs.pictures.make_chart`."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-PAGE = Path(__file__).with_name("performance.md")
+PAGE = Path(__file__).parents[1] / "performance.md"
 TARGET = {"marker": "|", "color": "black", "s": 160}
 # For each heading that is drawn, its label and its style.
 GPU_SERIES = {
@@ -53,7 +53,7 @@ def main():
     draw(gpu, table("G"), GPU_SERIES, r"^\**([\d.]+)", "H100: milliseconds, less is better")
     draw(cpu, table("C"), CPU_SERIES, r"([\d.]+)×", "CPU: times as fast as the peer")
     cpu.set_xticks([1, 2, 3, 5, 10, 20])
-    figure.savefig(PAGE.with_name("speed.png"), dpi=90)
+    figure.savefig(Path(__file__).with_name("speed.png"), dpi=90)
 
 
 if __name__ == "__main__":
