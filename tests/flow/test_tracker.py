@@ -41,6 +41,23 @@ def test_points_keep_their_ids_and_empty_ground_is_refilled(device):
     assert KDTree(before.xy).query(np.mgrid[10:150:5, 10:125:5].reshape(2, -1).T)[0].max() < 13
 
 
+@pytest.mark.parametrize(("motion", "noise"), [(0.37, 0), (1, 4)])
+def test_errors_do_not_add_up_along_a_video(motion, noise):
+    random, spectrum = np.random.default_rng(0), np.fft.fft2(texture(131, 157))
+    shifts = motion * np.arange(61)[:, None] * (1, -0.5)
+    video = [
+        np.fft.ifft2(ndimage.fourier_shift(spectrum, shift[::-1])).real
+        + random.normal(0, noise, spectrum.shape)
+        for shift in (np.rint(shifts) if noise else shifts)
+    ]
+    first, *_, last = steps(video, "cpu", value_range=(0, 255))
+    lasting = last.age == 60
+    assert lasting.sum() > 50
+    assert (
+        np.median(np.linalg.norm(last.xy[lasting] - first.xy[last.ids[lasting]] - shifts[-1], axis=1)) < 0.1
+    )
+
+
 def test_the_count_is_held_at_max_points(device):
     assert [len(points) for points in steps(PAN[:4], device, max_points=30)] == [30] * 4
 

@@ -10,11 +10,11 @@ STATUS_NOT_CONVERGED = int(Status.NOT_CONVERGED)
 
 # Column c of an overlap is summed in lane c % LANES.
 LANES = 32
-# The most cells on one level, and steps in one cell.
-MOST_CELLS, MOST_STEPS = 10, 12
+# The most cells on one level and after the correction, and the most steps in one cell.
+MOST_CELLS, CORRECTION_CELLS, MOST_STEPS = 10, 4, 12
 # A step that is shorter than this ends a level, and a motion may be this far outside its cell. A coarse level
 # only has to bring the next within reach. The fine one needs some leeway for a motion of whole pixels.
-FINE_TOLERANCE, COARSE_TOLERANCE = 0.004, 0.04
+FINE_TOLERANCE, COARSE_TOLERANCE = 0.002, 0.04
 FINE_LEEWAY, COARSE_LEEWAY = 0.02, 0.25
 LONGEST_STEP = 3.0
 # An overlap keeps this far from the other frame's edge, so that it lasts for a few cells.

@@ -39,7 +39,7 @@ def optical_flow(
         a: (H, W) or (H, W, 3|4), of any real dtype.
         b: The next frame, of the same size.
         points: (N, 2) as (x, y) in `a`, such as those of `Corners`.
-        window: The side of the patch around a point, in pixels; odd, from 3 to 127.
+        window: The side of the patch around a point, in pixels; odd, from 3 to 81.
         levels: How many sizes of the frames to use, each half the last, if they fit. 1 is the frames alone.
             Each level doubles the motion that can be found.
         guess: The displacements to start from: (N, 2), or one (2,) for all. NaN starts from no motion.

@@ -12,7 +12,8 @@ from tiepoint.errors import InputError
 from tiepoint.flow.constants import LANES
 from tiepoint.primitives.plane import SLACK, Plane, padded_plane
 
-MAX_WINDOW, MAX_LEVELS, MAX_POINTS = 127, 16, 1 << 24
+# The largest window's template fills a GPU's shared memory.
+MAX_WINDOW, MAX_LEVELS, MAX_POINTS = 81, 16, 1 << 24
 NO_CHECK = -1.0
 _SMALLEST_SIDE = 12
 # The sigmas of a window's weights, in windows: on the finest level, and on the others.

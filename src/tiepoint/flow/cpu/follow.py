@@ -13,6 +13,7 @@ from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.flow.constants import (
     COARSE_LEEWAY,
     COARSE_TOLERANCE,
+    CORRECTION_CELLS,
     EDGE_SLACK,
     FARTHEST,
     FINE_LEEWAY,
@@ -31,7 +32,7 @@ from tiepoint.flow.constants import (
     STATUS_OK,
 )
 from tiepoint.flow.cpu import windows
-from tiepoint.flow.cpu.windows import MOST_SUMS, Floats, Overlap, Scratch, blend, take_total
+from tiepoint.flow.cpu.windows import MOST_SUMS, PATCH_PITCH, Floats, Overlap, Scratch, blend, take_total
 from tiepoint.flow.settings import Layout, Settings, window_weights
 from tiepoint.primitives.cpu_planes import Planes, plane_at
 from tiepoint.primitives.plane import Plane
@@ -40,11 +41,12 @@ _POINTS_PER_GRAIN = 16
 
 
 class Template(NamedTuple):
-    """One over the sum of the weights, T's mean and variance, and what turns sums of g' J into a step."""
+    """One over the sum of the weights, T's moments, g's slope in T, and what turns sums into a step."""
 
     share: Any
     mean: Any
     variance: Any
+    slope: Any
     xx: Any
     xy: Any
     yy: Any
@@ -55,7 +57,7 @@ class Template(NamedTuple):
 def overlap_along(centre: int, whole: int, length: int, window: int) -> tuple[int, int]:
     """The first pixel and the count, along one axis, for the cell at a whole motion."""
     first = max(centre - window // 2, 1, EDGE_SLACK - whole)
-    return first, min(centre + window // 2, length - 2, length - 2 - EDGE_SLACK - whole) - first + 1
+    return first, min(centre + window // 2, length - 3, length - 2 - EDGE_SLACK - whole) - first + 1
 
 
 @helper
@@ -66,23 +68,20 @@ def holds_cell(overlap: Overlap, plane: Plane, x: int, y: int) -> bool:
 
 
 @helper
-def make_template(frames: Any, starts: Any, pitch: int, overlap: Overlap, scratch: Scratch) -> Template:
-    windows.sum_template(frames[0], starts[0], pitch, overlap, scratch)
+def make_template(overlap: Overlap, scratch: Scratch, second: Floats, start: int, pitch: int) -> Template:
+    """From the patch, and from where the overlap starts in the other frame."""
+    windows.sum_template(overlap, scratch)
     share = f32(1) / take_total(scratch, 0)
     t, x, y = take_total(scratch, 1) * share, take_total(scratch, 3) * share, take_total(scratch, 4) * share
     variance = take_total(scratch, 2) * share - t * t
     xt, yt = take_total(scratch, 5) * share - x * t, take_total(scratch, 6) * share - y * t
-    slope_x, slope_y = (
-        xt / maximum(variance, f32(LEAST_VARIANCE)),
-        yt / maximum(variance, f32(LEAST_VARIANCE)),
-    )
-    xx = take_total(scratch, 7) * share - x * x - slope_x * xt
-    xy = take_total(scratch, 8) * share - x * y - slope_x * yt
-    yy = take_total(scratch, 9) * share - y * y - slope_y * yt
-    lines = (slope_x, x - slope_x * t), (slope_y, y - slope_y * t)
-    windows.project_gradient(frames[0], starts[0], pitch, overlap, scratch, lines[0], lines[1])
+    slope = xt / maximum(variance, f32(LEAST_VARIANCE)), yt / maximum(variance, f32(LEAST_VARIANCE))
+    xx = take_total(scratch, 7) * share - x * x - slope[0] * xt
+    xy = take_total(scratch, 8) * share - x * y - slope[0] * yt
+    yy = take_total(scratch, 9) * share - y * y - slope[1] * yt
+    windows.project_gradient(overlap, scratch, slope, (x - slope[0] * t, y - slope[1] * t))
 
-    windows.sum_contrast(frames[1], starts[1], pitch, overlap, scratch)
+    windows.sum_contrast(second, start, pitch, overlap, scratch)
     j = take_total(scratch, 0) * share
     other = take_total(scratch, 1) * share - j * j
     # The gradient is doubled. The determinant over the trace is near the smaller eigenvalue.
@@ -91,24 +90,22 @@ def make_template(frames: Any, starts: Any, pitch: int, overlap: Overlap, scratc
     textured = textured and determinant > f32(4 * LEAST_TEXTURE) * (xx + yy)
     scale = f32(2) * share * simd.sqrt(variance / other)
     xx, xy, yy = yy / determinant * scale, -xy / determinant * scale, xx / determinant * scale
-    return Template(share, t, variance, xx, xy, yy, textured)
+    return Template(share, t, variance, slope, xx, xy, yy, textured)
 
 
 @helper
-def walk_cell(template: Template, scratch: Scratch, fraction: Any, last: Any, fine: bool) -> Any:
+def take_corners(scratch: Scratch, first: int, bias: Any) -> Any:
+    left, right = take_total(scratch, first) - bias, take_total(scratch, first + 1) - bias
+    return left, right, take_total(scratch, first + 2) - bias, take_total(scratch, first + 3) - bias
+
+
+@helper
+def walk_cell(
+    template: Template, scratch: Scratch, mismatch: Any, fraction: Any, last: Any, fine: bool
+) -> Any:
     """Step until the fraction (x, y) settles or leaves its cell. `last` is the latest step and its rate."""
-    x0, x1, x2, x3 = (
-        take_total(scratch, 0),
-        take_total(scratch, 1),
-        take_total(scratch, 2),
-        take_total(scratch, 3),
-    )
-    y0, y1, y2, y3 = (
-        take_total(scratch, 4),
-        take_total(scratch, 5),
-        take_total(scratch, 6),
-        take_total(scratch, 7),
-    )
+    x0, x1, x2, x3 = take_corners(scratch, 0, template.slope[0] * mismatch)
+    y0, y1, y2, y3 = take_corners(scratch, 4, template.slope[1] * mismatch)
     tolerance = f32(FINE_TOLERANCE if fine else COARSE_TOLERANCE)
     reach = f32(0.5) + f32(FINE_LEEWAY if fine else COARSE_LEEWAY)
     (u, v), (du, dv, rate) = fraction, last
@@ -128,55 +125,56 @@ def walk_cell(template: Template, scratch: Scratch, fraction: Any, last: Any, fi
 
 
 @helper
-def score_at(
-    frames: Any,
-    starts: Any,
-    pitch: int,
-    overlap: Overlap,
-    scratch: Scratch,
-    template: Template,
-    fraction: Any,
-) -> Any:
-    windows.sum_match(frames, starts, pitch, overlap, scratch, fraction)
+def take_match(template: Template, scratch: Scratch) -> Any:
+    """The correlation, and by how much the sum of JT falls short of a perfect match's."""
     j = take_total(scratch, 0) * template.share
     variance = maximum(take_total(scratch, 1) * template.share - j * j, f32(LEAST_VARIANCE))
     covariance = take_total(scratch, 2) * template.share - j * template.mean
-    return minimum(maximum(covariance / simd.sqrt(variance * template.variance), f32(-1)), f32(1))
+    perfect = simd.sqrt(variance * template.variance)
+    return minimum(maximum(covariance / perfect, f32(-1)), f32(1)), (perfect - covariance) / template.share
 
 
 @helper
-def align(
-    frames: Any, plane: Plane, centre: Any, motion: Any, window: int, fine: bool, scratch: Scratch
-) -> Any:
-    """Improve a motion on one level. Returns it, the status, and on the finest level the score."""
-    (u, v), last, weights = motion, (f32(0), f32(0), f32(1)), (0 if fine else window + LANES) + window // 2
-    overlap, template = Overlap(0, 0, plane.width, 0, 0, 0), Template(u, u, u, u, u, u, False)
-    for _ in range(MOST_CELLS):
-        x, y = i64(simd.floor(u)), i64(simd.floor(v))
+def align(frames: Any, plane: Plane, xy: Any, motion: Any, window: int, role: Any, scratch: Scratch) -> Any:
+    """Improve a motion on one level. Returns it, the status and the score.
+
+    `role` is whether the level is the finest, and whether the motion is to be scored and corrected.
+    """
+    fine, to_score = role
+    centre = i64(simd.floor(xy[0])), i64(simd.floor(xy[1]))
+    phase = xy[0] - f32(centre[0]), xy[1] - f32(centre[1])
+    u, v, last = motion[0] + phase[0], motion[1] + phase[1], (f32(0), f32(0), f32(1))
+    weights, score, mismatch = (0 if fine else window + LANES) + window // 2, f32(0), f32(0)
+    overlap, template = Overlap(0, 0, plane.width, 0, 0, 0), Template(u, u, u, phase, u, u, u, False)
+    cells, status = i64(MOST_CELLS), i64(STATUS_NOT_CONVERGED)
+    while cells and status == STATUS_NOT_CONVERGED:
+        x, y, cells = i64(simd.floor(u)), i64(simd.floor(v)), cells - 1
         stale = not holds_cell(overlap, plane, x, y)
         if stale:
             left, columns = overlap_along(centre[0], x, plane.width, window)
             top, rows = overlap_along(centre[1], y, plane.height, window)
             if min(columns, rows) < NARROWEST_OVERLAP:
-                return (u, v), STATUS_EDGE, f32(0)
+                status = STATUS_EDGE
+                break
             overlap = Overlap(left, top, columns, rows, weights + left - centre[0], weights + top - centre[1])
         start = plane.offset + overlap.top * plane.pitch + overlap.left
-        starts = start, start + y * plane.pitch + x
+        moved = start + y * plane.pitch + x
         if stale:
-            template = make_template(frames, starts, plane.pitch, overlap, scratch)
+            windows.sample_patch(frames[0], start, plane.pitch, overlap, scratch, phase)
+            template = make_template(overlap, scratch, frames[1], moved, plane.pitch)
             if not template.textured:
-                return (u, v), STATUS_NO_TEXTURE, f32(0)
-        windows.sum_cell(frames[1], starts[1], plane.pitch, overlap, scratch)
-        fraction, last, settled = walk_cell(template, scratch, (u - f32(x), v - f32(y)), last, fine)
+                status = STATUS_NO_TEXTURE
+                break
+        windows.sum_cell(frames[1], moved, plane.pitch, overlap, scratch)
+        fraction, last, settled = walk_cell(template, scratch, mismatch, (u - f32(x), v - f32(y)), last, fine)
         u, v = f32(x) + fraction[0], f32(y) + fraction[1]
-        if settled:
-            score = (
-                score_at(frames, starts, plane.pitch, overlap, scratch, template, fraction)
-                if fine
-                else f32(0)
-            )
-            return (u, v), STATUS_OK, score
-    return (u, v), STATUS_NOT_CONVERGED, f32(0)
+        if settled and to_score:
+            windows.sum_match(frames[1], moved, plane.pitch, overlap, scratch, fraction)
+            score, mismatch = take_match(template, scratch)
+            to_score, cells, last = False, CORRECTION_CELLS, (f32(0), f32(0), last[2])
+        elif settled:
+            status = STATUS_OK
+    return (u - phase[0], v - phase[1]), status, score
 
 
 @helper
@@ -191,15 +189,15 @@ def is_inside(x: Any, y: Any, plane: Plane) -> bool:
 
 
 @helper
-def descend(frames: Any, planes: Planes, xy: Any, guess: Any, window: int, scratch: Scratch) -> Any:
+def descend(
+    frames: Any, planes: Planes, xy: Any, guess: Any, window: int, scored: bool, scratch: Scratch
+) -> Any:
     """Align on every level. Returns what `align` does on the finest."""
     scale = f32(1) / f32(1 << len(planes) - 1)
     motion, status, score = (guess[0] * scale, guess[1] * scale), i64(STATUS_OK), f32(0)
     for level in range(len(planes) - 1, -1, -1):
-        centre = i64(simd.rint(xy[0] * scale)), i64(simd.rint(xy[1] * scale))
-        motion, status, score = align(
-            frames, plane_at(planes, level), centre, motion, window, level == 0, scratch
-        )
+        there, role = (xy[0] * scale, xy[1] * scale), (level == 0, level == 0 and scored)
+        motion, status, score = align(frames, plane_at(planes, level), there, motion, window, role, scratch)
         if level:
             motion, scale = (motion[0] * f32(2), motion[1] * f32(2)), scale * f32(2)
     return motion, status, score
@@ -216,7 +214,7 @@ def follow_point(
     if not (simd.absolute(guess[0]) < f32(FARTHEST) and simd.absolute(guess[1]) < f32(FARTHEST)):
         guess = forward
     for backward in range(2 if settings.check > 0 else 1):
-        motion, status, reached = descend(frames, planes, xy, guess, settings.window, scratch)
+        motion, status, reached = descend(frames, planes, xy, guess, settings.window, backward == 0, scratch)
         if backward:
             x, y, most = forward[0] + motion[0], forward[1] + motion[1], f32(settings.check)
             if status != STATUS_OK or not fma(x, x, y * y) <= most * most:
@@ -246,7 +244,10 @@ def follow_points(
     status: Out1[u8],
 ) -> None:
     sums = np.zeros(MOST_SUMS * LANES, np.float32)
-    scratch = Scratch(weights, sums, np.empty(2 * settings.window * (settings.window + LANES), np.float32))
+    patch = np.zeros((settings.window + 3) * PATCH_PITCH, np.float32)
+    scratch = Scratch(
+        weights, sums, patch, np.empty(2 * settings.window * (settings.window + LANES), np.float32)
+    )
     for point in range(first, stop):
         start = (guess[point, 0], guess[point, 1]) if len(guess) else (f32(0), f32(0))
         found = follow_point(frames, planes, (xy[point, 0], xy[point, 1]), start, settings, scratch)

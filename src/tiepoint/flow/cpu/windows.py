@@ -13,6 +13,9 @@ from tiepoint.flow.constants import LANES
 Floats = NDArray[np.float32]
 MOST_SUMS = 10
 PAIR = 2 * FLOAT_LANES
+# A patch has T and one pixel around it, in rows that hold the largest window. T starts on a cache line.
+PATCH_PITCH = 112
+_ORIGIN = PATCH_PITCH + 16
 
 
 class Overlap(NamedTuple):
@@ -27,10 +30,11 @@ class Overlap(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """A thread's memory: the weights, LANES running totals for each sum, and the template's gradient."""
+    """A thread's memory: the weights, LANES running totals for each sum, and T's patch and gradient."""
 
     weights: Floats
     sums: Floats
+    patch: Floats
     gradient: Floats
 
 
@@ -42,6 +46,11 @@ def zeros() -> Any:
 @helper
 def row_at(pixels: Floats, at: int) -> Any:
     return simd.load(pixels, at, FLOAT_LANES)
+
+
+@helper
+def row_weight(overlap: Overlap, scratch: Scratch, row: int) -> Any:
+    return simd.load_one(scratch.weights, overlap.row_weights + row)
 
 
 @helper
@@ -64,47 +73,62 @@ def take_total(scratch: Scratch, index: int) -> Any:
 
 
 @helper
-def sum_template(pixels: Floats, start: int, pitch: int, overlap: Overlap, scratch: Scratch) -> None:
+def blend(a: Any, b: Any, share: Any) -> Any:
+    return fma(b - a, share, a)
+
+
+@helper
+def between(pixels: Floats, at: int, share: Any) -> Any:
+    return blend(row_at(pixels, at), row_at(pixels, at + 1), share)
+
+
+@helper
+def sample_patch(
+    pixels: Floats, start: int, pitch: int, overlap: Overlap, scratch: Scratch, phase: Any
+) -> None:
+    """Sample T at a fraction (x, y) of a pixel. Less its first pixel, its sums lose no digits."""
+    base = simd.load_one(pixels, start)
+    for column in range(-1, overlap.columns + 1, FLOAT_LANES):
+        upper = between(pixels, start - pitch + column, phase[0])
+        for row in range(-1, overlap.rows + 1):
+            lower = between(pixels, start + (row + 1) * pitch + column, phase[0])
+            simd.store(
+                scratch.patch, _ORIGIN + row * PATCH_PITCH + column, blend(upper, lower, phase[1]) - base
+            )
+            upper = lower
+
+
+@helper
+def sum_template(overlap: Overlap, scratch: Scratch) -> None:
     """Keep twice the gradient (x, y) of T, and sum 1, T, T², x, y, xT, yT, x², xy and y²."""
-    base, kept = simd.load_one(pixels, start), 0
+    patch, kept = scratch.patch, 0
     for column in range(0, overlap.columns, FLOAT_LANES):
         one = t = tt = x = y = xt = yt = xx = xy = yy = zeros()
-        at = start + column
-        above, here = row_at(pixels, at - pitch), row_at(pixels, at)
         for row in range(overlap.rows):
-            below, weight = (
-                row_at(pixels, at + pitch),
-                simd.load_one(scratch.weights, overlap.row_weights + row),
-            )
-            value, dx, dy = here - base, row_at(pixels, at + 1) - row_at(pixels, at - 1), below - above
+            at, weight = _ORIGIN + row * PATCH_PITCH + column, row_weight(overlap, scratch, row)
+            value, dx = row_at(patch, at), row_at(patch, at + 1) - row_at(patch, at - 1)
+            dy = row_at(patch, at + PATCH_PITCH) - row_at(patch, at - PATCH_PITCH)
             simd.store(scratch.gradient, kept, simd.join(dx, dy))
-            weighted = value * weight
+            weighted, kept = value * weight, kept + PAIR
             one, t, tt = one + weight, t + weighted, fma(weighted, value, tt)
             weighted = dx * weight
-            x, xt, xx, xy = (
-                x + weighted,
-                fma(weighted, value, xt),
-                fma(weighted, dx, xx),
-                fma(weighted, dy, xy),
-            )
+            x, xt = x + weighted, fma(weighted, value, xt)
+            xx, xy = fma(weighted, dx, xx), fma(weighted, dy, xy)
             weighted = dy * weight
             y, yt, yy = y + weighted, fma(weighted, value, yt), fma(weighted, dy, yy)
-            above, here, at, kept = here, below, at + pitch, kept + PAIR
         add_columns(scratch, overlap, column, (one, t, tt, x, y, xt, yt, xx, xy, yy))
 
 
 @helper
-def project_gradient(
-    pixels: Floats, start: int, pitch: int, overlap: Overlap, scratch: Scratch, along_x: Any, along_y: Any
-) -> None:
-    """Take from the kept gradient the lines (slope, intercept) in T that fit it, and weight its rows."""
-    base, kept = simd.load_one(pixels, start), 0
+def project_gradient(overlap: Overlap, scratch: Scratch, slope: Any, intercept: Any) -> None:
+    """Take from the kept gradient the lines in T that fit it, and weight its rows."""
+    kept = 0
     for column in range(0, overlap.columns, FLOAT_LANES):
         for row in range(overlap.rows):
-            value = row_at(pixels, start + row * pitch + column) - base
-            fitted = simd.join(fma(value, along_x[0], along_x[1]), fma(value, along_y[0], along_y[1]))
-            weight = simd.load_one(scratch.weights, overlap.row_weights + row)
-            simd.store(scratch.gradient, kept, (simd.load(scratch.gradient, kept, PAIR) - fitted) * weight)
+            value = row_at(scratch.patch, _ORIGIN + row * PATCH_PITCH + column)
+            fitted = simd.join(fma(value, slope[0], intercept[0]), fma(value, slope[1], intercept[1]))
+            rest = simd.load(scratch.gradient, kept, PAIR) - fitted
+            simd.store(scratch.gradient, kept, rest * row_weight(overlap, scratch, row))
             kept += PAIR
 
 
@@ -116,7 +140,7 @@ def sum_contrast(pixels: Floats, start: int, pitch: int, overlap: Overlap, scrat
         j = jj = zeros()
         for row in range(overlap.rows):
             value = row_at(pixels, start + row * pitch + column) - base
-            weighted = value * simd.load_one(scratch.weights, overlap.row_weights + row)
+            weighted = value * row_weight(overlap, scratch, row)
             j, jj = j + weighted, fma(weighted, value, jj)
         add_columns(scratch, overlap, column, (j, jj))
 
@@ -140,26 +164,18 @@ def sum_cell(pixels: Floats, start: int, pitch: int, overlap: Overlap, scratch: 
 
 
 @helper
-def blend(a: Any, b: Any, share: Any) -> Any:
-    return fma(b - a, share, a)
-
-
-@helper
 def sum_match(
-    frames: Any, starts: Any, pitch: int, overlap: Overlap, scratch: Scratch, fraction: Any
+    pixels: Floats, start: int, pitch: int, overlap: Overlap, scratch: Scratch, fraction: Any
 ) -> None:
-    """Sum J, J² and JT at a fraction (x, y) of a cell. `frames` and `starts` are those of T and J."""
-    first, second = frames
-    first_base, second_base = simd.load_one(first, starts[0]), simd.load_one(second, starts[1])
+    """Sum J, J² and JT at a fraction (x, y) of a cell."""
+    base = simd.load_one(pixels, start)
     for column in range(0, overlap.columns, FLOAT_LANES):
         j = jj = jt = zeros()
-        at = starts[1] + column
-        upper = blend(row_at(second, at), row_at(second, at + 1), fraction[0])
+        upper = between(pixels, start + column, fraction[0])
         for row in range(overlap.rows):
-            at += pitch
-            lower = blend(row_at(second, at), row_at(second, at + 1), fraction[0])
-            value, upper = blend(upper, lower, fraction[1]) - second_base, lower
-            weighted = value * simd.load_one(scratch.weights, overlap.row_weights + row)
-            template = row_at(first, starts[0] + row * pitch + column) - first_base
+            lower = between(pixels, start + (row + 1) * pitch + column, fraction[0])
+            value, upper = blend(upper, lower, fraction[1]) - base, lower
+            weighted = value * row_weight(overlap, scratch, row)
+            template = row_at(scratch.patch, _ORIGIN + row * PATCH_PITCH + column)
             j, jj, jt = j + weighted, fma(weighted, value, jj), fma(weighted, template, jt)
         add_columns(scratch, overlap, column, (j, jj, jt))

@@ -4,9 +4,9 @@
 // short sums, so the card is filled by the points, and none waits for a slower one. All work-items hold the same
 // scalars and take the same branches.
 
-// One over the sum of the weights, T's mean and variance, and what turns sums of g' J into a step.
+// One over the sum of the weights, T's moments, g's slope in T, and what turns sums into a step.
 typedef struct {
-  float share, mean, variance, xx, xy, yy;
+  float share, mean, variance, slope_x, slope_y, xx, xy, yy;
   bool textured;
 } Template;
 
@@ -19,7 +19,7 @@ typedef struct {
 // The first pixel and the count, along one axis, for the cell at a whole motion.
 DEVICE int2 overlap_along(int centre, int whole, int length) {
   int first = max(max(centre - WINDOW / 2, 1), EDGE_SLACK - whole);
-  return make_int2(first, min(min(centre + WINDOW / 2, length - 2), length - 2 - EDGE_SLACK - whole) - first + 1);
+  return make_int2(first, min(min(centre + WINDOW / 2, length - 3), length - 2 - EDGE_SLACK - whole) - first + 1);
 }
 
 DEVICE bool holds_cell(Overlap overlap, int height, int width, int x, int y) {
@@ -27,28 +27,31 @@ DEVICE bool holds_cell(Overlap overlap, int height, int width, int x, int y) {
   return min(left, top) >= 0 && left + overlap.columns < width && top + overlap.rows < height;
 }
 
-DEVICE Template make_template(GLOBAL const float *RESTRICT first, GLOBAL const float *RESTRICT second, Overlap overlap,
-                              float2 *gradient, LOCAL Sums *sums) {
-  sum_template(first, second, overlap, gradient, sums);
-  LOCAL const float *total = sums->totals;
+// From the patch, and from where the overlap starts in the other frame.
+DEVICE Template make_template(GLOBAL const float *RESTRICT second, Overlap overlap, float2 *gradient,
+                              LOCAL Scratch *scratch) {
+  sum_template(second, overlap, gradient, scratch);
+  LOCAL const float *total = scratch->totals;
   float share = 1.0f / total[0], t = total[1] * share, x = total[3] * share, y = total[4] * share;
   float variance = total[2] * share - t * t, xt = total[5] * share - x * t, yt = total[6] * share - y * t;
   float2 slope = make_float2(xt / fmax(variance, LEAST_VARIANCE), yt / fmax(variance, LEAST_VARIANCE));
   float xx = total[7] * share - x * x - slope.x * xt, xy = total[8] * share - x * y - slope.x * yt;
   float yy = total[9] * share - y * y - slope.y * yt;
-  project_gradient(first, overlap, slope, make_float2(x - slope.x * t, y - slope.y * t), gradient);
+  project_gradient(overlap, slope, make_float2(x - slope.x * t, y - slope.y * t), gradient, scratch);
 
   float j = total[10] * share, other = total[11] * share - j * j, determinant = xx * yy - xy * xy;
   bool textured = fmin(variance, other) > LEAST_VARIANCE && fmin(xx, yy) > 0.0f &&
                   determinant > 4.0f * LEAST_TEXTURE * (xx + yy);
   float scale = 2.0f * share * sqrt(variance / other);
-  Template made = {share, t, variance, yy / determinant * scale, -xy / determinant * scale, xx / determinant * scale,
-                   textured};
+  Template made = {share, t, variance, slope.x, slope.y, yy / determinant * scale, -xy / determinant * scale,
+                   xx / determinant * scale, textured};
   return made;
 }
 
 // Step until the fraction of a cell in `progress` settles, which gives true, or leaves its cell.
-DEVICE bool walk_cell(Template made, LOCAL const float *total, bool fine, Progress *progress) {
+DEVICE bool walk_cell(Template made, LOCAL const float *totals, float mismatch, bool fine, Progress *progress) {
+  float total[8];
+  UNROLL for (int i = 0; i < 8; i++) total[i] = totals[i] - (i < 4 ? made.slope_x : made.slope_y) * mismatch;
   float tolerance = fine ? FINE_TOLERANCE : COARSE_TOLERANCE, reach = 0.5f + (fine ? FINE_LEEWAY : COARSE_LEEWAY);
   for (int count = 0; count < MOST_STEPS; count++) {
     float u = progress->at.x, v = progress->at.y, du = progress->step.x, dv = progress->step.y;
@@ -65,41 +68,59 @@ DEVICE bool walk_cell(Template made, LOCAL const float *total, bool fine, Progre
   return false;
 }
 
-DEVICE float score_of(Template made, LOCAL const float *total) {
+// The correlation. `mismatch` gets by how much the sum of JT falls short of a perfect match's.
+DEVICE float take_match(Template made, LOCAL const float *total, float *mismatch) {
   float j = total[0] * made.share, variance = fmax(total[1] * made.share - j * j, LEAST_VARIANCE);
-  return fmin(fmax((total[2] * made.share - j * made.mean) / sqrt(variance * made.variance), -1.0f), 1.0f);
+  float covariance = total[2] * made.share - j * made.mean, perfect = sqrt(variance * made.variance);
+  *mismatch = (perfect - covariance) / made.share;
+  return fmin(fmax(covariance / perfect, -1.0f), 1.0f);
 }
 
-// Improve a motion on one level, and give the status. `score`, if it is `scored`, gets the correlation.
-DEVICE int align(GLOBAL const float *RESTRICT first, GLOBAL const float *RESTRICT second, Plane plane, int2 centre,
-                 GLOBAL const float *weights, bool fine, bool scored, LOCAL Sums *sums, float2 *motion, float *score) {
-  int height = plane.height, width = plane.width, status = STATUS_NOT_CONVERGED, start = 0, moved = 0;
-  float2 gradient[STRIPS * WINDOW];
+// Improve a motion on one level, and give the status. If it is `to_score`, it is also corrected.
+DEVICE int align(GLOBAL const float *RESTRICT first, GLOBAL const float *RESTRICT second, Plane plane, float2 xy,
+                 GLOBAL const float *weights, bool fine, bool to_score, LOCAL Scratch *scratch, float2 *motion,
+                 float *score) {
+  int height = plane.height, width = plane.width, status = STATUS_NOT_CONVERGED;
+  int2 centre = make_int2((int)floor(xy.x), (int)floor(xy.y));
+  float2 phase = make_float2(xy.x - (float)centre.x, xy.y - (float)centre.y), gradient[STRIPS * WINDOW];
+  float u = motion->x + phase.x, v = motion->y + phase.y, mismatch = 0.0f;
   Overlap overlap = {0, 0, width, 0, (int)plane.pitch, weights, weights};
-  Progress progress = {*motion, make_float2(0.0f, 0.0f), 1.0f};
+  Progress progress = {phase, make_float2(0.0f, 0.0f), 1.0f};
   Template made = {0.0f};
   weights += (fine ? 0 : WINDOW + LANES) + WINDOW / 2;
-  for (int cell = 0; cell < MOST_CELLS && status == STATUS_NOT_CONVERGED; cell++) {
-    int x = (int)floor(motion->x), y = (int)floor(motion->y);
+  for (int cells = MOST_CELLS; cells-- && status == STATUS_NOT_CONVERGED;) {
+    int x = (int)floor(u), y = (int)floor(v);
     bool stale = !holds_cell(overlap, height, width, x, y);
     if (stale) {
       int2 across = overlap_along(centre.x, x, width), down = overlap_along(centre.y, y, height);
-      if (min(across.y, down.y) < NARROWEST_OVERLAP) return STATUS_EDGE;
+      if (min(across.y, down.y) < NARROWEST_OVERLAP) {
+        status = STATUS_EDGE;
+        break;
+      }
       overlap.left = across.x, overlap.columns = across.y, overlap.column_weights = weights + (across.x - centre.x);
       overlap.top = down.x, overlap.rows = down.y, overlap.row_weights = weights + (down.x - centre.y);
     }
-    start = (int)plane.offset + overlap.top * overlap.pitch + overlap.left, moved = start + y * overlap.pitch + x;
-    if (stale) made = make_template(first + start, second + moved, overlap, gradient, sums);
-    if (!made.textured) return STATUS_NO_TEXTURE;
-    sum_cell(second + moved, overlap, gradient, sums);
-    progress.at = make_float2(motion->x - (float)x, motion->y - (float)y);
-    if (walk_cell(made, sums->totals, fine, &progress)) status = STATUS_OK;
-    *motion = make_float2((float)x + progress.at.x, (float)y + progress.at.y);
+    int start = (int)plane.offset + overlap.top * overlap.pitch + overlap.left, moved = start + y * overlap.pitch + x;
+    if (stale) {
+      sample_patch(first + start, overlap, phase, scratch);
+      made = make_template(second + moved, overlap, gradient, scratch);
+    }
+    if (!made.textured) {
+      status = STATUS_NO_TEXTURE;
+      break;
+    }
+    sum_cell(second + moved, overlap, gradient, scratch);
+    progress.at = make_float2(u - (float)x, v - (float)y);
+    bool settled = walk_cell(made, scratch->totals, mismatch, fine, &progress);
+    u = (float)x + progress.at.x, v = (float)y + progress.at.y;
+    if (settled && !to_score) status = STATUS_OK;
+    if (settled && to_score) {
+      sum_match(second + moved, overlap, progress.at, scratch);
+      *score = take_match(made, scratch->totals, &mismatch);
+      to_score = false, cells = CORRECTION_CELLS, progress.step = make_float2(0.0f, 0.0f);
+    }
   }
-  if (scored && status == STATUS_OK) {
-    sum_match(first + start, second + moved, overlap, progress.at, sums);
-    *score = score_of(made, sums->totals);
-  }
+  *motion = make_float2(u - phase.x, v - phase.y);
   return status;
 }
 
@@ -115,7 +136,7 @@ SHARING_KERNEL(LANES, 8) follow_points(
     GLOBAL const Plane *RESTRICT planes, int levels, GLOBAL const float *RESTRICT weights,
     float check, float min_score, GLOBAL const u64 *RESTRICT points, int xy_at, int wide,
     int guess_at, GLOBAL u64 *RESTRICT tracks, int rows) {
-  SHARED Sums sums;
+  SHARED Scratch scratch;
   int point = GROUP(0);
   if (point >= *(GLOBAL const int *)points) return;
   GLOBAL const u64 *given = points + xy_at / 8;
@@ -131,9 +152,9 @@ SHARING_KERNEL(LANES, 8) follow_points(
     float scale = 1.0f / (float)(1 << (levels - 1));
     float2 motion = make_float2(guess.x * scale, guess.y * scale);
     for (int level = levels - 1; level >= 0; level--) {
-      int2 centre = make_int2((int)rint(xy.x * scale), (int)rint(xy.y * scale));
-      status = align(backward ? frame_b : frame_a, backward ? frame_a : frame_b, planes[level], centre, weights,
-                     level == 0, level == 0 && !backward, &sums, &motion, &score);
+      float2 there = make_float2(xy.x * scale, xy.y * scale);
+      status = align(backward ? frame_b : frame_a, backward ? frame_a : frame_b, planes[level], there, weights,
+                     level == 0, level == 0 && !backward, &scratch, &motion, &score);
       if (level) motion.x *= 2.0f, motion.y *= 2.0f, scale *= 2.0f;
     }
     if (backward) {

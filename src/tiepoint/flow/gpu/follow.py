@@ -15,7 +15,7 @@ from tiepoint.errors import InputError
 from tiepoint.flow import constants
 from tiepoint.flow.frames import FRAME_NAMES, unusable_frame
 from tiepoint.flow.gpu.pyramid import Pyramid
-from tiepoint.flow.settings import Layout, Settings, layout_of, window_weights
+from tiepoint.flow.settings import MAX_WINDOW, Layout, Settings, layout_of, window_weights
 from tiepoint.images.frame import Frame
 
 HEADERS, CONSTANTS = ("primitives/float64.h", "flow/gpu/tracks.h"), constants_of(constants)
@@ -28,7 +28,7 @@ def _program(window: int) -> Program:
     return Program(files, {**CONSTANTS, "WINDOW": window})
 
 
-PROGRAMS = [_program(21), _program(41)]
+PROGRAMS = [_program(21), _program(MAX_WINDOW)]
 
 
 def _track_fields(rows: int, count: int) -> list[Field]:
