@@ -175,6 +175,7 @@ def test_threads_and_later_calls_change_nothing(device, monkeypatch):
         ({"points": POINTS.T}, "points must have the shape"),
         ({"guess": POINTS[1:]}, "each of the 150 points"),
         ({"window": 20}, "odd"),
+        ({"window": [21]}, "window must be a whole number"),
         ({"levels": 0}, "levels"),
         ({"check": 0}, "check"),
     ],

@@ -31,6 +31,14 @@ class Settings(NamedTuple):
 
 def checked_settings(window: Any, levels: Any, check: Any, min_score: Any) -> Settings:
     """Settings from a caller's options, or InputError."""
+    try:
+        return _remembered_settings(window, levels, check, min_score)
+    except TypeError:  # an option that cannot be hashed, which the checks will name
+        return _remembered_settings.__wrapped__(window, levels, check, min_score)
+
+
+@lru_cache(maxsize=32, typed=True)
+def _remembered_settings(window: Any, levels: Any, check: Any, min_score: Any) -> Settings:
     if not checks.integer("window", window, 3, MAX_WINDOW) % 2:
         raise InputError(f"window must be odd, so that it has a centre, not {window}")
     return Settings(

@@ -14,6 +14,7 @@ CHANNELS = ((1,), (3,), (4,))
 
 ValueRange = tuple[float, float]
 BYTE_RANGE = (0.0, 255.0)
+_KEPT_DTYPES, _FLOAT32 = {"B": np.dtype(np.uint8), "H": np.dtype(np.uint16)}, np.dtype(np.float32)
 
 
 class Frame(NamedTuple):
@@ -63,8 +64,7 @@ def take_frame(
 ) -> Frame:
     """Check a caller's image, mask and range, and convert only what the kernels cannot read."""
     pixels = take_pixels(call, name, image)
-    small_unsigned = pixels.dtype.kind == "u" and pixels.itemsize <= 2
-    pixels = contiguous(pixels, f"u{pixels.itemsize}" if small_unsigned else np.float32)
+    pixels = contiguous(pixels, _KEPT_DTYPES.get(pixels.dtype.char, _FLOAT32))
     if mask is not None:
         mask = call.take("mask", mask)
         if mask.shape != pixels.shape[:2]:

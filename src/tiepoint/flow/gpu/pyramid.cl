@@ -6,8 +6,11 @@ DEVICE float binomial(const float *five) {
 }
 
 // The source is the pyramid's own level, or the bytes of a grey frame, which then become its first level too.
-KERNEL(ITEMS) halve(GLOBAL const Pixel *source, GLOBAL float *pyramid, int offset, int pitch, int height, int width,
-                    int target_offset, int target_pitch) {
+// A second row of work-groups does the same for a second frame.
+KERNEL(ITEMS) halve(GLOBAL const Pixel *source, GLOBAL const Pixel *second_source, GLOBAL float *pyramid,
+                    GLOBAL float *second_pyramid, int offset, int pitch, int height, int width, int target_offset,
+                    int target_pitch) {
+  if (GROUP(1)) source = second_source, pyramid = second_pyramid;
   int index = GROUP(0) * ITEMS + ITEM, x = index % ((width + 1) / 2), y = index / ((width + 1) / 2);
   if (2 * y >= height) return;
   float pixels[5][5], columns[5];
