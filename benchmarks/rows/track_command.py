@@ -45,7 +45,7 @@ class _Run(NamedTuple):
     displacement: Any
 
 
-def _track(folder: Path, *arguments: Any) -> _Run:
+def run_track(folder: Path, *arguments: Any) -> _Run:
     """The command, in a new process and into a new folder."""
     with tempfile.TemporaryDirectory(dir=folder) as out:
         command = [sys.executable, "-c", _MEASURED_COMMAND, "track", *map(str, arguments), "-o", out]
@@ -71,7 +71,7 @@ def _rates(device: str) -> Iterator[str]:
 
         def track(count: int, maps: str) -> _Run:
             options = ("--region", *_REGION, "--maps", maps, "--device", device)
-            run = _track(Path(name), *files[: count + 1], *options)
+            run = run_track(Path(name), *files[: count + 1], *options)
             assert run.displacement.shape == (count, 128 * 128, 2)
             assert abs(run.displacement[::2] - displacement(_MOTION, run.xy)).max() < 0.03
             assert abs(run.displacement[1::2]).max() < 0.03
@@ -123,7 +123,7 @@ def _video(device: str) -> Iterator[str]:
 
     pattern, peaks = as_bytes(speckle(_VIDEO_SHAPE)), []
     with tempfile.TemporaryDirectory() as name:
-        track = partial(_track, Path(name), film := Path(name, "film.mkv"), "--device", device)
+        track = partial(run_track, Path(name), film := Path(name, "film.mkv"), "--device", device)
         for count in (3, *_VIDEO_LENGTHS):  # the first compiles
             shifts = np.rint(4 * np.sin(np.arange(count) / 5)).astype(int)
             with av.open(str(film), "w") as video:

@@ -36,7 +36,9 @@ def save_stress_strain(
     """Write stress against axial and transverse strain in %, with the line through the fitted frames."""
     figure = Figure((11, 4.8), layout="constrained")
     figure.suptitle(title, fontsize=11)
-    shown = min(len(stress), 2 + 3 * int(fitted.max(initial=0)) // 2)
+    # The start goes on for one frame beyond twice the fitted strain.
+    reached = np.fmax.accumulate(abs(strains[0]))
+    shown = 1 + int((reached <= 2 * reached[fitted[-1] if len(fitted) else len(stress) // 4]).sum())
     axes = figure.subplots(1, 2, width_ratios=(3, 2))
     for ax, stop, name in zip(axes, (len(stress), shown), ("The whole test", "Its start"), strict=True):
         for values, label, colour in zip(strains, ("axial", "transverse"), ("C0", "C2"), strict=True):

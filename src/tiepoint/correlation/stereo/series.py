@@ -1,6 +1,7 @@
 """`track_stereo`: the motion of points in space, through the frames of two cameras."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
@@ -8,17 +9,23 @@ import numpy as np
 
 from tiepoint.cameras.rig import Rig
 from tiepoint.correlation.picture import take_mask
+from tiepoint.correlation.record import Tracks
 from tiepoint.correlation.series import frame_sources, grey_frame, track_series
 from tiepoint.correlation.settings import Settings, Subset
 from tiepoint.correlation.stereo.record import StereoTracks
 from tiepoint.correlation.stereo.shape import Shape
 from tiepoint.devices.call import Call, to_host
 from tiepoint.devices.device import Array, DeviceLike
+from tiepoint.devices.threads import limited
 from tiepoint.errors import InputError
 from tiepoint.files import FilePath
 from tiepoint.primitives.points import as_points
+from tiepoint.read_ahead import map_ahead
 
 T = TypeVar("T")
+
+# One thread takes longer to triangulate a frame than a GPU to track it in both cameras.
+_TRIANGULATING_THREADS = 3
 
 
 def track_stereo(
@@ -93,7 +100,16 @@ def track_stereo(
     for grey, rest, seen, flags in views:
         options["mask"] = flags
         series.append(track_series(chain([grey], rest), seen, update=update, **options))
-    return (StereoTracks(*map(call.give, vars(shape.moved(*pair)).values())) for pair in in_step(*series))
+    jobs = ((1, shape.moved, *map(_on_host, pair)) for pair in in_step(*series))
+    found = map_ahead(limited, jobs, _TRIANGULATING_THREADS)
+    return (StereoTracks(*map(call.give, vars(tracks).values())) for tracks in found)
+
+
+def _on_host(tracks: Tracks) -> Tracks:
+    """Arrays on a card are ordered on this thread's stream, so no other may fetch them."""
+    return replace(
+        tracks, **{name: to_host(vars(tracks)[name]) for name in ("displacement", "score", "status")}
+    )
 
 
 def in_step(*series: Iterator[T], first: int = 0) -> Iterator[tuple[T, ...]]:

@@ -16,7 +16,6 @@ from tiepoint.correlation.record import Status, Tracks
 from tiepoint.correlation.series import carried_mask
 from tiepoint.correlation.stereo.matching import match_references
 from tiepoint.correlation.stereo.record import StereoTracks
-from tiepoint.devices.call import to_host
 from tiepoint.errors import InputError
 
 # A median above this share of the limit is no longer the noise of a good calibration.
@@ -69,15 +68,15 @@ class Shape:
             warnings.warn(doubt, stacklevel=3)
 
     def moved(self, left: Tracks, right: Tracks) -> StereoTracks:
-        """A frame's motion in space, as NumPy arrays, from each camera's own. Any thread may call this."""
-        pixels = self._xy + to_host(left.displacement), self.xy_right + to_host(right.displacement)
+        """A frame's motion in space from each camera's own, all as NumPy arrays. Any thread may call this."""
+        pixels = self._xy + left.displacement, self.xy_right + right.displacement
         xyz, error = _meet(*pixels, self._rig)
         status = self.status
         for tracks in (left, right):
-            status = np.where(status == Status.OK, to_host(tracks.status), status)
+            status = np.where(status == Status.OK, tracks.status, status)
         status = self._judged(status, error)
         displacement = np.where((status == Status.OK)[:, None], xyz - self.xyz, np.nan)
-        score = np.minimum(to_host(left.score), to_host(right.score))
+        score = np.minimum(left.score, right.score)
         fixed = self._xy.copy(), self.xy_right.copy(), self.xyz.copy()
         return StereoTracks(*fixed, displacement, error, score, status)
 
