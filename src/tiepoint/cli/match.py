@@ -1,6 +1,7 @@
 """``tiepoint match``."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,11 +15,12 @@ from tiepoint.cli.options import (
     with_extractor_options,
 )
 from tiepoint.cli.terminal import progress, say
-from tiepoint.errors import NoFitError
+from tiepoint.errors import InputError, NoFitError
 
 
 @with_extractor_options
 def match(
+    context: typer.Context,
     image_a: Annotated[Path, typer.Argument(help="The image to map from.")],
     image_b: Annotated[Path, typer.Argument(help="The image to map to.")],
     extraction: ExtractorOptions,
@@ -34,10 +36,23 @@ def match(
             help="translation, rigid, similarity, affine, homography or, for a scene with depth, fundamental."
         ),
     ] = "homography",
+    calibration: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The cameras' calibration. The model is then their relative pose."),
+    ] = None,
+    camera: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="The calibration's camera for both images or, given twice, for each."
+        ),
+    ] = None,
+    max_uncertainty: Annotated[
+        float, typer.Option(help="Refuse a pose that may be more degrees off than this.")
+    ] = 10.0,
     ratio: Annotated[float, typer.Option(help="The ratio test's limit: lower is stricter.")] = 0.8,
     threshold: Annotated[
         float | None,
-        typer.Option(help="An inlier's largest error, in pixels.", show_default="3, or 1 for fundamental"),
+        typer.Option(help="An inlier's largest error, in pixels.", show_default="3, or 1 with depth"),
     ] = None,
     effort: Annotated[
         str, typer.Option(help="fast, thorough, or auto: simulate steep views while there is no fit.")
@@ -56,29 +71,36 @@ def match(
 ) -> None:
     """Match two images, fit a model and print it. With -o, also write the matches and pictures."""
     from tiepoint import checks
-    from tiepoint.geometry.find import MODELS
+    from tiepoint.pipelines import registration
     from tiepoint.pipelines.attempts import EFFORTS, Attempts
     from tiepoint.pipelines.registration import convincing, describing, least_inliers, read_views
     from tiepoint.two_view.pair import fit_options
 
     extractor = describing(extraction.extractor())
     checks.number("--ratio", ratio, 0, 1, above=True)
-    kind = MODELS[checks.choice("--model", model, MODELS)]
+    if getattr(context.get_parameter_source("model"), "name", "") == "DEFAULT":
+        model = registration.USUAL_MODEL
+    kind = registration.chosen_model("--model", model, "--calibration", calibration is not None)
+    checks.number("--max-uncertainty", max_uncertainty, 0)
     threshold = checks.number(
         "--threshold", kind.threshold if threshold is None else threshold, 0, above=True
     )
     checks.choice("--effort", effort, EFFORTS)
     least = least_inliers(kind, min_inliers, "--min-inliers")
     paths, chosen = (image_a, image_b), usable_device(device)
+    cameras, names = _cameras(calibration, camera or [], paths)
+    options = fit_options(kind, threshold, seed, max_uncertainty=max_uncertainty, cameras=cameras)
+    of_poses = {"calibration": str(calibration), "cameras": names, "max_uncertainty": max_uncertainty}
     with progress(3 if output else 2) as step:
         step("Reading")
         views = read_views(*paths)
+        registration.check_shapes(views, cameras)
         if output:
             from tiepoint.cli.match_results import OUTPUTS, write_results
 
-            prepare_folder(output, OUTPUTS, paths)
+            prepare_folder(output, OUTPUTS, [*paths, calibration] if calibration else paths)
         step("Matching")
-        attempts = Attempts(views, extractor, ratio, kind, fit_options(kind, threshold, seed), least, chosen)
+        attempts = Attempts(views, extractor, ratio, kind, options, least, chosen)
         found = attempts.best(effort)
         a, b, matches, best = attempts.refined(found) if refine else found
         fit, failure = None, None
@@ -97,17 +119,20 @@ def match(
                 "settings": _settings(
                     extractor,
                     ratio=ratio,
-                    model=model,
+                    model=kind.name,
                     threshold=threshold,
                     seed=seed,
                     effort=effort,
                     refine=refine,
                     min_inliers=least,
+                    **(of_poses if cameras else {}),
                 ),
             }
             written = write_results(output, [view.image for view in views], matches, fit, chosen, facts)
 
     say(f"{len(a):,} and {len(b):,} features, {len(matches):,} matches, on {chosen}")
+    if len(set(names)) > 1:
+        say(f"Image a is taken to be from the camera {names[0]}, and b from {names[1]}")
     if fit is None:
         raise NoFitError(f"no {kind.noun}: {failure}" + (f". The matches are in {output}" if output else ""))
     if len(attempts.steps) > 1:
@@ -115,10 +140,24 @@ def match(
     if refine and "refined" not in attempts.steps:
         say("Too few patches could be aligned, so the fit is to the keypoints")
     say(f"{fit.inliers.sum():,} inliers, {fit.rms:.2f} px rms, for the {kind.noun}")
-    for row in fit.matrix:
-        say("".join(f"{entry:15.7g}" for entry in row))
+    for line in fit._report()[1]:
+        say(line)
     if output:
         say(f"Wrote {', '.join(written)} to {output}")
+
+
+def _cameras(calibration: Path | None, names: list[str], images: Sequence[Path]) -> tuple[Any, list[str]]:
+    """The cameras of the two images and their names, or none of either."""
+    if calibration is None:
+        if names:
+            raise InputError("--camera names a camera of a calibration; give --calibration too")
+        return (), []
+    from tiepoint import read_calibration
+    from tiepoint.cli.match_cameras import chosen_cameras
+
+    rig = read_calibration(calibration)
+    places = chosen_cameras(rig, names, images)
+    return tuple(rig.cameras[at] for at in places), [rig.names[at] for at in places]
 
 
 def _settings(extractor: Any, **others: object) -> dict[str, object]:

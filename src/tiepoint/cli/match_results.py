@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from tiepoint import __version__
 from tiepoint.devices.device import Device
 from tiepoint.files import written_atomically
-from tiepoint.geometry.find import MODELS
 from tiepoint.geometry.fit import Fit
+from tiepoint.geometry.pose.fit import PoseFit
+from tiepoint.geometry.relation import relation_of
 from tiepoint.matching.record import Matches
 from tiepoint.plot.files import save_epipolar, save_matches, save_overlay
 
@@ -25,7 +26,7 @@ def write_results(
     folder: Path,
     images: list[NDArray[Any]],
     matches: Matches,
-    fit: Fit | None,
+    fit: Fit | PoseFit | None,
     device: Device,
     facts: dict[str, Any],
 ) -> list[str]:
@@ -37,12 +38,12 @@ def write_results(
         (folder / name).unlink(missing_ok=True)
     _write_table(folder / _TABLE, matches, inliers)
     save_matches(folder / _PICTURE, a, b, matches, inliers)
-    if fit and MODELS[facts["settings"]["model"]].maps_points:
-        save_overlay(folder / _OVERLAY, a, b, fit.matrix, device)
-    elif fit:
+    if fit and (relation := relation_of("fit", fit)).warp is not None:
+        save_overlay(folder / _OVERLAY, a, b, relation.warp, device)
+    elif fit and not relation.maps_points:
         save_epipolar(folder / _EPIPOLAR, a, b, matches, fit)
     result = {
-        "matrix": fit.matrix.tolist() if fit else None,
+        **(fit._report()[0] if fit else {"matrix": None}),
         "matches": len(matches),
         "inliers": int(inliers.sum()),
         "rms": fit.rms if fit else None,

@@ -23,6 +23,8 @@ from tiepoint.devices.gpu.failures import driver_errors
 from tiepoint.errors import InputError
 from tiepoint.features.record import Features
 from tiepoint.geometry.fit import Fit
+from tiepoint.geometry.pose.fit import PoseFit
+from tiepoint.geometry.relation import relation_of
 from tiepoint.matching.record import Matches, as_matches
 
 SUBSET, MIN_SCORE, SMOOTH = 31, 0.7, 0.5
@@ -47,7 +49,7 @@ def refine_matches(
     features_b: Features,
     matches: Matches,
     *,
-    guide: Fit | None = None,
+    guide: Fit | PoseFit | None = None,
     subset: int = SUBSET,
     min_score: float = MIN_SCORE,
     device: DeviceLike = "auto",
@@ -60,7 +62,7 @@ def refine_matches(
         features_a: Those of `image_a`. Their sizes and angles give each patch's first shape.
         features_b: Those of `image_b`.
         matches: From `features_a` to `features_b`.
-        guide: A fit from a to b, which gives the first shapes instead, unless it is a fundamental matrix.
+        guide: A fit from a to b, which gives the first shapes instead, unless it is of a scene with depth.
             It helps with steep views, and with keypoints that have no size or angle.
         subset: The side of a patch in a, in pixels; odd.
         min_score: A match whose aligned patches correlate less is dropped.
@@ -160,12 +162,12 @@ def keypoint_gradient(points_a: Doubles, points_b: Doubles) -> Doubles:
     return np.column_stack([cos - 1, -sin, sin, cos - 1]).reshape(-1, 2, 2)
 
 
-def _first_gradient(guide: Fit | None, points_a: Doubles, points_b: Doubles) -> Array:
-    if guide is not None and not isinstance(guide, Fit):
+def _first_gradient(guide: Fit | PoseFit | None, points_a: Doubles, points_b: Doubles) -> Array:
+    if guide is not None and not isinstance(guide, Fit | PoseFit):
         raise InputError(f"guide must be a Fit from a to b, not {type(guide).__name__}")
-    if guide is None or guide.model == "fundamental":
+    if guide is None or (matrix := relation_of("guide", guide).warp) is None:
         return keypoint_gradient(points_a, points_b)
-    warps = take_guess(guide.matrix, contiguous(points_a[:, :2], np.float64), 3)
+    warps = take_guess(matrix, contiguous(points_a[:, :2], np.float64), 3)
     assert warps is not None
     return warps[:, 1:].mT
 

@@ -1,6 +1,7 @@
 """`Fit`: a model and the matches that agree with it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from tiepoint.devices.device import Array
 
@@ -28,3 +29,13 @@ class Fit:
     def __repr__(self) -> str:
         support = f"{int(self.inliers.sum())} of {len(self.inliers)} matches"
         return f"<Fit: {self.model}, {support}, rms {self.rms:.3g}>"
+
+    def _report(self) -> tuple[dict[str, Any], list[str]]:
+        """What a command stores of it, and the lines that it prints."""
+        rows = self.matrix.tolist()
+        return {"matrix": rows}, printed(rows)
+
+
+def printed(rows: list[list[float]]) -> list[str]:
+    """A matrix in columns."""
+    return ["".join(f"{entry:15.7g}" for entry in row) for row in rows]

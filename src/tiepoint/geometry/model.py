@@ -128,6 +128,11 @@ class Model:
         return self.family.cameras > 0
 
     @property
+    def can_squeeze(self) -> bool:
+        """Whether it allows a surface to be foreshortened, as an affine transform's six parameters do."""
+        return self.parameters >= 6 or not self.maps_points
+
+    @property
     def one_size(self) -> bool:
         """Whether the points of a and of b are normalised by the same size."""
         return self.keeps_lengths or not self.maps_points

@@ -5,7 +5,7 @@ there once it has the matches, so a fit is exactly that of the model's own funct
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,6 @@ from tiepoint.devices.gpu.interface import Buffer, Queue
 from tiepoint.devices.gpu.program import Program, constants_of
 from tiepoint.devices.gpu.rows import DeviceRows
 from tiepoint.devices.sizes import ceil_div
-from tiepoint.errors import NoFitError
 from tiepoint.geometry import constants, gpu
 from tiepoint.geometry.columns import SEARCH_WORDS
 from tiepoint.geometry.constants import (
@@ -26,7 +25,6 @@ from tiepoint.geometry.constants import (
     QUANTILE_SAMPLE,
     ROUND_GROWTH,
 )
-from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Floats, Ints, Model
 from tiepoint.geometry.options import Options
 
@@ -94,17 +92,18 @@ def finish_fits(
     started: StartedFits,
     downloaded: NDArray[np.uint8],
     sets: Sequence[tuple[Floats, Floats, Floats]],
-) -> list[Fit | NoFitError]:
+) -> list[Any]:
     """The fit of each set, with NumPy arrays, or why it has none.
 
     `sets` has the xy_a, xy_b and ratio of the sets that were started, or of the first of them. Nothing on the
     device is read, so the searches may be started again meanwhile.
     """
-    from tiepoint.geometry import fitting, points
+    from tiepoint.geometry import fitting
 
-    matched = [points.checked_matches(call, xy_a, xy_b, -ratio) for xy_a, xy_b, ratio in sets]
-    begun = started.tables(downloaded)[:, : len(sets)]
-    return fitting.fit_sets(call, started.model, matched, started.options, begun)
+    model, options, _, nbytes = started
+    matched = [fitting.taken(call, model, (a, b, -ratio), options.cameras) for a, b, ratio in sets]
+    begun = started.tables(downloaded)[:, : len(sets)] if nbytes else None
+    return fitting.fit_sets(call, model, matched, options, begun)
 
 
 def _round_sizes(options: Options) -> list[int]:
@@ -123,8 +122,10 @@ def start_fits(
     """Queue the searches of sets with the columns "xy_a", "xy_b" and "ratio". It can be recorded.
 
     `order` is 1 if low ratios go first, -1 if high ones do, and 0 to ignore them. The device tries at most so
-    many `rounds`.
+    many `rounds`. It leaves a pose to `finish_fits`, as the host finds the rays.
     """
+    if model.is_pose:
+        return StartedFits(model, options, matches.buffer, 0)
     a, b, ratio = (matches.columns[name] for name in ("xy_a", "xy_b", "ratio"))
     (sets,), (capacity,), sizes = matches.ends.shape, ratio.shape, _round_sizes(options)[:rounds]
     tables = _tables_of(model)

@@ -155,7 +155,8 @@ def match(
         mutual: Keep a pair only if its row of a is also the nearest to its row of b.
         max_distance: Keep a pair only if its distance is at most this.
         metric: As for `knn`. Features bring theirs; arrays need it named.
-        guide: A `Fit` from a to b: only pairs of Features that would be its inliers are considered. A row's
+        guide: A `Fit` or a relative pose from a to b: only pairs of Features that would be its inliers are
+            considered. A row's
             only candidate passes the ratio test, however unlike it is; `max_distance` guards against that.
         near: (N, 2) positions in b, where each row of a is expected. Only the Features of b within `radius`
             are considered, in the same way, and none for a NaN.

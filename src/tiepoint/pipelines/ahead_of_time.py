@@ -23,6 +23,7 @@ from tiepoint.features.sift.options import SIFT
 from tiepoint.flow.pair import optical_flow
 from tiepoint.flow.tracker import PointTracker
 from tiepoint.geometry.find import MODELS
+from tiepoint.geometry.pose.find import find_absolute_pose
 from tiepoint.images.warp import warp
 from tiepoint.matching.search import knn, match
 from tiepoint.pipelines.registration import register
@@ -66,6 +67,9 @@ def _run_every_job(device: Device) -> None:
             strain(track(image, image, grid(image.shape, 64), refine=refine, device=device))
     for model in MODELS:
         register(image, image[8:], model=model, device=device)
+    xyz = np.random.default_rng(0).uniform(1, 2, (9, 3))
+    register(image, image, camera_a=[[500, 0, 320], [0, 500, 240], [0, 0, 1]], device=device)
+    find_absolute_pose(500 * xyz[:, :2] / xyz[:, 2:], xyz, np.diag([500, 500, 1]), device=device)
     register(image[:99, :99], image[8:99, :99], effort="thorough", device=device)
     for subset in SUBSETS:
         side = 12 * subset  # of an image that gets such patches

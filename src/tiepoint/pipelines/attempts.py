@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.call import to_host
 from tiepoint.devices.device import DeviceLike
-from tiepoint.errors import naming_input
+from tiepoint.errors import NoFitError, naming_input
 from tiepoint.features.extractor import Extractor
 from tiepoint.features.record import Features
 from tiepoint.features.tilted.options import MIN_ZOOM, Squeezed, Tilted, limited
@@ -75,7 +75,7 @@ class Attempts:
                 return max(first, found, key=self.support)
         # Only a model that can squeeze gains by tilts. The others still gain by a closer look.
         rounds = _ROUNDS if effort == "auto" else _ROUNDS[-1:]
-        for one in rounds if self.model.parameters >= AFFINE.parameters else [rounds[-1]._replace(tilts=())]:
+        for one in rounds if self.model.can_squeeze else [rounds[-1]._replace(tilts=())]:
             if found := self._simulated(one, _zooms(first, one)):
                 return max(first, found, key=self.support)
         return first
@@ -85,7 +85,7 @@ class Attempts:
         from tiepoint.correlation.tie_points import SUBSET, refine_matches  # slow, with all of tracking
 
         narrowest = min(min(features.image_shape or (0,)) for features in found[:2])
-        if not isinstance(found.fit, Fit) or not self.support(found) or narrowest < SUBSET:
+        if not self.support(found) or narrowest < SUBSET:
             return found
         (_, image_a, _), (_, image_b, _) = self.views
         matches = refine_matches(image_a, image_b, *found[:3], guide=found.fit, device=self.device)
@@ -97,7 +97,7 @@ class Attempts:
 
     def support(self, found: Related) -> int:
         """Its inliers if they are enough, and otherwise 0."""
-        count = int(found.fit.inliers.sum()) if isinstance(found.fit, Fit) else 0
+        count = 0 if isinstance(found.fit, NoFitError) else int(found.fit.inliers.sum())
         return count if count >= self.min_inliers else 0
 
     @property

@@ -3,8 +3,10 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tiepoint import checks
+from tiepoint.devices.call import as_array
 from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.devices.registry import choose_device
 from tiepoint.devices.threads import thread_count
@@ -14,9 +16,12 @@ from tiepoint.features.record import Features
 from tiepoint.features.sift.options import SIFT
 from tiepoint.features.tilted.options import describing as describing
 from tiepoint.files import FilePath
-from tiepoint.geometry.find import MODELS
+from tiepoint.geometry.find import TWO_VIEW_MODELS
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Model
+from tiepoint.geometry.models.relative_pose import RELATIVE_POSE
+from tiepoint.geometry.options import MAX_UNCERTAINTY, cameras_for
+from tiepoint.geometry.pose.fit import PoseFit
 from tiepoint.images.read import read_image
 from tiepoint.matching.record import Matches
 from tiepoint.pipelines.attempts import EFFORTS, Attempts
@@ -27,6 +32,13 @@ from tiepoint.two_view.pair import DEFAULT_RATIO, View, fit_options
 MIN_INLIERS = 15
 
 
+class _Default(str):
+    """An option's value when it is not given, which can be told from the same word when it is."""
+
+
+USUAL_MODEL = _Default("homography")
+
+
 @dataclass(frozen=True, eq=False)
 class Registration:
     """How image a maps to image b, and the evidence for it.
@@ -35,7 +47,8 @@ class Registration:
         features_a: The features of image a.
         features_b: The features of image b.
         matches: Their matches, right and wrong.
-        fit: The model. Its `matrix` takes a to b, and its `inliers` has an entry for each match.
+        fit: The model from a to b, as a `Fit` or, with cameras, a `PoseFit`. Its `inliers` has an entry for
+            each match.
         steps: What it took, pass by pass: "plain", and then any of "tilts to 4", "tilts to 8", "zoomed",
             "rectified", "refined" and, from `register_many`, "correlated".
     """
@@ -43,7 +56,7 @@ class Registration:
     features_a: Features
     features_b: Features
     matches: Matches
-    fit: Fit
+    fit: Fit | PoseFit
     steps: tuple[str, ...] = ("plain",)
 
 
@@ -52,7 +65,7 @@ def register(
     image_b: Array | FilePath | Features,
     *,
     features: Extractor | None = None,
-    model: str = "homography",
+    model: str = USUAL_MODEL,
     ratio: float = DEFAULT_RATIO,
     threshold: float | None = None,
     effort: str = "auto",
@@ -60,27 +73,33 @@ def register(
     mask_a: Array | None = None,
     mask_b: Array | None = None,
     min_inliers: int | None = None,
+    camera_a: Any = None,
+    camera_b: Any = None,
+    max_uncertainty: float | None = MAX_UNCERTAINTY,
     seed: int = 0,
     device: DeviceLike = "auto",
 ) -> Registration:
-    """Find the transform that takes image a to image b, or their epipolar geometry.
+    """Find the transform that takes image a to image b, their epipolar geometry, or their relative pose.
 
     Args:
         image_a: An (H, W) or (H, W, 3|4) array, a file for `read_image`, or its Features.
         image_b: The same, of any size.
         features: The extractor; ``SIFT()`` if None.
         model: "translation", "rigid", "similarity", "affine", "homography" or, for a scene with depth,
-            "fundamental".
+            "fundamental". With cameras it is "relative_pose".
         ratio: The limit of the ratio test, as in `match`.
-        threshold: The largest error of an inlier, in pixels. If None, 3, or 1 for a fundamental matrix.
+        threshold: The largest error of an inlier, in pixels. If None, 3, or 1 for a scene with depth.
         effort: "fast" makes one pass. "auto" goes on to simulated views while there is no convincing fit,
             and "thorough" tries them in any case.
         refine: Fit again to what `refine_matches` makes of the matches. If too few of them settle, the first
             fit stands, and `steps` lacks "refined".
         mask_a: (H, W); the keypoints of image a lie where it is not zero.
         mask_b: The same for image b.
-        min_inliers: The fewest inliers that convince. If None, 15 for a homography or a fundamental matrix,
+        min_inliers: The fewest inliers that convince. If None, 15 for a homography or a scene with depth,
             and 3 fewer for each match that a simpler model's sample saves.
+        camera_a: The `Camera` of image a, or its matrix, as in `find_relative_pose`.
+        camera_b: That of image b. If None, it is the same.
+        max_uncertainty: A pose that may be more degrees off than this does not convince.
         seed: Chooses RANSAC's samples.
         device: Where to compute.
 
@@ -94,17 +113,38 @@ def register(
         array([-24., -40.])
     """
     extractor = describing(SIFT() if features is None else features)
-    kind = MODELS[checks.choice("model", model, MODELS)]
-    options = fit_options(kind, threshold, seed)
+    kind = chosen_model("model", model, "camera_a", camera_a is not None)
+    cameras = cameras_for(kind, camera_a, camera_b)
+    options = fit_options(kind, threshold, seed, max_uncertainty=max_uncertainty, cameras=cameras)
     effort, least = checks.choice("effort", effort, EFFORTS), least_inliers(kind, min_inliers)
     if checks.flag("refine", refine) and any(isinstance(one, Features) for one in (image_a, image_b)):
         raise InputError("refine needs both images, not Features; call refine_matches with them instead")
     choose_device(device)
     views = _with_masks(read_views(image_a, image_b), mask_a, mask_b)
+    check_shapes(views, cameras)
     attempts = Attempts(views, extractor, ratio, kind, options, least, device)
     found = attempts.best(effort)
     a, b, matches, fit = attempts.refined(found) if refine else found
     return Registration(a, b, matches, convincing(matches, fit, least, attempts.steps), tuple(attempts.steps))
+
+
+def chosen_model(name: str, given: str, cameras_name: str, calibrated: bool) -> Model:
+    """The model that a caller asks for or, with cameras, implies."""
+    model = TWO_VIEW_MODELS[checks.choice(name, given, TWO_VIEW_MODELS)]
+    if calibrated and given is USUAL_MODEL:
+        return RELATIVE_POSE
+    if calibrated != model.is_pose:
+        need = "needs" if model.is_pose else "has no use for"
+        raise InputError(f"{name} {given} {need} {cameras_name}; only a relative pose is fitted with cameras")
+    return model
+
+
+def check_shapes(views: Sequence[View], cameras: Sequence[Any]) -> None:
+    """Refuse cameras that were calibrated for images of another size."""
+    for (name, image, _), camera in zip(views, cameras, strict=False):
+        shape = image.image_shape if isinstance(image, Features) else as_array(str(name), image).shape
+        if shape and len(shape) > 1 and all(shape):
+            camera.check_shape(shape[:2], str(name))
 
 
 def least_inliers(model: Model, given: int | None = None, name: str = "min_inliers") -> int:
@@ -131,9 +171,7 @@ def read_views(*images: Array | FilePath | Features) -> list[View]:
     ]
 
 
-def convincing(
-    matches: Matches, fit: Fit | NoFitError, least: int = MIN_INLIERS, steps: Sequence[str] = ()
-) -> Fit:
+def convincing(matches: Matches, fit: Any, least: int = MIN_INLIERS, steps: Sequence[str] = ()) -> Any:
     """The fit of these matches if it has enough inliers. Otherwise NoFitError, which says what to try."""
     remedy = "check that the images overlap, or extract more features (upsample small images)"
     tried = "; simulated views did no better" if len(steps) > 1 else ""

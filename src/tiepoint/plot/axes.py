@@ -12,6 +12,7 @@ from tiepoint.errors import InputError
 from tiepoint.features.record import Features
 from tiepoint.flow.record import TrackedPoints
 from tiepoint.geometry.fit import Fit
+from tiepoint.geometry.pose.fit import PoseFit
 from tiepoint.matching.record import Matches
 from tiepoint.plot import scene
 
@@ -74,14 +75,15 @@ def epipolar(
     image_a: Array,
     image_b: Array,
     matches: Matches,
-    fit: Fit,
+    fit: Fit | PoseFit,
     *,
     max_lines: int = scene.EPIPOLAR_LINES,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draw two images side by side, with a few inliers of a fundamental matrix on their epipolar lines.
+    """Draw two images side by side, with a few inliers of a fundamental matrix or a pose on their lines.
 
-    A match and its two lines have one colour. If the matrix is right, those lines cross the same things.
+    A match and its two lines have one colour. If the fit is right, those lines cross the same things.
+    Through a lens that bends them, the lines are curves.
 
     Example:
         >>> import tiepoint as tp

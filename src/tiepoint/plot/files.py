@@ -8,6 +8,7 @@ from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.files import FilePath, written_atomically
 from tiepoint.flow.record import TrackedPoints
 from tiepoint.geometry.fit import Fit
+from tiepoint.geometry.pose.fit import PoseFit
 from tiepoint.matching.record import Matches
 from tiepoint.plot import scene
 
@@ -23,7 +24,9 @@ def save_matches(path: FilePath, image_a: Array, image_b: Array, matches: Matche
     _save(path, _with_links(canvas, scene.links(matches, inliers, start_b, scene.MAX_LINES), 1))
 
 
-def save_epipolar(path: FilePath, image_a: Array, image_b: Array, matches: Matches, fit: Fit) -> None:
+def save_epipolar(
+    path: FilePath, image_a: Array, image_b: Array, matches: Matches, fit: Fit | PoseFit
+) -> None:
     """Write what `plot.epipolar` draws as a PNG file."""
     greys = scene.shown_grey(image_a), scene.shown_grey(image_b)
     canvas, start_b = scene.side_by_side(*greys)

@@ -13,6 +13,8 @@ from tiepoint.devices.device import Array, DeviceLike
 from tiepoint.errors import InputError
 from tiepoint.flow.record import TrackedPoints
 from tiepoint.geometry.fit import Fit
+from tiepoint.geometry.pose.fit import PoseFit
+from tiepoint.geometry.relation import Relation, relation_of
 from tiepoint.images.warp import warp
 from tiepoint.matching.record import Matches
 
@@ -25,6 +27,7 @@ MAX_LINES = 100
 EPIPOLAR_LINES, EPIPOLAR_WEIGHT = 12, 2
 # Neighbouring epipolar lines differ in colour, so that each can be found in the other image.
 _EPIPOLAR_COLOURS = (INLIER_COLOUR, OUTLIER_COLOUR, "#38b6ff", "#ffe135", "#ff5fd2")
+_CURVE_STEPS = 1440
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SHOWN_PERCENTILES = (0.1, 99.9)
 # Beyond this lie only the marks that files have for missing values.
@@ -102,25 +105,43 @@ def trail_links(steps: Any) -> list[Links]:
 
 
 def epipolar_links(
-    matches: Matches, fit: Fit, shapes: Sequence[tuple[int, ...]], start_b: int, max_lines: int
+    matches: Matches, fit: Fit | PoseFit, shapes: Sequence[tuple[int, ...]], start_b: int, max_lines: int
 ) -> list[Links]:
     """Inliers from across the scene, each with its two epipolar lines, as the images lie side by side."""
-    if not isinstance(fit, Fit) or fit.model != "fundamental":
-        raise InputError("epipolar lines need the Fit of a fundamental matrix; for other models, use overlay")
-    ends = links(matches, fit.inliers, 0, max_lines)[1].ends
-    matrix = to_host(fit.matrix)
-    in_a, in_b = ends[:, 1] @ matrix[:2] + matrix[2], ends[:, 0] @ matrix.T[:2] + matrix.T[2]
-    # The lines are chosen at even steps of their distance from the middle of b.
-    offsets = in_b @ (shapes[1][1] / 2, shapes[1][0] / 2, 1) / np.hypot(*in_b.T[:2])
+    relation = relation_of("fit", fit) if isinstance(fit, Fit | PoseFit) else None
+    if relation is None or relation.maps_points:
+        raise InputError(
+            "epipolar lines need the Fit of a fundamental matrix, or the relative pose of a camera that "
+            "moved; for other models, use overlay"
+        )
+    ends, matrix = links(matches, fit.inliers, 0, max_lines)[1].ends, relation.matrix
+    in_a, in_b = relation.lifted(1, ends[:, 1]).T @ matrix, relation.lifted(0, ends[:, 0]).T @ matrix.T
+    # Lines are chosen at even steps of their distance from the middle of b, and planes of their angle.
+    if relation.cameras:
+        offsets = np.arctan2(*(in_b @ np.linalg.svd(matrix)[0][:, :2]).T)
+    else:
+        offsets = in_b @ (shapes[1][1] / 2, shapes[1][0] / 2, 1) / np.hypot(*in_b.T[:2])
     count = min(int(max_lines), len(offsets))
     wanted = np.linspace(offsets.min(), offsets.max(), count + 2)[1:-1] if count else ()
     rows = dict.fromkeys(np.abs(offsets - offset).argmin() for offset in wanted)
     shifts = np.array([[0, 0], [start_b, 0]])
     groups = []
     for row, colour in zip(rows, itertools.cycle(_EPIPOLAR_COLOURS)):
-        lines = np.array([_across_image(in_a[row], shapes[0]), _across_image(in_b[row], shapes[1])])
-        groups.append(Links(colour, ends[None, row] + shifts, lines + shifts[:, None]))
+        sides = enumerate(zip((in_a[row], in_b[row]), shapes, shifts, strict=True))
+        lines = [_segments(relation, image, line, shape) + shift for image, (line, shape, shift) in sides]
+        groups.append(Links(colour, ends[None, row] + shifts, np.concatenate(lines)))
     return groups
+
+
+def _segments(relation: Relation, image: int, line: NDArray[np.float64], shape: tuple[int, ...]) -> Any:
+    """(N, 2, 2): an epipolar line within its image. Through a lens it is a curve."""
+    if not relation.cameras:
+        return _across_image(line, shape)[None]
+    turns = np.linspace(0, 2 * np.pi, _CURVE_STEPS + 1)
+    xy = relation.pixels(image, np.linalg.svd(line[None])[2][1:].T @ (np.cos(turns), np.sin(turns))).T
+    segments = np.stack([xy[:-1], xy[1:]], axis=1)
+    inside = ((segments >= -0.5) & (segments <= np.subtract(shape[::-1], 0.5))).all((1, 2))
+    return segments[inside & (abs(np.diff(xy[:, 0])) < shape[1] / 2)]  # but not across a panorama's seam
 
 
 def _across_image(line: NDArray[np.float64], shape: tuple[int, ...]) -> NDArray[np.float64]:

@@ -23,6 +23,7 @@ from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Model
 from tiepoint.geometry.on_device import StartedFits, finish_fits, start_fits
 from tiepoint.geometry.options import Options
+from tiepoint.geometry.pose.fit import PoseFit
 from tiepoint.images.frame import Frame
 from tiepoint.matching.gpu.matches import match_features
 from tiepoint.matching.measures import Measure, choose_measure
@@ -75,7 +76,7 @@ def suits(extractor: Algorithm, a: Side, b: Side) -> bool:
 
 def relate(
     extractor: Algorithm, sides: Sequence[Side], filters: Filters, model: Model, options: Options
-) -> tuple[Features, Features, Matches, Fit | NoFitError]:
+) -> tuple[Features, Features, Matches, Fit | PoseFit | NoFitError]:
     """The features of both images, their matches, and the fit or why there is none."""
     from tiepoint.geometry.fitting import given_back  # which loads LLVM
 
@@ -157,7 +158,8 @@ def _enqueue(
     *places, nbytes = accumulate((round_up(size, _ALIGNMENT) for _, size in parts), initial=0)
     buffer = queue.allocate(nbytes)
     for (source, size), place in zip(parts, places, strict=True):
-        queue.copy(buffer, source, size, place)
+        if size:
+            queue.copy(buffer, source, size, place)
     *features, moved = (
         rows.moved(buffer, place) for rows, place in zip((a, b, matches), places, strict=False)
     )

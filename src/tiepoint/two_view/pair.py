@@ -1,7 +1,7 @@
 """From two images to their features, their matches and a fit."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array, DeviceLike
@@ -9,7 +9,6 @@ from tiepoint.errors import NoFitError, naming_input
 from tiepoint.features.algorithm import Algorithm
 from tiepoint.features.record import Features
 from tiepoint.geometry.find import declare_kernels
-from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.model import Model
 from tiepoint.geometry.options import Options
 from tiepoint.images.frame import take_frame
@@ -34,12 +33,14 @@ class Related(NamedTuple):
     features_a: Features
     features_b: Features
     matches: Matches
-    fit: Fit | NoFitError
+    fit: Any  # a `Fit`, a `PoseFit` or a `NoFitError`
 
 
-def fit_options(model: Model, threshold: float | None = None, seed: int = 0) -> Options:
+def fit_options(model: Model, threshold: float | None = None, seed: int = 0, **of_poses: Any) -> Options:
     """The options of a fit, with the defaults of the model's own function."""
-    return Options(model.threshold if threshold is None else threshold, 0.9999, 10_000, seed, True)
+    return Options(
+        model.threshold if threshold is None else threshold, 0.9999, 10_000, seed, True, **of_poses
+    )
 
 
 def relate(
@@ -67,11 +68,11 @@ def relate(
     return Related(found[0], found[1], matches, fit_of(matches, model, options, device))
 
 
-def fit_of(matches: Matches, model: Model, options: Options, device: DeviceLike) -> Fit | NoFitError:
-    """The model of matches between `Features`, sampling the least ambiguous first."""
+def fit_of(matches: Matches, model: Model, options: Options, device: DeviceLike) -> Any:
+    """The model of matches between `Features`, sampling the least ambiguous first, or a `NoFitError`."""
     from tiepoint.geometry.single import fit_one  # which loads LLVM
 
     try:
-        return cast(Fit, fit_one(model, matches.xy_a, matches.xy_b, -matches.ratio, options, device))
+        return fit_one(model, matches.xy_a, matches.xy_b, -matches.ratio, options, device)
     except NoFitError as error:
         return error

@@ -1,12 +1,14 @@
 """`PoseFit`: a camera's pose and the matches that agree with it."""
 
+import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tiepoint.devices.call import Call, to_host
 from tiepoint.devices.device import Array
+from tiepoint.geometry.fit import printed
 
 if TYPE_CHECKING:  # it loads LLVM
     from tiepoint.cameras.camera import Camera
@@ -60,3 +62,15 @@ class PoseFit:
         """(3, 3): the essential matrix [t]× R of a relative pose. For an inlier's rays, bᵀ E a is near 0."""
         essential = np.cross(to_host(self.translation), to_host(self.rotation), axis=0)
         return Call("cpu", self.rotation).give(np.ascontiguousarray(essential))
+
+    def _report(self) -> tuple[dict[str, Any], list[str]]:
+        """What a command stores of a relative pose, and the lines that it prints."""
+        facts = {name: getattr(self, name).tolist() for name in ("matrix", "rotation", "translation")}
+        alternative = None if self.alternative is None else self.alternative.tolist()
+        facts |= {"parallax": self.parallax, "uncertainty": self.uncertainty, "alternative": alternative}
+        turn = math.degrees(math.acos(min(max((self.rotation.trace() - 1) / 2, -1), 1)))
+        move = f"moved, with {self.parallax:.3g}° of parallax" if self.translation.any() else "shows no move"
+        summary = (
+            f"The camera turned by {turn:.2f}° and {move}. To within {self.uncertainty:.2g}°, [R | t] is"
+        )
+        return facts, [summary, *printed(facts["matrix"])]

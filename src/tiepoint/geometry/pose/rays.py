@@ -61,6 +61,14 @@ def checked_rays(
     return matched._replace(seen=Seen(tuple(cameras), origin))
 
 
+def long_rays(camera: Camera, xy: Any) -> Doubles:
+    """(3, N): the rays of (N, 2) pixels, without their tangents."""
+    rows = np.empty((11, len(xy)))
+    rows[:2] = xy.T
+    _look(camera, rows, 0, 2, 5)
+    return rows[2:5]
+
+
 def _look(camera: Camera, points: Doubles, xy_at: int, ray_at: int, tangents_at: int) -> None:
     if is_plain(camera):
         _through_pinhole(camera.matrix, xy_at, (ray_at, tangents_at), points)
