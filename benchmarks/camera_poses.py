@@ -74,10 +74,10 @@ def all_queries(folder: Path) -> list[tuple[Any, Any, Pose]]:
         points = tp.triangulate(seen, fountain_camera(folder), [np.column_stack(pose) for pose in poses])
         world = np.full((len(fountain.features(folder, first)), 3), np.nan)
         good = points.ok & (points.error < THRESHOLD)
-        world[pair.indices[good, 0]] = points.xyz[good]
+        world[pair.pairs[good, 0]] = points.xyz[good]
         for view in set(range(max(first - 3, 0), min(first + 5, VIEWS))) - {first, first + 1}:
             matches = _matches(folder, first, view)
-            xyz = world[matches.indices[:, 0]]
+            xyz = world[matches.pairs[:, 0]]
             known = np.isfinite(xyz[:, 0])
             found.append((matches.xy_b[known].astype(np.float64), xyz[known], true_pose(folder, view)))
     return found

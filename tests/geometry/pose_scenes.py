@@ -1,12 +1,15 @@
 """Synthetic views for the poses, and their errors by definition."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 import tiepoint as tp
 from benchmarks.camera_poses import pose_error
 from geometry.scenes import CAMERA, MOVE, TURN
+from support import texture
 
 PINHOLE = tp.Camera(CAMERA, shape=(600, 800))
 LENSES = {
@@ -44,3 +47,21 @@ def views(count, right, noise=0.3, seed=0, lenses=(PINHOLE, PINHOLE), planar=0, 
 
 def error_of(fit, move=MOVE):
     return pose_error((fit.rotation, fit.translation), (TURN, move))
+
+
+WIDE = tp.Camera([[150, 0, 160], [0, 150, 120], [0, 0, 1]], shape=(240, 320))
+FISHEYE = tp.Camera([[130, 0, 160], [0, 130, 150], [0, 0, 1]], [0.02, 0, 0, 0], "fisheye", shape=(300, 320))
+STEP = MOVE / 2
+
+
+@cache
+def room(camera, moved):
+    """A view from inside a textured cube."""
+    rotation, shift = (TURN, STEP) if moved else (np.eye(3), np.zeros(3))
+    rays = camera.rays(np.mgrid[: camera.shape[0], : camera.shape[1]][::-1].reshape(2, -1).T) @ rotation
+    centre = -rotation.T @ shift
+    with np.errstate(all="ignore"):
+        reach = (np.copysign(3, rays) - centre) / rays
+    x, y, z = (centre + rays * reach.min(1, keepdims=True)).T
+    places = 400 + 45 * y * (2 - z / 3) ** 0.5, 400 + 45 * (x + np.sign(x) * (3 - z) * (abs(x) > 2.999))
+    return ndimage.map_coordinates(texture(800, 800), places, order=1).reshape(camera.shape)

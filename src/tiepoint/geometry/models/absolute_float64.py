@@ -8,12 +8,27 @@ import numpy as np
 from tiepoint.devices.cpu.jit import helper, i64, parallel_kernel
 from tiepoint.devices.cpu.simd import select
 from tiepoint.geometry.models import transfer_float64
-from tiepoint.geometry.models.triples_cpu import across, applied, combined, inner, moved, plus, scaled, turned
+from tiepoint.geometry.models.triples_cpu import (
+    across,
+    applied,
+    combined,
+    inner,
+    minus,
+    moved,
+    normal_of,
+    plus,
+    product,
+    scaled,
+    turned,
+    unit,
+)
 from tiepoint.geometry.pose import rivals
 from tiepoint.geometry.pose.rays import A_RAY, B_RAY, B_TANGENTS
 from tiepoint.geometry.pose.refining import block_of, solution_of, triple_of
 
 CHANCE_FACTOR = transfer_float64.CHANCE_FACTOR
+# So many matches show the plane of a flat target.
+_ENOUGH = 256
 
 
 @helper
@@ -55,10 +70,31 @@ def _distance_of(pose: Any, matches: Any, errors: Any, limit: float) -> float:
 
 
 @helper
+def _reflection(n: Any) -> Any:
+    x, y = moved((1.0, 0.0, 0.0), n, -2 * n[0]), moved((0.0, 1.0, 0.0), n, -2 * n[1])
+    return x, y, moved((0.0, 0.0, 1.0), n, -2 * n[2])
+
+
+@helper
 def _twin_of(pose: Any, matches: Any, errors: Any, limit: float, sums: Any) -> Any:
-    """A flat target that is small in the image looks the same when it is tilted the other way. Every sample
-    of it gives both poses, so the search has the twin among its candidates."""
-    return pose
+    """A flat target that is small in the image looks the same when it is tilted the other way.
+
+    That is a reflection in its own plane, and then one along the line of sight.
+    """
+    count, middle = 1e-300, (0.0, 0.0, 0.0)
+    x = y = z = middle
+    for second_pass in range(2):
+        for i in range(0, len(errors), len(errors) // _ENOUGH + 1):
+            point = triple_of(matches[0], i64(A_RAY), matches[1] + i)
+            if errors[i] <= limit and second_pass:
+                p = moved(point, middle, -1 / count)
+                x, y, z = moved(x, p, p[0]), moved(y, p, p[1]), moved(z, p, p[2])
+            elif errors[i] <= limit:
+                count, middle = count + 1, plus(middle, point)
+    (rotation, shift), middle = pose, scaled(middle, 1 / count)
+    seen = plus(applied(rotation, middle), shift)
+    twin = product(_reflection(unit(seen)), product(rotation, _reflection(unit(normal_of(x, y, z)))))
+    return twin, minus(seen, applied(twin, middle))
 
 
 @parallel_kernel

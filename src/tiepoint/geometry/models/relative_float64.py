@@ -68,7 +68,7 @@ def _stepped(pose: Any, sums: Any) -> Any:
 
 @helper
 def _distance_of(pose: Any, matches: Any, errors: Any, limit: float) -> float:
-    return 1.0
+    return 0.0
 
 
 @helper

@@ -53,6 +53,8 @@ _FEW, _EQUATIONS_AT, _QUICK_STEPS = 32, 64, 12
 # A match shows parallax faintly if it misses the rotation by so many times the noise, and clearly if by so
 # many threshold².
 _FAINT, _CLEAR = 9.0, 4.0
+# A step of one radian round a patch of radius r, in radians, distorts it by about this times r².
+_PERSPECTIVE = 1 / 3
 # So many directions of travel can be told apart, and chance may favour one in this many searches.
 _DIRECTIONS, _ODDS = 1e4, 100.0
 
@@ -125,8 +127,7 @@ def twin_of(pose: Any, matches: Any, errors: Any, limit: float, sums: Any) -> An
 @helper
 def _turned_alone(pose: Any, a: Any, b: Any, number: int) -> Any:
     """After a further small turn, c has no part along either tangent of b."""
-    c, tangent = applied(pose[0], a), tangents_of(unit(b))[number % 2]
-    return (*across(c, tangent), -inner(c, tangent))
+    return _row(applied(pose[0], a), tangents_of(unit(b))[number % 2])
 
 
 @helper
@@ -167,15 +168,16 @@ def _shows_travel(errors: Any, gaps: Any, limit: float, noise: float) -> bool:
 
 
 @helper
-def _hidden_turn(matches: Any, errors: Any, limit: float, noise: float) -> float:
-    """The standard error of a turn that a step round the scene would cancel, but for the perspective."""
+def _hidden_turn(matches: Any, errors: Any, limit: float, noise: float, own_noise: float) -> float:
+    """How much of a turn may really be a step round the scene, which differs from it only in perspective."""
     (points, start, _), centre, count, length = matches, (0.0, 0.0, 0.0), 1e-300, 0.0
     for i, error in enumerate(errors):
         if error <= limit:
             ray = triple_of(points, i64(B_RAY), start + i)
             centre, count, length = plus(centre, unit(ray)), count + 1, length + math.sqrt(inner(ray, ray))
     squared_radius = max(1 - inner(centre, centre) / (count * count), 0.0)
-    return math.sqrt(noise * count) / (length * squared_radius)
+    unexplained = math.sqrt(2 * max(own_noise - noise, 0.0)) + STANDARD_ERRORS * math.sqrt(own_noise / count)
+    return unexplained * count / (_PERSPECTIVE * length * squared_radius)
 
 
 @helper
@@ -199,8 +201,7 @@ def keep_only_turn(
     for i in range(len(errors)):
         errors[i] = gaps[BLOCK + i]
     put_pose(findings[POSE:], pose)
-    findings[SPREAD] = STANDARD_ERRORS * max(
-        math.sqrt(variance), _hidden_turn(matches, errors, limit, own_noise)
-    )
+    hidden = _hidden_turn(matches, errors, limit, noise, own_noise)
+    findings[SPREAD] = max(STANDARD_ERRORS * math.sqrt(variance), hidden)
     findings[RIVAL_ANGLE] = 0.0
     return True

@@ -30,7 +30,7 @@ class PoseFit:
         iterations: How many samples were drawn.
         threshold: The largest error that an inlier may have.
         uncertainty: By how many degrees the pose may be off: three standard errors of the rotation or of
-            the camera's position as the scene sees it, or the distance to `alternative` if that is more.
+            the camera's position as the scene sees it, plus the distance to any `alternative`.
         parallax: If relative, the median angle in degrees at which an inlier's two rays meet.
         alternative: (3, 4): another pose that the matches support about as well, or None.
         cameras: The cameras a and b or, if absolute, the one camera.

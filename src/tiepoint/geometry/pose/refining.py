@@ -59,7 +59,7 @@ def measure(residuals: Any, pose: Any, matches: Any, errors: Any) -> None:
 def _accumulate(
     residuals: Any, pose: Any, matches: Any, limit: float, width: float, draw: int, sums: Any
 ) -> Any:
-    """Fill in the normal equations of any `draw`. Returns their size, and the noise of a residual."""
+    """Fill in the normal equations of any `draw`. Returns their size, the inliers, and a residual's noise."""
     (points, start, stop), zeros = matches, splat(f64(0), BLOCK)
     _, rows = residuals(pose, points, stop - BLOCK)
     columns, inliers, inlier_squares = len(rows[0]), zeros, zeros
@@ -95,7 +95,8 @@ def _accumulate(
     freedom, squared = total(inliers) * len(rows) - (columns - 1), total(inlier_squares)
     # A few matches fit too well to show their noise, unless they fit exactly.
     exact = squared < EXACT * limit * freedom
-    return columns, EXACT * limit if exact else (squared + PRIOR_NOISE * limit) / (max(freedom, 0.0) + 1)
+    noise = EXACT * limit if exact else (squared + PRIOR_NOISE * limit) / (max(freedom, 0.0) + 1)
+    return columns, total(inliers), noise
 
 
 @helper
@@ -128,13 +129,18 @@ def refined(residuals: Any, stepped: Any, pose: Any, matches: Any, limit: float,
     Unless `draw` is 0, it chooses a part of the matches, and the first steps see no others.
     """
     width, noise, columns = limit, limit, i64(0)
+    last_pose, last_inliers, overshot = pose, 0.0, False
     for step in range(-_DRAWN_STEPS if draw else 0, _MOST_STEPS):
-        columns, noise = _accumulate(residuals, pose, matches, limit, width, draw * (step < 0), sums)
+        columns, inliers, noise = _accumulate(residuals, pose, matches, limit, width, draw * (step < 0), sums)
+        if inliers < _STEADY * last_inliers:  # a step along a direction that the matches hardly fix
+            pose, last_inliers, overshot = last_pose, 0.0, True
+            continue
         last = (columns - 1) * (SIDE + 1)
         before = sums[last]
         sweep(sums, columns)
-        if not abs(before - sums[last]) < math.inf:
+        if overshot or not abs(before - sums[last]) < math.inf or step == _MOST_STEPS - 2:
             break
+        last_pose, last_inliers = pose, inliers * (step >= 0)
         pose, last_width, width = stepped(pose, sums), width, CAUCHY_WIDTH * noise
         if step < 0:
             width = limit

@@ -42,8 +42,8 @@ def pose_fit(
     findings = found.matrix
     spread, rival, parallax = (math.degrees(findings[at]) for at in (SPREAD, RIVAL_ANGLE, PARALLAX))
     spread = spread if spread < 180 else 180.0  # or it is NaN
-    allowed = options.max_uncertainty
-    if allowed is not None and max(spread, rival) > allowed and len(found.inliers) > model.sample_size:
+    uncertainty, allowed = min(spread + rival, 180.0), options.max_uncertainty
+    if allowed is not None and uncertainty > allowed and len(found.inliers) > model.sample_size:
         return NoFitError(_doubt(model, found.support, spread, rival, allowed))
     return PoseFit(
         model.name,
@@ -52,7 +52,7 @@ def pose_fit(
         found.rms,
         iterations,
         options.threshold,
-        max(spread, rival),
+        uncertainty,
         parallax if seen.origin is None else None,
         np.column_stack(_restored(findings[RIVAL:], seen)) if rival else None,
         seen.cameras,
@@ -72,6 +72,6 @@ def _doubt(model: Model, support: int, spread: float, rival: float, allowed: flo
             f"plane, a repeated pattern or few matches; add matches at other depths, {remedy}"
         )
     return (
-        f"the {support} matches that agree leave the {model.noun} uncertain by {spread:.3g}°; give more "
-        f"matches, across the image and at several depths, {remedy}"
+        f"the {support} matches that agree leave the {model.noun} uncertain by {spread + rival:.3g}°; give "
+        f"more matches, across the image and at several depths, {remedy}"
     )

@@ -30,6 +30,8 @@ _CONTENDING, _MOST_TRIED, _MOST_KEPT = 0.5, 16, 12
 _SHAKY, _RESAMPLINGS = math.radians(0.3), 12
 # A lead must be `STANDARD_ERRORS` of what noise gives, where a match adds at most this to the variance.
 _NOISE_VARIANCE = 0.25
+# One wrong match that fits by luck moves all the errors a little: by up to this share of threshold².
+_DISTURBANCE = 0.01
 # If some matches are wrong, each pose has those that it alone fits by luck. The lead must exceed that too.
 _CLEAN_SHARE, _LUCK_ERRORS = 0.9, 1.65
 
@@ -65,9 +67,13 @@ def _searched(c: Any) -> Any:
 
 @helper
 def _angle_between(p: Any, q: Any, distance: float) -> float:
-    """The larger of the turn between two poses, and the gap between their cameras as seen from afar."""
+    """The larger of the turn between two poses, and the gap between their cameras from a distance.
+
+    A relative pose has no distance, and its gap is that between the directions of travel.
+    """
     cosine = (inner(p[0][0], q[0][0]) + inner(p[0][1], q[0][1]) + inner(p[0][2], q[0][2]) - 1) / 2
-    gap = minus(combined(p[0], p[1]), combined(q[0], q[1]))
+    gap = minus(combined(p[0], p[1]), combined(q[0], q[1])) if distance else minus(p[1], q[1])
+    distance = distance if distance else 1.0
     return math.acos(max(min(cosine, 1 - inner(gap, gap) / (2 * distance * distance), 1.0), -1.0))
 
 
@@ -83,13 +89,14 @@ def count_within(errors: Any, limit: float) -> int:
 @helper
 def _lead(ours: Any, theirs: Any, limit: float, noise: float) -> Any:
     """How much better the first errors are, and what it takes for that to be no accident."""
-    width, lead, by_noise, by_luck = 2 * CAUCHY_WIDTH * noise, 0.0, 0.01, 0.0
+    inliers, lead, by_noise, by_luck = count_within(ours, limit), 0.0, _DISTURBANCE, 0.0
+    width = 2 * CAUCHY_WIDTH * max(noise, _DISTURBANCE * limit * (inliers < len(ours)))
     for i in range(len(ours)):
         if min(ours[i], theirs[i]) < limit:
             gain = math.log((width + min(theirs[i], limit)) / (width + min(ours[i], limit)))
             lead, by_luck = lead + gain, by_luck + gain * gain
             by_noise += min(gain * gain, _NOISE_VARIANCE)
-    clean = count_within(ours, limit) >= _CLEAN_SHARE * len(ours)
+    clean = inliers >= _CLEAN_SHARE * len(ours)
     return lead, max(
         STANDARD_ERRORS * math.sqrt(by_noise), 0.0 if clean else _LUCK_ERRORS * math.sqrt(by_luck)
     )
@@ -147,8 +154,8 @@ def settle(
 ) -> Any:
     """Fill in a set's findings and squared errors. Returns the noise.
 
-    `distance_of` a pose is the length that moves of the camera are measured against. `twin_of` a pose is
-    another that may fit as well.
+    `distance_of` a pose is the length that moves of the camera are measured against, if any. `twin_of`
+    a pose is another that may fit as well.
     """
     sets, all_candidates, threshold, findings, all_errors = work
     start, stop, limit = sets.spans[row, 0], sets.spans[row, 1], threshold * threshold
@@ -178,7 +185,9 @@ def settle(
         if not kept or count_within(new[_ERRORS:], limit) > _CONTENDING * count_within(best[_ERRORS:], limit):
             put_pose(new, pose)
             new[_NOISE], new[_DISTANCE] = noise, distance_of(pose, matches, new[_ERRORS:], limit)
-            new[_SPREAD] = STANDARD_ERRORS * math.sqrt(max(turn, shift / (new[_DISTANCE] * new[_DISTANCE])))
+            new[_SPREAD] = STANDARD_ERRORS * math.sqrt(
+                max(turn, shift / (new[_DISTANCE] ** 2 if new[_DISTANCE] else 1.0))
+            )
             kept = _keep(slots, size, kept, limit)
     _report(slots, size, kept, limit, findings[row])
     for i in range(stop - start):
