@@ -38,6 +38,8 @@ def save_photos(folder):
     save(folder / "a.jpg", wall[:240, :320], quality=95)
     save(folder / "b.jpg", wall[12:, 20:], quality=95)
     save(folder / "extra.tif", wall)
+    save(folder / "left.jpg", wall[:240, :320], quality=95)
+    save(folder / "right.jpg", np.vstack([wall[:120, 8:328], wall[120:240, 20:]]), quality=95)  # two depths
     for view in sorted(save_views(folder / "photos", range(4)).iterdir()):
         Image.open(view).save(view.with_suffix(".jpg"), quality=95)
         view.unlink()

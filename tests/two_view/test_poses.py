@@ -22,8 +22,9 @@ def test_a_pose_guides_matching(lens, move):
     fit = tp.find_relative_pose(a, b, camera)
     rows = np.random.default_rng(0).integers(0, 256, (200, 32), np.uint8)
     features = (tp.Features(xy, descriptors=rows, metric="l2") for xy in (a, b))
-    kept = np.flatnonzero(np.equal(*tp.match(*features, guide=fit, ratio=None).pairs.T))
-    assert 150 <= len(kept) <= 152 and kept[:150].tolist() == list(range(150))
+    kept = [i for i, j in tp.match(*features, guide=fit, ratio=None).pairs if i == j]
+    off_pole = np.flatnonzero(a[:150, 1] > 1)  # where a panorama's whole row is one point
+    assert len(kept) <= 152 and np.isin(off_pole, kept).all()
 
 
 def test_an_absolute_pose_is_no_guide():

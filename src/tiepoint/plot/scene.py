@@ -118,7 +118,8 @@ def epipolar_links(
     in_a, in_b = relation.lifted(1, ends[:, 1]).T @ matrix, relation.lifted(0, ends[:, 0]).T @ matrix.T
     # Lines are chosen at even steps of their distance from the middle of b, and planes of their angle.
     if relation.cameras:
-        offsets = np.arctan2(*(in_b @ np.linalg.svd(matrix)[0][:, :2]).T)
+        turns = np.square(in_b @ np.linalg.svd(matrix)[0][:, :2] @ (1, 1j))  # a normal's sign means nothing
+        offsets = np.angle(turns * turns.sum().conjugate())
     else:
         offsets = in_b @ (shapes[1][1] / 2, shapes[1][0] / 2, 1) / np.hypot(*in_b.T[:2])
     count = min(int(max_lines), len(offsets))

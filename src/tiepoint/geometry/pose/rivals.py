@@ -124,9 +124,11 @@ def _report(slots: Any, size: int, kept: int, limit: float, findings: Any) -> No
     findings[SPREAD] = best[_SPREAD]
     for at in range(size, kept * size, size):
         angle = _angle_between(pose_at(best), pose_at(slots[at:]), best[_DISTANCE])
-        if angle > max(findings[RIVAL_ANGLE], _SAME):
-            lead, needed = _lead(best[_ERRORS:], slots[at + _ERRORS : at + size], limit, best[_NOISE])
-            if lead <= needed:
+        lead, needed = _lead(best[_ERRORS:], slots[at + _ERRORS : at + size], limit, best[_NOISE])
+        if lead <= needed:
+            # One wrong match far from the others can make the best look much surer than it is.
+            findings[SPREAD] = max(findings[SPREAD], slots[at + _SPREAD])
+            if angle > max(findings[RIVAL_ANGLE], _SAME):
                 findings[RIVAL_ANGLE] = angle
                 put_pose(findings[RIVAL:], pose_at(slots[at:]))
 
