@@ -20,6 +20,7 @@ from PIL import Image
 from album import save, save_views
 from benchmarks.plates import converging_rig, photographed, save_calibration
 from benchmarks.speckle import as_bytes, motion, moved
+from docs.make_tensile import save_test
 from support import texture
 from tiepoint.cli import main
 
@@ -55,7 +56,7 @@ def save_specimen(folder):
     save(folder / "film.tif", frames[0], save_all=True, append_images=list(map(Image.fromarray, frames[1:])))
     save(folder / "specimen.png", np.pad(np.full((100, 120), 255, np.uint8), 10))
     (folder / "gauges.csv").write_text("x,y\n50,50\n90,50\n70,80\n")
-    (folder / "machine.csv").write_text("Time,Force\ns,kN\n0,0\n1,8.75\n")
+    save_test(folder / "dogbone", range(3))
 
 
 def save_stereo(folder):

@@ -166,7 +166,12 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def read_table(path: FilePath, names: Iterable[str] = ()) -> Table:
     """Read a table with at least one row and one column of numbers. See `split_rows`."""
-    everything = _without_numbering(split_rows(path, names))
+    return table_of(path, split_rows(path, names))
+
+
+def table_of(path: FilePath, everything: list[Row]) -> Table:
+    """The table in these rows of a file."""
+    everything = _without_numbering(everything)
     rows = [row for row in everything if not row.comment]
     shapes = Counter((row.width, row.numeric) for row in reversed(rows[:_SAMPLED_ROWS]) if row.numeric)
     if not shapes:

@@ -149,6 +149,9 @@ def joined(text, **options):
         ("Axial Force\tForce Command\nN\tN\n0\t9\n500\t9\n1250\t9\n", {"load_column": "Axial force"}),
         ("t,F\n0,0\n10,2500\n", {"frame_times": Path("times.txt")}),
         ("frame,load\n,MN\n0,0\n1,0.0005\n2,0.00125\n", {}),
+        ("frame,Force (k N)\n0,0\n1,0.5\n2,1.25\n", {}),
+        ("T,Cycle,Time,Load\n°C,cycles,s,kN\n20,1,0,0\n20,1,1,0.5\n20,1,2,1.25\n", {"fps": 1}),
+        (",Top load,Time\n1,9,9\n\n1,Time,Force\n,(s),(N)\n,0,0\n,1,500\n,2,1250\n,3,9\n", {"fps": 1}),
     ],
 )
 def test_a_load_is_joined_by_frame_name_order_or_time(film, text, options):
@@ -166,6 +169,8 @@ def test_a_load_is_joined_by_frame_name_order_or_time(film, text, options):
         ("frame,load\n0,0\n1,1\n1,2\n2,3\n", {}, "line 4: frame 1 has a load already"),
         ("frame,load\n1,0\n2,1\n3,2\n4,3\n", {}, "number the reference 0"),
         ("frame,load (V)\n0,0\n1,1\n2,2\n", {}, "the unit of the column"),
+        ("frame,load (10 N)\n0,0\n1,1\n2,2\n", {}, "the unit of the column"),
+        ("t,F\n0,0\n2,1\nt,F\n0,0\n1,1\n2,2\n", {"fps": 1}, "line 4"),
         ("frame,cell 1\n0,0\n1,1\n2,2\n", {}, "--load-column"),
         ("0,0\n1,1\n2,2\n", {}, "add a header"),
     ],

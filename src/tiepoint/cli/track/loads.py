@@ -11,7 +11,7 @@ from tiepoint.cli.track.inputs import Series
 from tiepoint.cli.track.options import Test
 from tiepoint.correlation.points import Doubles
 from tiepoint.errors import InputError
-from tiepoint.tables import Table, read_table
+from tiepoint.tables import Row, Table, read_table, split_rows, table_of
 
 # Headings are in lower case. German joins its words, as in "Standardkraft".
 _LOAD = r"\b(load|force|charge|fuerza|carga|forza|carico)\b|kraft\b|^[fp]( \w+)?$"
@@ -24,6 +24,7 @@ _SECONDS = {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1e-3, "msec": 1e-3,
 _SECONDS |= {"min": 60, "h": 3600}
 # The camera often runs on after the machine has stopped, but not for more than this share of the frames.
 _UNCOVERED_SHARE = 0.25
+_MOST_ROWS_ABOVE = 500
 
 
 class Loads(NamedTuple):
@@ -41,11 +42,11 @@ def read_loads(test: Test, series: Series) -> Loads:
     times = _frame_times(test, images)
     if path is None:
         return Loads(times)
-    table = read_table(path)
-    newtons, timed = _newtons(table, test.load_column), _columns(table, _TIME)
+    table = table_of(path, _from_header(split_rows(path)))
+    newtons, timed = _newtons(table, test.load_column), _time_columns(table)
     if times is not None and timed:
         return Loads(times, _by_time(table, _seconds(table, timed[0]), newtons, times))
-    if framed := _columns(table, _FRAME):
+    if framed := _named(table.header, _FRAME):
         rows = _rows_by_frame(table, framed[0], series, images)
     elif len(newtons) == images:
         say(f"{path} has a row for each image, so they are joined in order")
@@ -62,19 +63,53 @@ def read_loads(test: Test, series: Series) -> Loads:
     return Loads(times, np.append(newtons, np.nan)[rows])
 
 
+def _from_header(rows: list[Row]) -> list[Row]:
+    """The rows from the readings' header on, with its units in it. A machine may put results above it."""
+    headers = {at: cells for at, row in enumerate(rows[:_MOST_ROWS_ABOVE]) if (cells := _as_header(row))}
+    if not headers:
+        return rows
+    longest = list(headers.values())[np.diff([*headers, len(rows)]).argmax()]
+    # One that comes twice starts a second test, which must be reported.
+    top = next(at for at, cells in headers.items() if cells == longest)
+    header, *rest = rows[top:]
+    units = [cell.strip("[]()-") for row in rest[:1] for cell in row.cells] + [""] * len(longest)
+    if any(units[at].lower() in _NEWTONS for at in _named(longest, _LOAD)):
+        longest = [f"{name} [{unit}]" if unit else name for name, unit in zip(longest, units, strict=False)]
+        del rest[0]
+    return [header._replace(cells=longest), *rest]
+
+
+def _as_header(row: Row) -> list[str] | None:
+    """Its cells, if they name a load and a time or a frame. The first may be the specimen's number."""
+    cells = ["" if at == 0 and cell.isdigit() else cell for at, cell in enumerate(row.cells)]
+    if row.comment or row._replace(cells=cells).numeric:
+        return None
+    loads, others = _named(cells, _LOAD), _named(cells, f"{_TIME}|{_FRAME}")
+    return cells if loads and set(others) - set(loads) else None
+
+
 def _words(heading: str) -> list[str]:
-    return re.findall(r"[^\W_]+", heading)
+    return re.findall(r"[^\W_]+", heading.lower())
 
 
-def _columns(table: Table, pattern: str) -> list[int]:
-    bare = (" ".join(_words(re.sub(r"[\[(].*", "", heading))) for heading in table.header or ())
+def _named(headings: list[str] | None, pattern: str) -> list[int]:
+    bare = (" ".join(_words(re.sub(r"[\[(].*", "", heading))) for heading in headings or ())
     return [at for at, name in enumerate(bare) if re.search(pattern, name)]
+
+
+def _time_columns(table: Table) -> list[int]:
+    """The likeliest first, since T may be a temperature, and a time without a unit may be the clock's."""
+    words = [_words(heading) for heading in table.header or ()]
+    doubts = [(_SECONDS.keys().isdisjoint(own), own == ["t"]) for own in words]
+    return sorted(_named(table.header, _TIME), key=doubts.__getitem__)
 
 
 def _factor(table: Table, column: int, units: dict[str, float]) -> float | None:
     """That of the column's unit, if it states one."""
     heading = table.header[column] if table.header else ""
-    if stated := [word for word in _words(heading) if word in units]:
+    # A prefix may stand apart, as in "k N". A factor, as in "10 N", makes it another unit.
+    words = _words(re.sub(r"(?<![^\W_])([kmµ])[ _]+(?=[ns]\b)|([\[(][x×]? ?\d+) (?=\w)", r"\1\2", heading))
+    if stated := [word for word in words if word in units]:
         return units[stated[-1]]
     if re.search(r"[\[(]\s*[^\s\])]", heading):
         raise InputError(
@@ -85,9 +120,9 @@ def _factor(table: Table, column: int, units: dict[str, float]) -> float | None:
 
 def _newtons(table: Table, name: str | None) -> Doubles:
     if name is None:
-        found = _columns(table, _LOAD)
+        found = _named(table.header, _LOAD)
     else:
-        wanted, headings = _words(name.lower()), [_words(heading) for heading in table.header or ()]
+        wanted, headings = _words(name), [_words(heading) for heading in table.header or ()]
         found = [at for at, words in enumerate(headings) if words == wanted]
         found = found or [at for at, words in enumerate(headings) if words[: len(wanted)] == wanted]
     if len(found) != 1:
@@ -113,7 +148,7 @@ def _frame_times(test: Test, images: int) -> Doubles | None:
     if test.frame_times is None:
         return np.arange(images) / test.fps + test.time_offset if test.fps else None
     table = read_table(test.frame_times)
-    if not (timed := [0] if len(table.rows[0]) == 1 else _columns(table, _TIME)):
+    if not (timed := [0] if len(table.rows[0]) == 1 else _time_columns(table)):
         raise table.unclear("name the frames' times 'time' in a header")
     if len(times := _seconds(table, timed[0])) != images:
         raise InputError(
