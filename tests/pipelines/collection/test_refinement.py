@@ -1,6 +1,8 @@
 """Refinement in `collect`, against the true geometry of rendered views."""
 
+import sqlite3
 import tempfile
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -64,14 +66,26 @@ def test_arrays_on_the_disk_give_the_rows_of_those_in_memory(tmp_path, collect, 
 def test_each_level_of_a_photo_lies_where_its_positions_say():
     y, x = np.indices((83, 131))
     picture = pyramid.stacked(3.0 * x + 500 * y)
-    levels = np.arange(pyramid.LEVELS)
-    last = (np.array([131, 83]) >> levels[:, None]) - 1
-    for xy in (0 * last, last):
-        columns, rows = (xy + pyramid.corners(levels, x.shape)).T
-        np.testing.assert_allclose(picture[rows, columns], pyramid.from_level(xy, levels) @ [3, 500])
-        np.testing.assert_allclose(pyramid.in_level(pyramid.from_level(xy, levels), levels), xy)
-        assert pyramid.is_inside(xy, 0, levels, x.shape).all()
-        assert not pyramid.is_inside(xy, 0.5, levels, x.shape).any()
+    for level in range(pyramid.LEVELS):
+        for xy in (np.zeros(2, int), (np.array([131, 83]) >> level) - 1):
+            column, row = xy + pyramid.corner(level, 83, 131)
+            np.testing.assert_allclose(picture[row, column], pyramid.from_level(xy, level) @ [3, 500])
+            np.testing.assert_allclose(pyramid.in_level(pyramid.from_level(xy, level), level), xy)
+            assert pyramid.is_inside(xy[0], 0, level, 131) and not pyramid.is_inside(xy[0], 0.5, level, 131)
+
+
+def test_bytes_are_halved_as_pillow_does():
+    photo = render(0)[:83, :131]
+    halved = Image.fromarray(photo[:82, :130]).reduce(2)
+    np.testing.assert_array_equal(pyramid.stacked(photo)[83:, :65], halved)
+
+
+def test_a_match_of_a_keypoint_that_is_not_there_is_refused(tmp_path, collect):
+    save_views(tmp_path / "photos", range(2))
+    with closing(sqlite3.connect(collect(refine=False, **FEW).database)) as database, database:
+        database.execute("UPDATE two_view_geometries SET data = ?", [np.uint32([0, 300])])
+    with pytest.raises(tp.InputError, match="changed the matches"):
+        collect(refine=True, **FEW)
 
 
 def test_photos_that_are_deep_shrunk_and_turned(tmp_path, collect):

@@ -12,39 +12,35 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tiepoint.correlation import settings as tracking
 from tiepoint.correlation.picture import Picture, take_picture
-from tiepoint.correlation.tie_points import MIN_SCORE, SMOOTH, Aligned, align_patches, keypoint_gradient
+from tiepoint.correlation.tie_points import MIN_SCORE, SMOOTH, align_patches, keypoint_gradient
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import DeviceLike
 from tiepoint.devices.sizes import ceil_div, size_class
 from tiepoint.errors import InputError
 from tiepoint.features.orb.options import ORB
 from tiepoint.images.read import read_image
-from tiepoint.pipelines.collection import pyramid
+from tiepoint.pipelines.collection import patch_kernels, pyramid
+from tiepoint.pipelines.collection.patch_kernels import COLUMNS, HALF, PHOTO, SIDE, SUBSET
 from tiepoint.pipelines.collection.photos import shrink
 from tiepoint.pipelines.collection.settings import Settings
 
 Points = NDArray[np.float32]
 """(N, 6) x, y, size and angle in a shrunk photo, the level of the point's patch or -1, and the photo's id."""
-LEVEL, PHOTO, POINT_COLUMNS = 4, 5, 6
 Patches = NDArray[np.uint8]
 """(N, SIDE, SIDE), each around the whole pixel of its level that is nearest to its point."""
 
-_FIRST_ATTEMPT = tracking.Settings(25, 0, "affine", SMOOTH, MIN_SCORE)
+_FIRST_ATTEMPT = tracking.Settings(SUBSET, 0, "affine", SMOOTH, MIN_SCORE)
 # Most failures lie near an edge in depth or a border, or are seen too steeply for their keypoints' shapes. So
 # they get a smaller patch, with the shape of some neighbours that settled.
 _SECOND_ATTEMPT, _NEIGHBOURS = replace(_FIRST_ATTEMPT, subset=17), 5
-# The rim keeps a patch's neighbours in the reference out of its smoothed pixels and their slopes.
-_HALF = _FIRST_ATTEMPT.halves[0] + 3
-SIDE = 2 * _HALF + 1
 # A keypoint is halved until it is smaller than this, so that its patch holds what surrounds it. ORB's size is
 # that of its descriptor's patch, which is much wider than its corner.
 _LARGEST_SIZE, _LARGEST_ORB_SIZE = 12, 93
-_COLUMNS, _PATCHES_AT_ONCE = 64, 4096
+_PATCHES_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -70,14 +66,14 @@ class Aligning(Cutting):
         return Aligning, (self.path, self.shape, self.points, self.anchors, *own)
 
 
-def patch_levels(points: NDArray[np.float32], shape: tuple[int, int], settings: Settings) -> pyramid.Levels:
+def patch_levels(points: NDArray[np.float32], shape: tuple[int, int], settings: Settings) -> NDArray[np.intp]:
     """For x, y and size, the level that suits the size or a lower one near a border, or -1 if none fits."""
     largest = _LARGEST_ORB_SIZE if isinstance(settings.features, ORB) else _LARGEST_SIZE
     (x, y, size), found = points[:, :3].T, np.full(len(points), -1)
     room = np.minimum(np.minimum(x, shape[1] - 1 - x), np.minimum(y, shape[0] - 1 - y))
     for level in range(pyramid.LEVELS):
         # Two more pixels allow for the rounding of the position and of the level's shape.
-        found += (room >= (_HALF + 2) << level) & (size >= largest << level - 1 if level else True)
+        found += (room >= (HALF + 2) << level) & (size >= largest << level - 1 if level else True)
     return found
 
 
@@ -85,12 +81,10 @@ def cut_patches(job: Cutting, settings: Settings, device: DeviceLike) -> Patches
     """The patches of points that have one, or None if the photo cannot be read any more."""
     if (pixels := _read(job, settings)) is None:
         return None
-    levels = job.points[:, LEVEL].astype(np.intp)
-    centres = np.rint(pyramid.in_level(job.points[:, :2], levels)).astype(np.intp)
-    left, top = (centres + pyramid.corners(levels, job.shape) - _HALF).T
-    patches = sliding_window_view(pixels, (SIDE, SIDE))[top, left]
+    patches = np.empty((len(job.points), SIDE, SIDE), pixels.dtype)
+    patch_kernels.cut(pixels, job.shape, job.points, patches)
     if patches.dtype == np.uint8:
-        return np.asarray(patches)
+        return patches
     # Correlation heeds neither level nor contrast, so each patch of a deep photo gets all 256 values.
     patches = np.nan_to_num(patches.astype(np.float64), posinf=0, neginf=0)
     patches -= patches.min((1, 2), keepdims=True)
@@ -112,8 +106,7 @@ def align_photo(job: Aligning, settings: Settings, device: DeviceLike) -> NDArra
         left = np.flatnonzero(~settled)
         # Equal parts, so that nearly all share one plan.
         for rows in np.array_split(left, ceil_div(len(left), _PATCHES_AT_ONCE)) if len(left) else ():
-            found, shapes, good = _align(call, attempt, picture, job, rows, gradient[rows])
-            xy[rows[good]], gradient[rows[good]], settled[rows] = found[good], shapes[good], good
+            _align(call, attempt, picture, job, rows, (xy, gradient, settled))
     return xy
 
 
@@ -132,34 +125,21 @@ def _borrow_gradients(job: Aligning, gradient: NDArray[np.float64], settled: NDA
 
 
 def _align(
-    call: Call, attempt: tracking.Settings, picture: Picture, job: Aligning, rows: Any, gradient: Any
-) -> Aligned:
-    """Align some of a job's patches in the picture of its photo's levels. Positions are the photo's."""
-    anchors, starts = job.anchors.take(rows, axis=0), job.points[rows, :4].astype(np.float64)
-    levels = anchors[:, LEVEL].astype(np.intp)
-    reference, placed = _side_by_side(job.patches, job.slots[rows], pyramid.in_level(anchors[:, :2], levels))
-    corners = pyramid.corners(levels, job.shape)
-    starts[:, :2] = pyramid.in_level(starts[:, :2], levels) + corners
-    starts[:, 2] /= 1 << levels
+    call: Call, attempt: tracking.Settings, picture: Picture, job: Aligning, rows: Any, found: tuple[Any, ...]
+) -> None:
+    """Align some of a job's patches in the picture of its photo's levels.
+
+    `found` has each point's position in the photo, its gradient and whether it has settled, and is updated.
+    """
+    # The reference has one of a few shapes, so that plans are reused.
+    reference = np.empty((size_class(len(rows)) // COLUMNS * SIDE, COLUMNS * SIDE), np.uint8)
+    placed, starts = np.empty((len(rows), 2)), np.empty((len(rows), 3))
+    patch_kernels.side_by_side(job.patches, job.slots, rows, reference)
+    patch_kernels.place(job.shape, job.points, job.anchors, rows, placed, starts)
+    pictures, gradient = (Picture(reference, None), picture), found[1].take(rows, axis=0)
     with _device_turns(os.getpid()):
-        xy, shapes, settled = align_patches(call, attempt, (reference, picture), placed, starts, gradient)
-    # The solver knows only the picture's borders, and not those between its levels.
-    xy, sides = xy - corners, abs(shapes + np.eye(2))
-    reach = (sides[..., 0] + sides[..., 1]) * attempt.halves[0] + 1
-    settled &= pyramid.is_inside(xy, reach, levels, job.shape)
-    return Aligned(pyramid.from_level(xy, levels), shapes, settled)
-
-
-def _side_by_side(
-    patches: Patches, slots: NDArray[np.int64], xy: NDArray[np.float64]
-) -> tuple[Picture, NDArray[np.float64]]:
-    """Some patches as one picture, in one of a few shapes so that plans are reused, and their points."""
-    filled = np.pad(slots, (0, size_class(len(slots)) - len(slots)), "edge")
-    lines = filled.reshape(-1, 1, _COLUMNS) * SIDE + np.arange(SIDE)[:, None]
-    pixels = patches.reshape(-1, SIDE).take(lines, axis=0)  # one copy, which does not hold the GIL
-    row, column = np.divmod(np.arange(len(slots)), _COLUMNS)
-    placed = xy - np.rint(xy) + np.column_stack([column, row]) * SIDE + _HALF
-    return Picture(pixels.reshape(-1, _COLUMNS * SIDE), None), placed
+        aligned = align_patches(call, attempt, pictures, placed, starts, gradient)
+    patch_kernels.keep_settled(job.shape, attempt.halves[0], job.anchors, rows, tuple(aligned), *found)
 
 
 def _read(job: Cutting, settings: Settings) -> NDArray[Any] | None:

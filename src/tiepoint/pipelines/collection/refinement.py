@@ -18,7 +18,8 @@ from tiepoint.pipelines.collection import refined
 from tiepoint.pipelines.collection.anchors import Anchors
 from tiepoint.pipelines.collection.cluster import Cluster
 from tiepoint.pipelines.collection.pairs import Stage
-from tiepoint.pipelines.collection.patches import SIDE, Aligning, Cutting, Patches, align_photo, cut_patches
+from tiepoint.pipelines.collection.patch_kernels import SIDE
+from tiepoint.pipelines.collection.patches import Aligning, Cutting, Patches, align_photo, cut_patches
 from tiepoint.pipelines.collection.scratch import Scratch
 from tiepoint.pipelines.collection.store import Image, Store, write_error
 from tiepoint.pipelines.collection.threads import Threads
@@ -102,7 +103,9 @@ class _Round:
 
     def _cutting(self, image: Image) -> Cutting:
         span = self._anchors.spans[image.id]
-        return Cutting(self._photos[image], image.shrunk, self._anchors.points[span][self._slots[span] > 0])
+        return Cutting(
+            self._photos[image], image.shrunk, self._anchors.points[span].compress(self._slots[span], axis=0)
+        )
 
     def _numbered(
         self, results: Iterator[tuple[Image, Patches | None]], advance: Callable[[int], None]
