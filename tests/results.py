@@ -1,7 +1,10 @@
 """Comparing what public calls return."""
 
+import base64
 import dataclasses
+from xml.etree import ElementTree
 
+import numpy as np
 from numpy.testing import assert_array_equal
 
 from tiepoint.compat import cv2
@@ -30,3 +33,14 @@ def leaves(result):
     if isinstance(result, list | tuple):
         return [leaf for part in result for leaf in leaves(part)]
     return [result]
+
+
+def vtu_arrays(path):
+    """The arrays of a file for ParaView, by name."""
+    arrays = {}
+    for array in ElementTree.parse(path).iter("DataArray"):
+        data = base64.b64decode(array.text)
+        assert int.from_bytes(data[:8], "little") == len(data) - 8
+        values = np.frombuffer(data[8:], array.get("type").lower())
+        arrays[array.get("Name")] = values.reshape(-1, int(array.get("NumberOfComponents"))).squeeze()
+    return arrays

@@ -1,6 +1,5 @@
 """What other programs open: ParaView's series, the movies, and the archive."""
 
-import base64
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,6 +11,7 @@ from PIL import Image
 
 import tiepoint as tp
 from benchmarks.speckle import as_bytes, motion, moved
+from results import vtu_arrays
 
 SHAPE = (110, 140)
 FRAMES = [as_bytes(moved(SHAPE, motion(SHAPE, (5 * step, 0), (1 + 0.005 * step, 1)))) for step in range(4)]
@@ -38,12 +38,7 @@ def test_the_series_has_each_frames_arrays_on_the_solved_squares(run, film):
         (one.get("timestep"), one.get("file")) for one in ElementTree.parse("out/tracks.pvd").iter("DataSet")
     ]
     assert listed == [("0.25", "frame_0001.vtu"), ("0.5", "frame_0002.vtu"), ("0.75", "frame_0003.vtu")]
-    arrays, found = {}, stored()
-    for array in ElementTree.parse("out/frame_0003.vtu").iter("DataArray"):
-        data = base64.b64decode(array.text)
-        assert int.from_bytes(data[:8], "little") == len(data) - 8
-        values = np.frombuffer(data[8:], array.get("type").lower())
-        arrays[array.get("Name")] = values.reshape(-1, int(array.get("NumberOfComponents"))).squeeze()
+    arrays, found = vtu_arrays("out/frame_0003.vtu"), stored()
     assert_array_equal(arrays["Points"], np.insert(found["xy"] / 2, 2, 0, axis=1))
     assert_array_equal(arrays["displacement"][:, :2], found["displacement"][2] / 2)
     assert_array_equal(arrays["von_mises"], found["von_mises"][2])

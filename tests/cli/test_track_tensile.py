@@ -73,6 +73,12 @@ def test_a_tensile_test_gives_its_modulus_and_poissons_ratio(run, film, gauges):
     assert_allclose(history()["stress_mpa"], STRESS)
 
 
+def test_a_specimen_that_comes_nearer_is_suspected(run, film):
+    Image.fromarray(as_bytes(moved(SHAPE, motion(SHAPE, stretch=(1.002, 1.004))))).save("nearer.bmp")
+    result = run("track", "film/0.bmp", "nearer.bmp", *QUICK[2:], *LOAD)
+    assert result.status == 0 and "ratio -0." in result.out and "motion towards it" in result.errors[0]
+
+
 def test_gauges_need_no_load_and_the_scale_may_come_from_two_points(run, film):
     gauges = "--extensometer 75 50 75 250 --gauge 30 40 90 100 --gauge 30 140 90 100 --scale-by 0 0 30 40 5"
     assert run(*QUICK, *gauges.split(), "--fps", 4).status == 0 and not Path("out/tensile.json").exists()

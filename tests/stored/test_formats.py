@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tiepoint as tp
 from album import contents, save
-from results import assert_same
+from results import assert_same, vtu_arrays
 from tiepoint.cli import main
 
 HERE = Path(__file__).parent
@@ -109,6 +110,28 @@ def test_stereo_tracks_are_read():
         np.c_[tracks.xyz[:, 2], tracks.displacement] - (100, 1, 0, 0), np.zeros((4, 4)), atol=0.01
     )
     assert_allclose(tp.strain(tracks, window=3).von_mises, 0, atol=1e-4)
+
+
+def test_tracks_without_distortion_are_read():
+    """Of the photos, through a lens with f = 200, its centre at (42, 43), and k1 = -0.5."""
+    (tracks,) = tp.read_tracks(HERE / "undistorted_tracks_1.npz")
+    camera = tp.Camera([[200, 0, 42], [0, 200, 43], [0, 0, 1]], [-0.5, 0, 0, 0])
+    seen = camera.project(np.insert(tracks.xy + tracks.displacement - (42, 43), 2, 200, axis=1))
+    assert_allclose(seen, [[22, 23], [62, 23], [22, 63], [62, 63]], atol=0.01)
+    assert (tracks.sigma < 0.1).all()
+
+
+def test_paraviews_series_is_still_written_as_it_was(tmp_path):
+    def arrays(series):
+        (frame,) = ElementTree.parse(series).iter("DataSet")
+        assert frame.get("timestep") == "1.0"
+        return vtu_arrays(series.parent / frame.get("file"))
+
+    assert main(["track", *COMMANDS["track"], "--paraview", "-o", str(tmp_path), "--device", "cpu"]) == 0
+    stored, written = arrays(HERE / "paraview_1" / "tracks.pvd"), arrays(tmp_path / "tracks.pvd")
+    assert_allclose(stored["displacement"], [(-3, -2, 0)] * 4, atol=0.01)
+    for name in stored.keys() - {"angle"}:  # which is arbitrary without strain
+        assert_allclose(written[name], stored[name], atol=0.01, strict=True)
 
 
 def test_a_tensile_test_is_still_written_as_it_was(tmp_path):

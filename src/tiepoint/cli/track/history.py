@@ -27,6 +27,7 @@ TABLE, SUMMARY, GAUGES_PICTURE, CURVE_PICTURE = (
 FORMAT, VERSION = "tiepoint.tensile", 1
 
 _MOST_BEND = 0.03
+_USUAL_POISSON = (-0.02, 0.55)
 
 
 class History(NamedTuple):
@@ -104,6 +105,11 @@ class History(NamedTuple):
             say(", ".join(lines))
             if bend_of(curve) > _MOST_BEND:
                 note("Warning: the curve bends there; check the load's timing, or give --modulus-range")
+            if curve.poisson < _USUAL_POISSON[0] or curve.poisson > _USUAL_POISSON[1]:
+                note(
+                    "Warning: few materials have that Poisson's ratio. With one camera, "
+                    "motion towards it or away reads as strain, and spoils the modulus too"
+                )
         else:
             note("No modulus: within its --modulus-range, it needs frames that differ in load and strain")
         with written_atomically(folder / SUMMARY) as file:
