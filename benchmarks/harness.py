@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tiepoint.devices.cpu.levels import REGISTER_BYTES
+
 DATA = Path(os.environ.get("TIEPOINT_DATA") or Path(__file__).parents[2] / "shared" / "data")
 
 Place = Callable[[Any], Any]
@@ -96,6 +98,11 @@ class Report:
 
 
 Row = GpuRow | CpuRow | Report
+
+
+def cpu_target(with_avx512: float, with_avx2: float) -> float:
+    """The speed-up to reach with the instructions that this process uses."""
+    return with_avx512 if REGISTER_BYTES == 64 else with_avx2
 
 
 def verdict(met: bool) -> str:

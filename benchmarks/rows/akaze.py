@@ -7,7 +7,7 @@ import numpy as np
 
 import tiepoint as tp
 from benchmarks.extraction import against_opencv, by_opencv, differing_bits, extraction
-from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, SkippedError, data_path
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, SkippedError, cpu_target, data_path
 from benchmarks.oxford import SCENES, Extract, quality_lines
 
 # It gives about 6,500 points on the frame, here and in OpenCV.
@@ -70,7 +70,7 @@ ROWS = [
     GpuRow(
         "G4", "AKAZE, about 6,500 features", 0.50, [Peer("OpenCV 4.10 OpenCL", 361, kind="opencl")], on_gpu
     ),
-    CpuRow("C3", "AKAZE, about 6,500", 3, "OpenCV", on_cpu),
+    CpuRow("C3", "AKAZE, about 6,500", cpu_target(5, 4), "OpenCV", on_cpu),
     Report("akaze-quality", "matches within 3 px on the 20 Oxford pairs, 4,096 features", quality),
     Report("akaze-opencv", "M-LDB at OpenCV's keypoints on the 24 Oxford images", agreement),
 ]

@@ -5,10 +5,9 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from numpy._core._multiarray_umath import __cpu_features__ as CPU
 
 import tiepoint as tp
-from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, cpu_target
 from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
 from tiepoint.devices.call import to_host
 
@@ -79,9 +78,11 @@ ROWS = [
     CpuRow(
         "C8",
         f"{_WORK}, search 15, peak",
-        3 if CPU.get("AVX512_SKX") else 1.5,
+        cpu_target(5, 2.2),
         _PEER,
         partial(_against_opencv, "peak", 15),
     ),
-    CpuRow("C9", f"{_WORK}, search 5, affine", 1.5, _PEER, partial(_against_opencv, "affine", 5)),
+    CpuRow(
+        "C9", f"{_WORK}, search 5, affine", cpu_target(5, 3), _PEER, partial(_against_opencv, "affine", 5)
+    ),
 ]

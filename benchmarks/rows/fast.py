@@ -4,7 +4,7 @@ import numpy as np
 
 import tiepoint as tp
 from benchmarks import extraction, gpu_peers
-from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, cpu_target
 from tiepoint.devices.call import to_host
 
 
@@ -28,5 +28,5 @@ def prepare(device: str = "cpu", place: Place = np.asarray) -> Case:
 OPENCV = Peer("OpenCV OpenCL", 0.61, lambda: gpu_peers.opencv_fast(extraction.frame(), 20), "opencl")
 ROWS = [
     GpuRow("G5", "FAST-9, threshold 20, suppressed", 0.07, [OPENCV], prepare),
-    CpuRow("C4", "FAST-9, threshold 20, suppressed", 4, "OpenCV", prepare),
+    CpuRow("C4", "FAST-9, threshold 20, suppressed", cpu_target(5, 3), "OpenCV", prepare),
 ]

@@ -8,7 +8,18 @@ import numpy as np
 
 import tiepoint as tp
 from benchmarks import fountain, homographies
-from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path, median_ms, verdict
+from benchmarks.harness import (
+    Case,
+    CpuRow,
+    GpuRow,
+    Peer,
+    Place,
+    Report,
+    cpu_target,
+    data_path,
+    median_ms,
+    verdict,
+)
 from tiepoint.devices.call import to_host
 
 TRUTH = np.array([[0.9, 0.12, 40], [-0.08, 1.05, 25], [6e-5, -4e-5, 1]])
@@ -125,7 +136,7 @@ ROWS = [
         [Peer("CudaSift, unrefined,", 1.23)],
         every_sample,
     ),
-    CpuRow("C7", "homography as G10, early stop allowed", 1.5, "OpenCV USAC_MAGSAC", early_stop),
+    CpuRow("C7", "homography as G10, early stop allowed", cpu_target(4, 3), "OpenCV USAC_MAGSAC", early_stop),
     Report("homography", f"mean corner error over {ACCURACY_SETS} sets as G10", accuracy),
     Report("fundamental", "fountain-P11, 1, 2 and 3 views apart: distance from the truth", epipolar_accuracy),
     Report("J6", f"fit_many on fountain-P11 pairs of {REAL} matches and {WRONG} wrong ones", pairs_a_second),

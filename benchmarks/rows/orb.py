@@ -8,7 +8,7 @@ import numpy as np
 import tiepoint as tp
 from benchmarks import gpu_peers
 from benchmarks.extraction import against_opencv, by_opencv, differing_bits, extraction, frame
-from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, cpu_target, data_path
 from benchmarks.oxford import quality_lines
 
 COUNT = 8192
@@ -54,7 +54,7 @@ def agreement(device: str) -> Iterator[str]:
 OPENCV = Peer("OpenCV OpenCL", 27, lambda: gpu_peers.opencv_orb(frame(), COUNT), "opencl")
 ROWS = [
     GpuRow("G3", "ORB, 8,192 features", 0.16, [OPENCV], on_gpu),
-    CpuRow("C2", "ORB, 8,192 features", 2.5, "OpenCV", on_cpu),
+    CpuRow("C2", "ORB, 8,192 features", cpu_target(4, 3), "OpenCV", on_cpu),
     Report("orb-quality", "matches within 3 px on the 20 Oxford pairs, 4,096 features", quality),
     Report("orb-agreement", "bits of 256 that differ from OpenCV's, given its keypoints", agreement),
 ]

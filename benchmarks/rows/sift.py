@@ -8,7 +8,7 @@ import numpy as np
 
 import tiepoint as tp
 from benchmarks.extraction import against_opencv, by_opencv, extraction, frame
-from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, cpu_target
 from benchmarks.oxford import quality_lines
 from tiepoint.devices.plans import cached_bytes
 
@@ -76,7 +76,7 @@ ROWS = [
     GpuRow(
         "G2", "SIFT, 8,192, upsampled", 0.40, [Peer("CudaSift, 9,263 points,", 0.83)], partial(on_gpu, True)
     ),
-    CpuRow("C1", "SIFT, upsampled, 8,192", 3, "OpenCV", on_cpu),
+    CpuRow("C1", "SIFT, upsampled, 8,192", cpu_target(7, 6), "OpenCV", on_cpu),
     Report("sift-quality", "matches within 3 px on the 20 Oxford pairs, 4,096 features", quality),
     Report("sift-memory", "SIFT's working memory", memory),
 ]
