@@ -50,6 +50,10 @@ class Algorithm(ABC):
     def _extract_on_cpu(self, frame: Frame) -> Sequence[Array]:
         """The CPU's part of `_extract`."""
 
+    def _detect_on_cpu(self, frame: Frame) -> Sequence[Array]:
+        """The columns without descriptors. Override it where leaving those out saves time."""
+        return self._extract_on_cpu(frame)[:5]
+
     def _describe_on_cpu(self, frame: Frame, points: Points) -> NDArray[np.uint8]:
         """The CPU's part of `_describe`. A detector without descriptors overrides that method instead."""
         raise NotImplementedError
@@ -70,6 +74,12 @@ class Algorithm(ABC):
         columns = self._extract(call, frame) if frame.pixels.size else empty_columns(0, self.descriptor_size)
         return self._features(call, frame, columns)
 
+    def _keypoints_of(self, call: Call, frame: Frame) -> Features:
+        """Features that need no descriptors. A GPU makes those all the same, since its plan runs as one."""
+        if call.gpu is None and frame.pixels.size:
+            return self._features(call, frame, self._detect_on_cpu(frame))
+        return self._features_of(call, frame)
+
     def _features(self, call: Call, frame: Frame, columns: Sequence[Array]) -> Features:
         xy, size, angle, response, level = map(call.give, columns[:5])
         return trusted_features(
@@ -78,7 +88,7 @@ class Algorithm(ABC):
             angle=angle,
             response=response,
             level=level,
-            descriptors=call.give(columns[5]) if self.descriptor_size else None,
+            descriptors=call.give(columns[5]) if self.descriptor_size and len(columns) > 5 else None,
             kind=self.kind,
             metric=self.metric,
             image_shape=frame.shape,

@@ -17,10 +17,11 @@ from tiepoint.compat.cv2.constants import CV_8U, CV_32F, NORM_HAMMING, NORM_HAMM
 from tiepoint.compat.cv2.errors import NotOfferedError, raising_cv2_error
 from tiepoint.compat.cv2.handover import hand_over, like_opencv
 from tiepoint.compat.cv2.objects import KeyPoints, read_keypoints
+from tiepoint.devices.call import Call
 from tiepoint.errors import InputError
 from tiepoint.features.extractor import Extractor
 from tiepoint.features.record import Features
-from tiepoint.images.frame import ValueRange
+from tiepoint.images.frame import Frame, ValueRange, take_frame
 
 Descriptors = NDArray[Any] | None
 
@@ -102,7 +103,9 @@ class Feature2D(ABC):
         if images is not None or isinstance(image, list | tuple):
             batch = _paired("masks", image if images is None else images, mask if masks is None else masks)
             return tuple(self.detect(*pair) for pair in batch)
-        return () if optional_array("image", image) is None else self._keypoints(self._extract(image, mask))
+        if optional_array("image", image) is None:
+            return ()
+        return self._keypoints(self._extractor._keypoints_of(*self._frame(image, mask)))
 
     @_offered_only
     def compute(
@@ -128,7 +131,7 @@ class Feature2D(ABC):
         if truth("useProvidedKeypoints", useProvidedKeypoints):
             raise NotOfferedError("useProvidedKeypoints has no keypoints; call compute(image, keypoints)")
         self._require_descriptors()
-        features = self._extract(image, mask)
+        features = self._extractor._features_of(*self._frame(image, mask))
         return self._keypoints(features), self._descriptors(features, descriptors)
 
     @_offered_only
@@ -180,11 +183,12 @@ class Feature2D(ABC):
             )
         return grey(pixels), (0, self._WHITES[pixels.dtype.name])
 
-    def _extract(self, image: Any, mask: Any) -> Features:
+    def _frame(self, image: Any, mask: Any) -> tuple[Call, Frame]:
         pixels, value_range = self._grey(image)
         mask = optional_array("mask", mask)
         mask = mask[..., 0] if mask is not None and mask.shape[2:] == (1,) else mask
-        return self._extractor.extract(pixels, mask, value_range)
+        call = Call("auto", pixels)
+        return call, take_frame(call, pixels, mask, value_range)
 
     def _descriptors(self, features: Features, output: Any) -> Descriptors:
         if features.descriptors is None or not len(features):

@@ -164,6 +164,14 @@ class ScaleSpace:
         in_stages(stage, [(len(order), _POINTS_PER_GRAIN)], order, *space, *arrays)
 
 
+def detect(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
+    """The columns of a frame's features, but for the descriptors."""
+    with checkout("akaze", Workspace) as workspace:
+        space = ScaleSpace(settings, frame, workspace)
+        keys = space.choose(frame)
+        return space.orient(keys, np.argsort(keys.astype(np.uint32)))
+
+
 def extract(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
     """The columns of a frame's features."""
     with checkout("akaze", Workspace) as workspace:

@@ -83,6 +83,11 @@ class AKAZE(Extractor):
 
         return cpu.extract(self._settings, frame)
 
+    def _detect_on_cpu(self, frame: Frame) -> Sequence[Array]:
+        from tiepoint.features.akaze import cpu
+
+        return cpu.detect(self._settings, frame)
+
     def _describe_on_cpu(self, frame: Frame, points: Points) -> NDArray[np.uint8]:
         from tiepoint.features.akaze import cpu
 

@@ -79,6 +79,12 @@ class Levels:
         return descriptors
 
 
+def detect(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
+    """The columns of a frame's features, but for the descriptors."""
+    with checkout("orb", Workspace) as workspace:
+        return Levels(settings, frame, workspace).find()
+
+
 def extract(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
     """The columns of a frame's features."""
     with checkout("orb", Workspace) as workspace:

@@ -135,6 +135,13 @@ class ScaleSpace:
         in_stages(stage, [(len(order), _POINTS_PER_GRAIN)], order, *inputs, *self._arguments, *outputs)
 
 
+def detect(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
+    """The columns of a frame's features, but for the descriptors."""
+    with checkout("sift", Workspace) as workspace:
+        space = ScaleSpace(settings, frame, workspace)
+        return space.orient(select(space.find_extrema(frame), space.pyramid.budget), settings)
+
+
 def extract(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
     """The columns of a frame's features."""
     with checkout("sift", Workspace) as workspace:

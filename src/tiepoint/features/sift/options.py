@@ -101,6 +101,11 @@ class SIFT(Extractor):
         except DeviceMemoryError as error:
             raise with_advice(error, self._settings) from error.__cause__
 
+    def _detect_on_cpu(self, frame: Frame) -> Sequence[Array]:
+        from tiepoint.features.sift import cpu
+
+        return cpu.detect(self._settings, frame)
+
     def _describe_on_cpu(self, frame: Frame, points: Points) -> NDArray[np.uint8]:
         from tiepoint.features.sift import cpu
 
