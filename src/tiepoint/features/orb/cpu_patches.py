@@ -10,6 +10,7 @@ from tiepoint.devices.cpu.jit import (
     f32,
     helper,
     i8,
+    i16,
     i32,
     i64,
     parallel_kernel,
@@ -50,6 +51,8 @@ SIDE = 2 * REACH + 1
 ROUNDER = 1.5 * 2**23
 ROUNDER_BITS = int(np.float32(ROUNDER).view(np.int32))
 MOST_PITCH = 2**22 // SIDE
+# For each distance from the disc's middle row, all ones in the columns that reach so far.
+DISC_ROWS = -(np.arange(PATCH_RADIUS + 1)[:, None] <= DISC).astype(np.int16)
 
 
 @helper
@@ -92,6 +95,32 @@ def rank_by_harris(
         keys[index] = candidate_key(simd.maximum(a * b - c * c - f32(HARRIS_K) * (a + b) * (a + b), 0), place)
 
 
+@helper
+def float_columns(pixels: Pixels, left: int, pitch: int) -> tuple[Vector, Vector]:
+    """The sum of each column of the disc whose middle row starts at `left`, and its moment about that row."""
+    sums = moments = simd.splat(f32(0), LANES)
+    for down in range(-PATCH_RADIUS, PATCH_RADIUS + 1):
+        inside = simd.convert(simd.load(DISC, 0, LANES), i8) >= abs(down)
+        values = simd.convert(simd.select(inside, simd.load(pixels, left + down * pitch, LANES), 0), f32)
+        sums, moments = sums + values, simd.fma(values, f32(down), moments)
+    return sums, moments
+
+
+@helper
+def byte_columns(pixels: Pixels, left: int, pitch: int) -> tuple[Vector, Vector]:
+    """The same for bytes, where both fit 16 bits. Summed from the rim inwards, sums of sums are moments."""
+    sums = differences = moments = simd.splat(i16(0), LANES)
+    for down in range(PATCH_RADIUS, 0, -1):
+        inside = simd.load(DISC_ROWS, down * LANES, LANES)
+        above = simd.convert(simd.load(pixels, left - down * pitch, LANES), i16)
+        below = simd.convert(simd.load(pixels, left + down * pitch, LANES), i16)
+        sums += (above + below) & inside
+        differences += (below - above) & inside
+        moments += differences
+    sums += simd.convert(simd.load(pixels, left, LANES), i16) & simd.load(DISC_ROWS, 0, LANES)
+    return simd.convert(sums, f32), simd.convert(moments, f32)
+
+
 @parallel_kernel
 def orient(
     first: int,
@@ -114,12 +143,10 @@ def orient(
         level = plane_holding(planes, place)
         offset, pitch, height, width = plane_at(planes, level)
         prefetch_square(pixels, i64(turns[min(index + 1, stop - 1)]) >> 32, pitch, i64(PATCH_RADIUS))
-        sums = moments = simd.splat(f32(0), LANES)
-        for down in range(-PATCH_RADIUS, PATCH_RADIUS + 1):
-            values = simd.load(pixels, place + down * pitch - PATCH_RADIUS, LANES)
-            inside = simd.convert(simd.load(DISC, 0, LANES), i8) >= abs(down)
-            values = simd.convert(simd.select(inside, values, 0), f32)
-            sums, moments = sums + values, simd.fma(values, f32(down), moments)
+        if pixels.itemsize == 1:
+            sums, moments = byte_columns(pixels, place - PATCH_RADIUS, pitch)
+        else:
+            sums, moments = float_columns(pixels, place - PATCH_RADIUS, pitch)
         along = simd.convert(simd.lane_numbers(LANES) - PATCH_RADIUS, f32)
         degrees = direction_of(simd.total(sums * along), simd.total(moments)) * f32(360)
         angles[row], levels[row] = degrees if degrees < 360 else 0, level
