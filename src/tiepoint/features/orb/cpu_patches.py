@@ -200,6 +200,14 @@ def locate(
         mark_patch(tiles, level, x, y, height, width)
 
 
+@helper
+def turned(pattern: Floats, first: int, cosine: Any, sine: Any, pitch: int) -> Vector:
+    """How far some points of the turned pattern are from its centre, in elements, plus `ROUNDER_BITS`."""
+    along, down = simd.load(pattern, 2 * first, LANES), simd.load(pattern, 2 * first + LANES, LANES)
+    dx, dy = along * cosine - down * sine + ROUNDER, simd.rint(along * sine + down * cosine)
+    return simd.reinterpret(simd.fma(dy, pitch, dx), i32)
+
+
 @parallel_kernel
 def describe(
     first: int,
@@ -231,14 +239,14 @@ def describe(
             source, centre, pitch = patch, REACH * SIDE + REACH, SIDE
 
         cosine, sine = unit_vector(angles[row])
-        for at in range(0, len(offsets), LANES):
-            along, down = simd.load(pattern, 2 * at, LANES), simd.load(pattern, 2 * at + LANES, LANES)
-            dx, dy = along * cosine - down * sine + ROUNDER, simd.rint(along * sine + down * cosine)
-            simd.store(offsets, at, simd.reinterpret(simd.fma(dy, pitch, dx), i32))
-        for group in range(0, len(offsets), 8):
-            for at in range(group, group + 8):
-                sample = simd.load_one(source, centre - ROUNDER_BITS + simd.load_one(offsets, at))
-                simd.store_one(samples, at, sample)
+        # The vector units turn one group of the pattern while the scalar ones fetch the group before.
+        simd.store(offsets, 0, turned(pattern, i64(0), cosine, sine, pitch))
+        for group in range(0, len(offsets), LANES):
+            if group + LANES < len(offsets):
+                simd.store(offsets, group + LANES, turned(pattern, group + LANES, cosine, sine, pitch))
+            for lane in range(LANES):
+                away = simd.load_one(offsets, group + lane)
+                simd.store_one(samples, group + lane, simd.load_one(source, centre - ROUNDER_BITS + away))
 
         packed = zero = simd.splat(u8(0), LANES)
         for test in range(len(pattern) // wta_k):
