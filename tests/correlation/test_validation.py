@@ -139,6 +139,36 @@ def test_a_crack_and_a_shear_band_are_kept_as_they_are(slide):
     assert_allclose(tracks.displacement[right], plain.displacement[right], atol=2e-3)
 
 
+@pytest.mark.filterwarnings("ignore:affine subsets cannot")
+def test_a_subset_across_a_crack_is_lost_if_that_pulls_it_aside(device):
+    def slide(xy):
+        return 2 * np.sign(xy[:, 1:] - 60.3 - 0.2 * xy[:, :1]) * [1, 0.2]
+
+    frame, points = (
+        photographed(speckle(SHAPE, lambda xy: xy - slide(xy)), seed=1),
+        tp.grid((90, 160), 7) + 10,
+    )
+    plain, checked = (
+        errors(tp.track(REFERENCE, frame, points, validate=one, device=device), slide(points))
+        for one in (False, True)
+    )
+    assert (plain > 0.6).sum() > 10 and np.nanmax(checked) < 0.6 and (checked[plain < 0.3] < 0.3).all()
+
+
+def test_a_steep_neck_in_coarse_speckle_is_kept():
+    from scipy import ndimage
+
+    paint, along = ndimage.gaussian_filter(speckle((150, 180)), 2.5), np.linspace(-50, 250, 3001)
+    points = tp.grid((70, 120), 10) + np.array([30, 10])
+    frames = [
+        ndimage.map_coordinates(paint, [Y, np.interp(X, along + pull * np.tanh((along - 90) / 26), along)])
+        for pull in np.linspace(0, 26, 7)
+    ]
+    frames = [photographed(3 * frame - 256, 1, seed) for seed, frame in enumerate(frames)]
+    *_, last = tp.track_series(frames, points, refine="quadratic", device="cpu")
+    assert errors(last, 26 * np.tanh((points[:, :1] - 90) / 26) * [1, 0]).max() < 0.3
+
+
 def test_a_neck_is_kept_with_a_warning_that_a_quadratic_ends(device):
     along = np.linspace(-50, 250, 3001)
     frame = speckle(

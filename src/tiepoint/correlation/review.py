@@ -20,6 +20,7 @@ from tiepoint.correlation.retries import Attempt
 from tiepoint.correlation.seeds import Seeds, from_features, spread_out
 from tiepoint.correlation.settings import Settings
 from tiepoint.correlation.solution import Solution, solution_from
+from tiepoint.correlation.straddlers import straddlers
 from tiepoint.correlation.subsets import Rows, Subsets
 from tiepoint.correlation.trust import Trust, evidence_scale
 from tiepoint.correlation.warps import Warps
@@ -233,4 +234,7 @@ class Review:
         suspect[self._gone] = False
         rows = np.flatnonzero(self._usable & suspect)
         rows = rows[self._in_glare(rows, 0) | self._in_glare(rows, 1)]
-        status[rows], self._trust.trusted[rows] = Status.SATURATED, False
+        status[rows] = Status.SATURATED
+        self._trust.trusted &= status == Status.OK
+        rows = straddlers(self._settings, self._places, self._found, self._trust.trusted)
+        status[rows], self._trust.trusted[rows] = Status.OUTLIER, False

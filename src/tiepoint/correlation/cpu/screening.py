@@ -44,7 +44,13 @@ def agree(
         ax, ay, bx, by = a[row, 1, axis], a[row, 2, axis], b[other_row, 1, axis], b[other_row, 2, axis]
         expected = ((ax + bx) * x + (ay + by) * y) * f32(0.5)
         slip = max(slip, abs(b[other_row, 0, axis] - a[row, 0, axis] - expected))
-        bend = max(bend, abs(bx - ax) * f32(halves[0]), abs(by - ay) * f32(halves[1]))
+        in_x, in_y = abs(bx - ax), abs(by - ay)
+        if a.shape[1] > 3:  # quadratics have measured a curvature, which may account for that
+            xx, xy = a[row, 3, axis] + b[other_row, 3, axis], a[row, 4, axis] + b[other_row, 4, axis]
+            yy = a[row, 5, axis] + b[other_row, 5, axis]
+            in_x = min(in_x, abs(bx - ax - (xx * x + xy * y * f32(0.5))))
+            in_y = min(in_y, abs(by - ay - (yy * y + xy * x * f32(0.5))))
+        bend = max(bend, in_x * f32(halves[0]), in_y * f32(halves[1]))
     distance, noise = (
         max(abs(x), abs(y)),
         f32(NOISE_REACH) * min(one.sigma[row], other.sigma[other_row], limits[3]),

@@ -22,7 +22,14 @@ DEVICE bool agree(const float *a, const float *b, float x, float y, float sigma,
   UNROLL for (int axis = 0; axis < 2; axis++) {
     float ax = a[2 + axis], ay = a[4 + axis], bx = b[2 + axis], by = b[4 + axis];
     slip = fmax(slip, fabs(b[axis] - a[axis] - ((ax + bx) * x + (ay + by) * y) * 0.5f));
-    bend = fmax(bend, fmax(fabs(bx - ax) * HALF_X, fabs(by - ay) * HALF_Y));
+    float in_x = fabs(bx - ax), in_y = fabs(by - ay);
+#if TERMS > 3
+    // Quadratics have measured a curvature, which may account for that.
+    float xx = a[6 + axis] + b[6 + axis], xy = a[8 + axis] + b[8 + axis], yy = a[10 + axis] + b[10 + axis];
+    in_x = fmin(in_x, fabs(bx - ax - (xx * x + xy * y * 0.5f)));
+    in_y = fmin(in_y, fabs(by - ay - (yy * y + xy * x * 0.5f)));
+#endif
+    bend = fmax(bend, fmax(in_x * HALF_X, in_y * HALF_Y));
   }
   float distance = fmax(fabs(x), fabs(y)), noise = NOISE_REACH * sigma;
   float lever = fmax(fmax(fabs(x) * (1.0f / HALF_X), fabs(y) * (1.0f / HALF_Y)), 1.0f);
