@@ -1,5 +1,6 @@
 """Digital image correlation: tracking a grid."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any
@@ -7,14 +8,16 @@ from typing import Any
 import numpy as np
 
 import tiepoint as tp
-from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, cpu_target
+from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, cpu_target, median_ms, verdict
 from benchmarks.speckle import as_bytes, displacement, motion, moved, speckle
 from tiepoint.devices.call import to_host
+from tiepoint.devices.registry import choose_device
 
 _SHAPE, _SUBSET, _SEARCH = (1400, 1400), 31, 15
 _POINTS = tp.grid((1301, 1301), 10) + 50
 _MOTION = motion(_SHAPE, (1.3, -0.8), (1.004, 0.998), 0.05)
 _TOLERANCES = {"peak": 0.25, "affine": 0.03}
+_MOST_CHECKS_SHARE = 0.15
 
 
 @cache
@@ -58,6 +61,23 @@ def _against_opencv(refine: str, search: int) -> Case:
     return Case(ours.run, ours.check, peer)
 
 
+def _checks_cost(device: str) -> Iterator[str]:
+    kind, place = choose_device(device).kind, np.asarray
+    if kind == "cuda":
+        import cupy
+
+        place = cupy.asarray
+    for refine, search in (("peak", _SEARCH), ("affine", 5 if kind == "cpu" else _SEARCH)):
+        case = _tracking(refine, search, device, place)
+        case.check(case.run())
+        checked, plain = median_ms(case.run, partial(case.run, validate=False))
+        share = checked / plain - 1
+        yield (
+            f"search {search}, {refine}: {checked:.3f} ms, and {plain:.3f} ms without validation: "
+            f"{share:+.1%}, target {_MOST_CHECKS_SHARE:.0%} {verdict(share <= _MOST_CHECKS_SHARE)}"
+        )
+
+
 _WORK = "128 × 128 points on a 1400² speckle, subset 31"
 _PEER = "a matchTemplate loop at search 15"
 ROWS = [
@@ -85,4 +105,5 @@ ROWS = [
     CpuRow(
         "C9", f"{_WORK}, search 5, affine", cpu_target(5, 3), _PEER, partial(_against_opencv, "affine", 5)
     ),
+    Report("validation", f"the cost of the tests for false matches, {_WORK}", _checks_cost),
 ]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tiepoint as tp
-from benchmarks.speckle import as_bytes, motion, moved, speckle
+from benchmarks.speckle import as_bytes, motion, moved, photographed, speckle
 from results import assert_same
 from tiepoint.devices.call import Call
 
@@ -37,10 +37,12 @@ def traffic(gpu_device, monkeypatch):
     return counts
 
 
-def test_a_warm_call_is_its_inputs_one_recording_and_one_wait(gpu_device, traffic):
+@pytest.mark.parametrize("refine", ["peak", "affine"])
+def test_a_warm_call_is_its_inputs_one_recording_and_one_wait(gpu_device, traffic, refine):
+    pair = photographed(REFERENCE), photographed(DEFORMED, seed=1)
     for _ in range(3):
         traffic.clear()
-        assert tp.track(REFERENCE, DEFORMED, POINTS, device=gpu_device).ok.all()
+        assert tp.track(*pair, POINTS, refine=refine, device=gpu_device).ok.all()
     assert +traffic == {"write": 3, "launch": 2, "_play": 1, "download": 1, "wait": 1}
 
 
@@ -50,6 +52,15 @@ def test_a_later_frame_of_a_series_uploads_only_its_pixels(gpu_device, traffic):
         last = +traffic
         traffic.clear()
     assert last == {"write": 1, "launch": 1, "_play": 1, "download": 1, "wait": 1}
+
+
+def test_frames_on_a_card_are_reviewed_as_those_on_the_host(cupy):
+    shape, points = (150, 180), tp.grid((110, 140), 14) + 20
+    frames = [as_bytes(moved(shape, motion(shape, degrees=degrees))) for degrees in (0, 70, 71)]
+    found = tp.track_series(map(cupy.asarray, frames), points)
+    for tracks, expected in zip(found, tp.track_series(frames, points, device="cuda"), strict=True):
+        assert isinstance(tracks.sigma, cupy.ndarray) and expected.ok.mean() > 0.8
+        assert_same(tracks, expected)
 
 
 def test_calls_that_share_a_plan_give_what_each_gives_alone(device):

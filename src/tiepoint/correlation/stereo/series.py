@@ -90,11 +90,11 @@ def track_stereo(
     if any(first is None for first in firsts):
         raise InputError("left and right must each start with a reference, but one of them is empty")
     call = Call(device, *firsts, points)
-    greys = [to_host(grey_frame(call, first, "a reference")) for first in firsts]
+    greys = [grey_frame(call, first, "a reference") for first in firsts]
     options: dict[str, Any] = {"subset": subset, "search": search, "refine": refine, "smooth": smooth}
     options |= {"min_score": min_score, "mask": take_mask(mask, greys[0].shape), "device": call.device}
     options |= {"validate": validate, "highpass": highpass}
-    shape = Shape((greys[0], greys[1]), xy, rig, max_epipolar_error, options)
+    shape = Shape((to_host(greys[0]), to_host(greys[1])), xy, rig, max_epipolar_error, options)
     views = zip(greys, sources, (xy, shape.xy_right), (options["mask"], shape.mask_right), strict=True)
     series = []
     for grey, rest, seen, flags in views:
