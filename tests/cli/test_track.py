@@ -194,6 +194,10 @@ def test_the_users_own_points(run, film, text):
         (["film", "--points", "points.csv"], "name them x and y"),
         (["film", "--scale", 0], "--scale"),
         (["film", "--window", 4], "odd"),
+        (["film", "--subset", "41x"], "like 41x15"),
+        (["film", "--subset", "41x14"], "odd"),
+        (["film", "--subset", "21x111"], "no subset of 21 × 111"),
+        (["film", "--highpass", 0], "highpass"),
     ],
 )
 def test_bad_input_is_one_line(run, film, arguments, message):
@@ -226,7 +230,7 @@ def test_no_file_name_reaches_a_table(run, film):
 
 def test_it_fails_if_no_point_is_solved(run):
     result = run("track", "a.png", "other.png", "--step", 60, *QUICK)
-    assert result.status == 1 and "no point was solved" in result.errors[0]
+    assert result.status == 1 and "no point was solved" in result.errors[-1]
 
 
 @pytest.mark.filterwarnings("error:Glyph")

@@ -51,7 +51,7 @@ class Tracks:
         score: (N,) float32 zero-mean normalised correlation, -1..1; 0 where there was nothing to compare.
         status: (N,) uint8 values of `Status`.
         sigma: (N,) float32: the standard error of u and of v, as their root mean square, in pixels. NaN
-            where the point is lost. None in tracks from a source that does not estimate it.
+            where the point is lost, and with "peak". None in tracks from a source that does not estimate it.
     """
 
     xy: Array

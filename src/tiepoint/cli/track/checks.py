@@ -12,7 +12,7 @@ _LARGEST = 1e12
 
 def check_options(where: Where, how: How, cameras: Cameras, test: Test, outputs: Outputs) -> None:
     """Raise InputError for a value that is out of range, or for options that do not go together."""
-    Settings(how.subset, how.search, how.refine, how.smooth, how.min_score)
+    Settings(how.subset, how.search, how.refine, how.smooth, how.min_score, highpass=how.highpass)
     checks.choice("--maps", outputs.maps, ("last", "all", "none"))
     checks.choice("--movie-over", outputs.movie_over, ("reference", "deformed"))
     given = vars(where) | vars(cameras) | vars(test) | vars(outputs)

@@ -50,6 +50,7 @@ def track(
     from tiepoint.cli.track.run import track_rest
     from tiepoint.cli.track.setups import Undistorted, View, scale_of, setup_of
     from tiepoint.correlation.points import grid_steps
+    from tiepoint.correlation.settings import subset_sides
     from tiepoint.correlation.strain import StrainFitter
 
     check_options(where, how, cameras, test, outputs)
@@ -57,16 +58,16 @@ def track(
     series = Series(reference, frames or [], where.mask, channel)
     loads = read_loads(test, series)
     xy, specimen = choose_points(series.reference, where, how.subset)
-    radius = outputs.radius
+    radius, side = outputs.radius, max(subset_sides(how.subset))
     if radius is None and grid_steps(xy) is None:
-        radius = _RADIUS_IN_SUBSETS * how.subset
+        radius = _RADIUS_IN_SUBSETS * side
     fitter = StrainFitter(xy, outputs.window, radius, outputs.measure, outputs.order, specimen)
     setup = setup_of(View(series, xy, specimen), cameras, options)
     if isinstance(setup, Undistorted):
         fitter.move_points(setup.positions)
     scale, gauges = (
         scale_of(cameras, setup),
-        Gauges(setup, test.extensometer or [], test.gauge or [], how.subset),
+        Gauges(setup, test.extensometer or [], test.gauge or [], side),
     )
 
     settings = options | {"device": str(options["device"]), "scale": scale, "radius": radius}
@@ -87,7 +88,7 @@ def track(
         reports = Reports(
             setup, gauges, history, pictures, json.dumps(settings), scale, outputs, signals.interruptible
         )
-        with Results(folder, fingerprint, fitter, reports) as results:
+        with Results(folder, fingerprint, fitter, reports, how) as results:
             folder.check(inputs, reports.extras(1))
             say(f"The reference is {' with '.join(view.series.reference_name for view in setup.views)}")
             rate = track_rest(setup.views, results, signals, options)

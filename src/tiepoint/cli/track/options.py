@@ -1,6 +1,7 @@
 """The options of ``tiepoint track``, a class for each panel of its help."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,6 +20,14 @@ _where, _how, _cameras, _test, _result = map(
 
 def _numbers(words: Any) -> tuple[float, ...]:
     return tuple(map(float, words))
+
+
+def _sides(text: Any) -> int | tuple[int, ...]:
+    try:
+        sides = tuple(map(int, re.split("[xX×,]", str(text), maxsplit=1)))
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is no side like 31, and no width and height like 41x15") from None
+    return sides if len(sides) == 2 else sides[0]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,13 +53,18 @@ class Where:
 class How:
     """Those of `track_series`."""
 
-    subset: Annotated[int, _how("The side of a point's patch, in pixels; odd.")] = 31
+    subset: Annotated[
+        Any,
+        _how("A point's patch in pixels, as 31 or 41x15; odd.", metavar="SIZE", parser=_sides),
+    ] = 31
     search: Annotated[int, _how("The most pixels that a point moves from one frame to the next.")] = 10
     refine: Annotated[str, _how("peak, translation, affine or quadratic.")] = "affine"
     smooth: Annotated[float, _how("The sigma of the Gaussian prefilter, in pixels.")] = 0.7
     min_score: Annotated[float, _how("A point whose correlation is lower is lost.")] = 0.8
     guess: Annotated[str | None, _how("'features' finds a large motion to the first frame.")] = None
     update: Annotated[float | None, _how("Update the reference when a tenth of the scores are lower.")] = None
+    highpass: Annotated[float | None, _how("The sigma of a blur to subtract, against uneven light.")] = None
+    validate: Annotated[bool, _how("Test for false matches, and seek lost regions anew.")] = True
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Where ``tiepoint track`` measures: the mask, and the points to follow."""
 
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from PIL import Image, ImageDraw
 from tiepoint.cli.terminal import note, say
 from tiepoint.cli.track.options import Where
 from tiepoint.correlation.picture import count_in_boxes
+from tiepoint.correlation.settings import Subset, subset_sides
 from tiepoint.correlation.subsets import grid
 from tiepoint.errors import InputError
 from tiepoint.images.frame import MAX_PIXELS
@@ -42,7 +44,7 @@ def read_mask(path: Path, shape: tuple[int, ...]) -> NDArray[np.bool_]:
 
 
 def choose_points(
-    image: NDArray[Any], where: Where, subset: int
+    image: NDArray[Any], where: Where, subset: Subset
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_] | None]:
     """The points in the reference, and the specimen's mask if the options give one."""
     specimen = _specimen(image.shape, where.mask, where.polygon or (), where.hole or ())
@@ -108,7 +110,7 @@ def _outlined(option: str, text: str, shape: tuple[int, ...]) -> NDArray[np.bool
 def grid_points(
     shape: tuple[int, ...],
     step: int,
-    subset: int,
+    subset: Subset,
     mask: NDArray[np.bool_] | None,
     region: Region | None,
     coverage: float,
@@ -123,15 +125,17 @@ def grid_points(
     points = grid((height, width), step, subset, inside, coverage=coverage)
     points += (left, top)
     if not len(points):
-        raise InputError(f"no subset of {subset} pixels fits in the image, region and mask; lower --subset")
+        size = subset if isinstance(subset, int) else "{} × {}".format(*subset)
+        raise InputError(f"no subset of {size} pixels fits in the image, region and mask; lower --subset")
     return points
 
 
 def on_pattern(
-    image: NDArray[Any], points: NDArray[np.float64], subset: int, mask: NDArray[np.bool_] | None = None
+    image: NDArray[Any], points: NDArray[np.float64], subset: Subset, mask: NDArray[np.bool_] | None = None
 ) -> NDArray[np.bool_]:
     """Which subsets are mostly speckled. A plain backdrop correlates too, but has a motion of its own."""
-    side = 2 * subset // 3 | 1
+    area = math.prod(subset_sides(subset))
+    side = 2 * math.isqrt(area) // 3 | 1
     if image.dtype.kind != "u":
         image = np.nan_to_num(image.astype(np.float32), posinf=0, neginf=0)
     brightest = _extremes(image, side, np.maximum)
@@ -140,16 +144,17 @@ def on_pattern(
         faint &= ~_is_dim_speckle(image, side, brightest, contrast)
     blank = _extremes(faint, side, np.maximum)
     if mask is None:
-        return _count_in_subsets(blank, points, subset) <= _BLANK_SHARE * subset**2
+        return _count_in_subsets(blank, points, subset) <= _BLANK_SHARE * area
     return _count_in_subsets(blank & mask, points, subset) <= _BLANK_SHARE * _count_in_subsets(
         mask, points, subset
     )
 
 
 def _count_in_subsets(
-    flags: NDArray[np.bool_], points: NDArray[np.float64], subset: int
+    flags: NDArray[np.bool_], points: NDArray[np.float64], subset: Subset
 ) -> NDArray[np.int32]:
-    return count_in_boxes(flags, points.T - subset // 2, points.T + subset // 2)
+    halves = np.array(subset_sides(subset))[:, None] // 2
+    return count_in_boxes(flags, points.T - halves, points.T + halves)
 
 
 def _is_dim_speckle(image: NDArray[Any], side: int, brightest: NDArray[Any], contrast: NDArray[Any]) -> Any:

@@ -7,11 +7,12 @@ from types import TracebackType
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiepoint.cli.terminal import note, say
+from tiepoint.cli.track.advice import advice, summary
 from tiepoint.cli.track.folder import ARCHIVE, Folder, map_names, table_name
 from tiepoint.cli.track.journal import Journal, Record
+from tiepoint.cli.track.options import How
 from tiepoint.cli.track.reports import Reports
 from tiepoint.cli.track.setups import TRACKED
 from tiepoint.cli.track.table import write_table
@@ -35,7 +36,9 @@ class Results:
         solved: Whether any point of any frame was.
     """
 
-    def __init__(self, folder: Folder, fingerprint: bytes, fitter: StrainFitter, reports: Reports) -> None:
+    def __init__(
+        self, folder: Folder, fingerprint: bytes, fitter: StrainFitter, reports: Reports, how: How
+    ) -> None:
         self.names: list[str] = []
         self.solved = False
         self._folder, self._fitter, self._reports = folder, fitter, reports
@@ -47,6 +50,7 @@ class Results:
         self._writers, self._committer = ThreadPoolExecutor(self._depth), ThreadPoolExecutor(1)
         self._pending: deque[Future[None]] = deque()
         self._added, self._failed = 0, False
+        self._how, self._advised = how, False
 
     def __enter__(self) -> Self:
         return self
@@ -156,9 +160,7 @@ class Results:
         counts = np.bincount(record["status"], minlength=len(Status))
         self.solved |= bool(counts[Status.OK])
         say(f"{name}: {summary(counts)}")
-
-
-def summary(counts: NDArray[np.intp]) -> str:
-    """How many points were solved, and why the others were lost."""
-    lost = ", ".join(f"{counts[status]:,} {status}" for status in Status if status and counts[status])
-    return f"{counts[Status.OK]:,} of {counts.sum():,} points solved" + (f" (lost: {lost})" if lost else "")
+        if 2 * counts[Status.OK] < counts.sum() and not self._advised:
+            self._advised = True
+            reason = advice(record["status"], record["score"], self._how, len(self.names) == 1)
+            note(f"Most points of {name} are lost: {reason}")
