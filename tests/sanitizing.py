@@ -36,7 +36,8 @@ CHOSEN = {
     "flow/test_optical_flow": "same_bits tiny.*shape[34]",
     "flow/test_tracker": "same_bits",
     "correlation/test_strain": "gpu_kernel_gives",
-    "poses/test_index": "random_poses.*-(1-10-se3|1-300-se3|33-pseudo) every_sample_misses",
+    "poses/test_index": "random_poses.*-(1-10-se3|1-300-se3|33-pseudo)",
+    "poses/test_search": "every_sample_misses sorted_by_place.*se3",
 }
 KERNEL = re.compile(r"^(?:\w*KERNEL(?:\(.*?\))? |DEFINE_(?:WARP|FILTER)\()(\w+)", re.MULTILINE)
 

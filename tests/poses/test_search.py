@@ -9,7 +9,7 @@ import tiepoint as tp
 from definitions import pose_distances
 from pose_sets import IDENTITY, METRICS, assert_exact, at_positions, random_poses
 from tiepoint.devices.registry import open_gpu
-from tiepoint.poses import gpu_nearest
+from tiepoint.poses import gpu, gpu_nearest
 
 
 def parked(kind, count):
@@ -114,3 +114,17 @@ def test_poses_that_every_sample_misses(device, monkeypatch, planned):
     _, (stride, _) = gpu_nearest._schedule(count, 1, 5)
     poses = at_positions(np.where(np.arange(count) % stride, np.arange(count, 0, -1), 10 * count))
     assert_exact(tp.PoseIndex(poses, device=device), poses, IDENTITY[None], 5)
+
+
+@pytest.mark.parametrize(("metric", "searches"), [("se3", 260), ("pseudo", 33)])
+def test_poses_that_are_sorted_by_place_keep_their_indices(gpu_device, monkeypatch, metric, searches):
+    monkeypatch.setattr(gpu, "_MANY_POSES", 1000)
+    poses, queries = random_poses(4500, side=40), random_poses(searches, 1, side=40)
+    poses[1000:2500] = queries[0] = poses[7]  # a parked robot
+    poses[9, :3] = 1e9
+    index = tp.PoseIndex(poses[:3000], metric, device=gpu_device)
+    for count, in_order in (3000, 3000), (3100, 3000), (4500, 4500):
+        index.add(poses[len(index) : count])
+        assert_exact(index, poses[:count], queries, 7)
+        assert index._store._sorted == in_order
+    np.testing.assert_array_equal(index.__getstate__()["poses"], poses)

@@ -1,4 +1,4 @@
-"""The index on a GPU: every query meets every pose, in a scan that keeps only those within its limit."""
+"""The index on a GPU: a scan keeps the poses within each query's limit, and skips runs that are too far."""
 
 import math
 from dataclasses import replace
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tiepoint.devices.call import Call, contiguous
 from tiepoint.devices.device import Array
 from tiepoint.devices.gpu.interface import Buffer, Field, Gpu, Queue
+from tiepoint.devices.plans import Plan
 from tiepoint.devices.sizes import ceil_div
 from tiepoint.poses.gpu_nearest import nearest
 from tiepoint.poses.gpu_scan import (
@@ -22,17 +23,20 @@ from tiepoint.poses.gpu_scan import (
 )
 from tiepoint.poses.metric import Metric
 from tiepoint.primitives.lists import list_offsets
+from tiepoint.primitives.ordering.gpu import KeySorter
 
 _GIVEN_BYTES, _POSE_BYTES = 56, 48
 _GROWTH = 1.25
 _MOST_ROWS_OF_GROUPS = 1024
+# Sorting by place pays for many queries, once the poses added since are many, and a good share of all.
+_MANY_QUERIES, _MANY_POSES, _UNSORTED_SHARE = 32, 1 << 16, 1 / 8
 
 
 class Scan:
     """The poses on a GPU, both packed for the kernels and as they were given, for pickling."""
 
     def __init__(self, metric: Metric, gpu: Gpu) -> None:
-        self._gpu, self._capacity = gpu, 0
+        self._gpu, self._capacity, self._sorted = gpu, 0, 0
         self._given, self._poses = gpu.reserve(0), Packed(metric, gpu.reserve(0), 0)
         self._program = self._poses.program
 
@@ -75,10 +79,22 @@ class Scan:
         self._pack(queue, rows, queue.borrow(rows), 0, packed)
         return packed
 
+    def _arrange_for(self, queue: Queue, queries: int) -> None:
+        count, poses = self.count, self._poses.buffer
+        if queries < _MANY_QUERIES or count - self._sorted < max(_MANY_POSES, _UNSORTED_SHARE * count):
+            return
+        sorter = KeySorter(Plan(), self._gpu, count)
+        queue.launch(self._program, "key_by_cell", _groups(count), ITEMS, poses, count, sorter.keys)
+        keys = sorter.enqueue(queue, queue.borrow(np.array([count], np.int32)), count)
+        queue.launch(self._program, "pack_in_order", _groups(count), ITEMS, self._given, keys, count, poses)
+        queue.wait()  # before the sorter's memory goes
+        self._sorted = count
+
     def knn(self, call: Call, queries: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """Indices and distances of the given shape, whose last axis is k."""
         rows = as_floats(queries)
         with call.queue() as queue:
+            self._arrange_for(queue, len(rows))
             return nearest(queue, self._poses, rows, shape)
 
     def radius_search(self, call: Call, queries: Array, radius: float) -> tuple[Array, Array, Array]:
@@ -87,6 +103,7 @@ class Scan:
         limit = np.float32(min(radius, float(np.finfo(np.float32).max)))
         limit = np.nextafter(limit, np.float32(0)) if float(limit) > radius else abs(limit)
         with call.queue() as queue:
+            self._arrange_for(queue, size)
             packed = self._packed(queue, queries)
             searches, counts = queue.allocate(size * SEARCH_BYTES), queue.allocate(size * 4 * COUNT_SPACING)
 

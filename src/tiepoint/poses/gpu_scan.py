@@ -32,15 +32,13 @@ _CONSTANTS = {
     "LARGEST": LARGEST,
     "SMALLEST_NORM": SMALLEST_NORM,
 }
-PROGRAMS = [
-    Program(["poses/pose.h", "poses/scan.cl", "poses/lists.cl"], {**_CONSTANTS, "PSEUDO": pseudo})
-    for pseudo in (False, True)
-]
+_FILES = ["poses/pose.h", "poses/arrange.cl", "poses/scan.cl", "poses/lists.cl"]
+PROGRAMS = [Program(_FILES, {**_CONSTANTS, "PSEUDO": pseudo}) for pseudo in (False, True)]
 
 
 @dataclass(frozen=True, eq=False)
 class Packed:
-    """The poses as the kernels read them. Any change makes a new one, which no recording knows."""
+    """The poses as the kernels read them. Adding some makes a new one, which no recording knows."""
 
     metric: Metric
     buffer: Buffer
@@ -57,7 +55,7 @@ class Packed:
 
     def scan(self, queue: Queue, stride: int, queries: int, searches: Buffer, *lists: Buffer) -> None:
         """Count and list the poses of a sample that are within each query's limit."""
-        if groups := ceil_div(ceil_div(self.count, stride), _HELD * ITEMS) * ceil_div(queries, _QUERY_TILE):
+        if groups := ceil_div(ceil_div(self.count, stride), _HELD * ITEMS) * ceil_div(queries, ITEMS):
             queue.launch(self.program, "scan", groups, ITEMS, *self.sample(stride), searches, queries, *lists)
 
 

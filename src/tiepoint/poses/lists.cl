@@ -66,7 +66,7 @@ KERNEL(ITEMS) seed(GLOBAL const Pose *RESTRICT poses, int count, int stride, flo
       float value = screen(pose->position, pose->rotation, search.pose.position, rotation);
       if (value < least) least = value, picked = sample * stride;
     }
-    list[bucket] = key_of(pose_distance(poses[picked], search.pose, weight), picked);
+    list[bucket] = key_of(pose_distance(poses[picked], search.pose, weight), index_of(poses[picked]));
   }
   GLOBAL_BARRIER();
   order_list(list, buckets, k, scratch);

@@ -1,9 +1,12 @@
 // Poses on a GPU, and the distance between two. metric.py has the formulas.
 
 // Float64 positions are held as two floats each, so that a centimetre survives beside 5,000 km.
+// The poses may be rearranged, so the remainder's fourth place holds the bits of a pose's index.
 typedef struct {
   float4 position, rotation, remainder;
 } Pose;
+
+DEVICE int index_of(Pose pose) { return as_int(pose.remainder.w); }
 
 // The leading 24 bits of a float64, and the rest of it, rounded. What is too large becomes infinite.
 DEVICE float2 split_double(u64 bits) {
@@ -42,6 +45,7 @@ DEVICE bool read_pose(GLOBAL const u32 *rows, int wide, int row, Pose *pose) {
     pose->remainder = make_float4(v[0].y, v[1].y, v[2].y, 0.0f);
     pose->rotation = make_float4(x / norm, y / norm, z / norm, w / norm);
   }
+  pose->remainder.w = as_float(row);
   return sound;
 }
 
@@ -73,9 +77,10 @@ KERNEL(ITEMS) pack(GLOBAL const u32 *rows, int wide, int start, int stop, GLOBAL
 // A work-item measures one pose against every GROUPS(1)-th query.
 KERNEL(ITEMS) measure_all(GLOBAL const Pose *poses, int count, float weight, GLOBAL const Pose *queries,
                           int query_count, GLOBAL u64 *distances) {
-  int index = GROUP(0) * ITEMS + ITEM;
-  if (index >= count) return;
-  Pose pose = poses[index];
+  int slot = GROUP(0) * ITEMS + ITEM;
+  if (slot >= count) return;
+  Pose pose = poses[slot];
+  int index = index_of(pose);
   for (int query = GROUP(1); query < query_count; query += GROUPS(1))
     distances[(i64)query * count + index] = double_bits(pose_distance(pose, queries[query], weight));
 }
