@@ -33,6 +33,13 @@ def test_every_method_is_opencvs(method, dtype, channels):
     assert method > cv2.TM_SQDIFF_NORMED or found[20, 30] < 1e-6 * found.max()
 
 
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_floats_whose_products_leave_float32_are_still_normalised(scale):
+    image = np.float32(GREY * scale)
+    found, expected = (cv2.matchTemplate(one, one[:5, :7], cv2.TM_CCORR_NORMED) for one in (image, GREY))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_a_missing_pixel_spoils_only_its_own_windows():
     image = np.float32(GREY)
     image[30, 40] = np.nan

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tiepoint as tp
 from definitions import correlation_scores
 from support import texture
+from tiepoint.correlation.cpu import products
 
 IMAGE = texture(150, 171)
-# Direct on every device, and the last by FFT wherever there is one.
+# The last is by FFT on CUDA too.
 SHAPES = [(1, 4), (3, 3), (8, 13), (60, 51)]
 
 
@@ -40,6 +42,24 @@ def test_tiles_and_threads_leave_no_seams(monkeypatch, shape):
         results.append(tp.normxcorr(cut(shape), np.asfortranarray(image), device="cpu"))
     assert_allclose(results[0], correlation_scores(cut(shape), image), atol=1e-4)
     assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("tile", [(8, 8), (16, 24), (48, 32), (72, 64), (128, 144), (96, 8)])
+def test_tiles_of_every_kind_of_length_give_the_products(monkeypatch, tile):
+    random = np.random.default_rng(0)
+    planes, templates = random.integers(0, 256, (2, 101, 75), np.uint8), random.normal(size=(2, 4, 6))
+    tiling = products.Tiling(*tile, tile[0] - 3, tile[1] - 5)
+    monkeypatch.setattr(products, "_best_tiling", lambda *_: tiling)
+    expected = np.einsum("cyxij,cij->yx", sliding_window_view(planes - 9.0, (4, 6), (1, 2)), templates)
+    assert_allclose(products.window_products(templates, planes, 9.0), expected, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int16, np.float16, np.int64])
+def test_one_grey_level_in_a_bright_flat_window_is_scored(dtype):
+    image = IMAGE.astype(dtype)
+    image[60:, 70:], image[110, 120] = 255, 254
+    scores = tp.normxcorr(cut((40, 40)), image, device="cpu")
+    assert_allclose(scores, correlation_scores(cut((40, 40)), image), atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", SHAPES[1:3])

@@ -2,7 +2,7 @@
 
 For a template t and a window w of n pixels the score is Σ(t − t̄)·w / √(Σ(t − t̄)² · (Σw² − (Σw)²/n)).
 On the CPU and on a GPU with an array library, the window's sums are differences of running sums in float64,
-and the numerator is direct or by FFT (Lewis, "Fast normalized cross-correlation", 1995). Elsewhere, and for
+and the numerator is by FFT (Lewis, "Fast normalized cross-correlation", 1995). Elsewhere, and for
 small templates on any GPU, a kernel takes all three sums directly.
 """
 
@@ -30,6 +30,8 @@ _BREAK_EVEN = 1000
 _FLAT = 1e-14
 # In units of the image's contrast: what is correlated apart, and what float32 can still square and sum.
 _HUGE, _LARGEST = 1e4, 1e14
+# What float64 can square and sum without being scaled first.
+_SQUARABLE = 1e100
 _TILE_WIDTH, _TILE_HEIGHT = 32, 8
 _PROGRAM = Program(["correlation/gpu/normxcorr.cl"], {"TILE_WIDTH": _TILE_WIDTH, "TILE_HEIGHT": _TILE_HEIGHT})
 PROGRAMS = [_PROGRAM]
@@ -68,11 +70,7 @@ def normxcorr(template: Array, image: Array, mode: str = "valid", *, device: Dev
         for side in pattern.shape
     ]
     if call.gpu is None:
-        from tiepoint.correlation.cpu.normxcorr import correlate
-
-        return call.give(
-            _keeping_apart(partial(correlate, flat=_FLAT), _unit(pattern), _centred(pixels, borders))
-        )
+        return call.give(_on_cpu(_unit(pattern), pixels, borders))
     padded = np.add(pixels.shape, np.sum(borders, 1))
     with array_library(call.device) as xp:
         if xp and pattern.size * np.prod((padded - pattern.shape + 1) / padded) > _BREAK_EVEN:
@@ -80,6 +78,22 @@ def normxcorr(template: Array, image: Array, mode: str = "valid", *, device: Dev
             scores = _keeping_apart(_by_library, xp.asarray(_unit(pattern)), centred)
             return call.give(scores if call.resident else to_host(scores))
         return call.give(_by_kernel(call, _unit(pattern), _centred(pixels, borders)))
+
+
+def _on_cpu(template: Array, image: Array, borders: list[tuple[int, int]]) -> Array:
+    """The kernels centre the pixels as they read them, unless some are missing or huge."""
+    from tiepoint.correlation.cpu.normxcorr import correlate
+
+    padded = np.pad(image, borders) if any(map(any, borders)) else image
+    if image.dtype == np.uint8:
+        return correlate(template, contiguous(padded, np.uint8), _FLAT, level=128.0)
+    pixels = contiguous(padded, np.float32 if np.can_cast(image.dtype, np.float32) else np.float64)
+    low, high = float(pixels.min()), float(pixels.max())
+    if low > -_SQUARABLE and high < _SQUARABLE:
+        level, scale = level_and_scale(image.ravel())
+        if max(high - level, level - low) <= _HUGE * scale and scale > 1 / _SQUARABLE:
+            return correlate(template, pixels, _FLAT, level, scale)
+    return _keeping_apart(partial(correlate, flat=_FLAT), template, _centred(image, borders))
 
 
 def _unit(template: Array) -> Array:

@@ -1,6 +1,5 @@
-"""`matchTemplate`. Each method follows from `normxcorr`'s score, and both sides' means and variances."""
+"""`matchTemplate`. Each method follows from the two sides' covariance, means and variances."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,20 @@ from tiepoint.compat.cv2 import constants as cv
 from tiepoint.compat.cv2.arguments import offered, optional_array, required_image, written_to
 from tiepoint.compat.cv2.errors import NotOfferedError
 from tiepoint.compat.cv2.handover import like_opencv
-from tiepoint.devices.cpu.jit import f32, f64, parallel_kernel
+from tiepoint.correlation.cpu.products import window_products
+from tiepoint.correlation.cpu.window_sums import (
+    LANES,
+    load_some,
+    move_down,
+    store_some,
+    sums_pitch,
+    window_sums,
+)
+from tiepoint.devices.cpu import simd
+from tiepoint.devices.cpu.jit import f32, f64, helper, parallel_kernel
 from tiepoint.devices.cpu.signatures import ByteOrFloat, In2, In3, Out2
 from tiepoint.devices.cpu.team import in_parallel
+from tiepoint.devices.registry import choose_device
 from tiepoint.errors import InputError
 
 _DIFFERENCE, _PRODUCT, _COVARIANCE = range(3)
@@ -29,6 +39,8 @@ _METHODS = {
 _LEAST_BAND = 64
 # A window's energy below this share of the running sum that it came from is rounding.
 _BLACK = 1e-14
+# Floats of this size, or of its inverse, still have products whose sums fit float32.
+_PLAIN = 1e12
 
 
 @like_opencv
@@ -46,20 +58,47 @@ def matchTemplate(image: Any, templ: Any, method: int, result: Any = None, mask:
         raise InputError(f"image has {image.shape[2]} channels and templ {templ.shape[2]}; convert one")
     if image.shape != templ.shape and np.less_equal(image.shape, templ.shape).all():
         image, templ = templ, image
-    planes, patterns = np.ascontiguousarray(np.moveaxis(image, 2, 0)), np.moveaxis(templ, 2, 0)
-    scores = list(map(tp.normxcorr, patterns, planes))
+    planes = np.ascontiguousarray(np.moveaxis(image, 2, 0))
+    patterns = np.moveaxis(templ, 2, 0)
+    # On the CPU all channels can share one pass of FFTs, unless the pixels need normxcorr's care.
+    together = choose_device("auto").kind == "cpu" and all(_is_plain(one, method) for one in (planes, templ))
+    scores = [] if together else list(map(tp.normxcorr, patterns, planes))
     if method == cv.TM_CCOEFF_NORMED and len(scores) == 1:
         return written_to(result, scores[0])
+    patterns = patterns.astype(np.float64, order="C")
+    if together and method == cv.TM_CCORR:
+        return written_to(result, window_products(patterns, planes, 0.0))
     with np.errstate(over="ignore", invalid="ignore"):
-        if planes.dtype != np.uint8:
+        if not together and planes.dtype != np.uint8:
             # normxcorr has marked the windows with a pixel that is not finite; a running sum would spread it.
             planes = np.nan_to_num(planes.astype(np.float32), copy=False, posinf=0, neginf=0)
-        spreads = patterns.var((1, 2), np.float64) * patterns[0].size
-        moments = np.c_[patterns.mean((1, 2), np.float64), spreads]
-    combined, band = np.empty_like(scores[0]), max(_LEAST_BAND, 2 * len(templ))
-    arguments = band, planes, np.array(scores), moments, measure, normed, combined
-    in_parallel(_combine, len(combined), *arguments, grain=band)
+        moments = np.empty((len(planes), 2))
+        moments[:, 0] = patterns.mean((1, 2))
+        patterns -= moments[:, :1, None]
+        moments[:, 1] = np.einsum("cyx,cyx->c", patterns, patterns)
+    combined = window_products(patterns, planes, 0.0) if together else np.zeros_like(scores[0])
+    if not (together and method == cv.TM_CCOEFF):
+        band, each = max(_LEAST_BAND, 2 * len(templ)), np.array(scores, np.float32, ndmin=3)
+        in_parallel(
+            _combine, len(combined), band, planes, each, moments, measure, normed, combined, grain=band
+        )
     return written_to(result, combined)
+
+
+def _is_plain(pixels: NDArray[Any], method: int) -> bool:
+    """Whether none is missing, their products fit float32, and no offset can drown a variance."""
+    if pixels.dtype != np.float32 or method == cv.TM_CCOEFF_NORMED:
+        return bool(pixels.dtype == np.uint8)
+    return bool(1 / _PLAIN < max(pixels.max(), -pixels.min()) < _PLAIN)
+
+
+@helper
+def _normalised(found: Any, energy: Any, own: float, least: float, measure: int) -> Any:
+    """NaN stays NaN."""
+    ratio = simd.convert(found / simd.sqrt(energy * own), f32)
+    ratio = simd.minimum(simd.maximum(ratio, -1), 1)
+    ratio = simd.select(energy > (least if own > 0 else np.inf), ratio, 1 if measure == _DIFFERENCE else 0)
+    return simd.select(found == found, ratio, np.nan)
 
 
 @parallel_kernel
@@ -74,48 +113,46 @@ def _combine(
     normed: bool,
     combined: Out2[f32],
 ) -> None:
-    """`moments` has the template's mean, and its sum of squares about that, in each channel."""
-    channels, pitch, count = len(planes), planes.shape[2], combined.shape[1]
-    height, width = planes.shape[1] - len(combined) + 1, pitch - count + 1
-    area, columns, running = height * width, np.zeros((channels, 2, pitch)), np.zeros((2, pitch + 1))
-    value, energy, magnitude = np.empty(count), np.empty(count), 0.0
+    """The covariance is in `combined`, or follows from each channel's `scores` if there are any.
+
+    `moments` has the template's mean, and its sum of squares about that, in each channel.
+    """
+    channels, count, pitch = len(planes), combined.shape[1], sums_pitch(planes.shape[2])
+    height, width = planes.shape[1] - len(combined) + 1, planes.shape[2] - count + 1
+    columns, running = np.zeros((channels, 2, pitch)), np.zeros((2, pitch))
+    sums, spare = np.empty((2, pitch)), np.zeros(LANES, np.float32)
+    area, own, least = height * width, 0.0, 0.0
+    for channel in range(channels):
+        own += moments[channel, 1] + (measure != _COVARIANCE) * area * moments[channel, 0] ** 2
     for row in range(first, stop):
-        if row % band == 0:
-            columns[:], magnitude = 0.0, 0.0
-        value[:], energy[:], own = 0.0, 0.0, 0.0
+        afresh = row % band == 0
+        least = 0.0 if afresh else least
         for channel in range(channels):
-            sums, squares = columns[channel, 0], columns[channel, 1]
-            mean, spread = moments[channel, 0], moments[channel, 1]
-            for y in range(row + height - 1 if row % band else row, row + height):
-                line = planes[channel, y]
-                for x in range(pitch):
-                    sums[x] += f64(line[x])
-                    squares[x] += f64(line[x]) * f64(line[x])
-            total = total_square = 0.0
-            for x in range(pitch):
-                total, total_square = total + sums[x], total_square + squares[x]
-                running[0, x + 1], running[1, x + 1] = total, total_square
-            magnitude = max(magnitude, total_square)
-            own += spread if measure == _COVARIANCE else spread + area * mean * mean
-            line, score = planes[channel, row], scores[channel, row]
-            ends, square_ends = running[0, width:], running[1, width:]
-            for x in range(count):
-                total, total_square = ends[x] - running[0, x], square_ends[x] - running[1, x]
-                variation = max(total_square - total * total * (1 / area), 0.0)
-                product = score[x] * math.sqrt(spread * variation)
-                value[x] += product if measure == _COVARIANCE else product + mean * total
-                energy[x] += variation if measure == _COVARIANCE else total_square
-            for x in range(pitch):
-                sums[x] -= f64(line[x])
-                squares[x] -= f64(line[x]) * f64(line[x])
-        for x in range(count):
-            found = value[x]
-            if measure == _DIFFERENCE:
-                found = own + energy[x] - 2 * found
-                found = 0.0 if found < 0 else found
-            if normed and found == found:
-                if own > 0 and energy[x] > _BLACK * magnitude:
-                    found = min(max(found / math.sqrt(own * energy[x]), -1.0), 1.0)
+            magnitude = move_down(planes[channel], row, height, afresh, 0.0, columns[channel], running)
+            least, mean, spread = max(least, _BLACK * magnitude), moments[channel, 0], moments[channel, 1]
+            for x in range(0, count, LANES):
+                at, (total, energy) = row * count + x, window_sums(running, x, width)
+                variation = simd.maximum(energy - total * total * (1 / area), 0)
+                if channel:
+                    found = simd.load(sums, x, LANES)
                 else:
-                    found = 1.0 if measure == _DIFFERENCE else 0.0
-            combined[row, x] = found
+                    found = simd.convert(load_some(combined, at, count - x, spare), f64)
+                if scores.size:
+                    score = load_some(scores, channel * combined.size + at, count - x, spare)
+                    found += simd.convert(score, f64) * simd.sqrt(variation * spread)
+                if measure == _COVARIANCE:
+                    energy = variation
+                else:
+                    found += total * mean
+                if channel:
+                    energy += simd.load(sums, pitch + x, LANES)
+                if channel < channels - 1:
+                    simd.store(sums, x, found)
+                    simd.store(sums, pitch + x, energy)
+                    continue
+                if measure == _DIFFERENCE:
+                    found = simd.maximum(simd.splat(f64(0), LANES), energy + own - found * 2)
+                value = (
+                    _normalised(found, energy, own, least, measure) if normed else simd.convert(found, f32)
+                )
+                store_some(combined, at, count - x, value)
