@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 import tiepoint as tp
-from geometry.scenes import matches
+from geometry.pose_scenes import LENSES, PINHOLE, views
+from geometry.scenes import MOVE, matches
+from support import counted_transfers
 from tiepoint.devices.call import Call
-from tiepoint.devices.gpu.interface import Field, Recording
+from tiepoint.devices.gpu.interface import Field, Queue, Recording
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.gpu.rows import DeviceRows, laid_out
 from tiepoint.geometry import gpu, on_device, single
 from tiepoint.geometry.columns import FIRST
-from tiepoint.geometry.find import FINDERS, MODELS
+from tiepoint.geometry.find import ALL_MODELS, FINDERS, MODELS
 from tiepoint.geometry.fitting import fit_sets
 from tiepoint.geometry.options import Options
 from tiepoint.geometry.points import checked_matches
@@ -54,7 +56,7 @@ class Stage:
     """Sets go up, are started in a recording, and are finished."""
 
     def __init__(self, device, model, count, **options):
-        self.call, self.model, self.recording = Call(device), MODELS[model], Recording()
+        self.call, self.model, self.recording = Call(device), ALL_MODELS[model], Recording()
         usual = {
             "threshold": 2.0,
             "confidence": 0.9999,
@@ -151,6 +153,47 @@ def test_rounds_beyond_the_device_s_are_left_to_the_host(gpu_device):
     assert fits[0].iterations == 25_000
 
 
+def test_poses_are_those_of_single_calls_and_need_no_rounds_from_the_host(gpu_device, monkeypatch):
+    """The second set needs later rounds, and the third has a rival among its candidates."""
+    lenses, aside = (PINHOLE, LENSES["skewed"]), MOVE * (-1, 1, 1)
+    two = [views(45, 40, lenses=lenses), views(45, 38, seed=1, move=aside, lenses=lenses)]
+    seen = [
+        views(257, 200, lenses=lenses),
+        views(99, 45, lenses=lenses),
+        map(np.vstack, zip(*two, strict=True)),
+    ]
+    sets = [[np.float32(column) for column in (a, b, a[:, 0] // 99)] for a, b, _ in [*seen, views(3, 3)]]
+    options = {"max_iterations": 1100, "max_uncertainty": None, "threshold": 1}
+    stage = Stage(gpu_device, "relative_pose", len(sets) + 1, cameras=lenses, **options)
+    with monkeypatch.context() as patch:
+        patch.delattr(gpu, "try_round")
+        *fits, too_few = stage.fits(sets)
+    assert fits[1].iterations > 512 and fits[2].alternative is not None and "too few" in str(too_few)
+    for (a, b, ratio), fit in zip(sets, fits, strict=False):
+        alone = tp.find_relative_pose(a, b, *lenses, quality=-ratio, device=gpu_device, **options)
+        np.testing.assert_equal(vars(fit), vars(alone))
+
+
+@pytest.mark.parametrize("model", ["homography", "relative_pose"])
+def test_resident_points_wait_once_for_the_search_and_once_for_the_result(gpu_device, model, monkeypatch):
+    """Only CUDA has arrays on the device, so here the results are read from their buffer afterwards."""
+    counts, exported = counted_transfers(monkeypatch, gpu_device), []
+    call, (a, b) = Call(gpu_device), np.float32(views(200, 150, planar=150)[:2])
+    monkeypatch.setattr(Queue, "export", lambda _, *places: exported.append(places) or places[1:])
+    for focal in (800, 800, 800, 810):
+        camera = tp.Camera([[focal, 0, 400], [0, focal, 300], [0, 0, 1]])
+        options = Options(1, 1, 600, 0, True, None, cameras=(camera, camera) * (model == "relative_pose"))
+        counts.clear()
+        fit = single._fit_resident(call, ALL_MODELS[model], a, b, None, options)
+        waits, expected = counts["waits"], single.fit_one(ALL_MODELS[model], a, b, None, options, gpu_device)
+        with call.queue() as queue:
+            for name, value in vars(fit).items():
+                value = queue.read(exported[-1][0], value)[0] if isinstance(value, Field) else value
+                np.testing.assert_equal(value, getattr(expected, name))
+        assert waits == 2 or focal == 810 or len(exported) == 1  # new options reserve memory
+    tp.release_memory()
+
+
 class WithoutDouble(Program):
     def source(self):
         return "#undef cl_khr_fp64\n#define double no_such_type\n" + super().source()
@@ -181,7 +224,7 @@ def test_a_plan_for_one_set_keeps_nothing_of_the_call_before(gpu_device, model):
         with call.queue() as queue:
             begun = plan.start(queue, MODELS[model], options, arrays)
         np.testing.assert_equal(plan.on_host()[:columns], arrays)
-        assert begun[0, 0, FIRST] > 0
+        assert begun.tables[0, 0, FIRST] > 0
         matched = [checked_matches(call, *arrays)]
         (fit,), (expected,) = (fit_sets(call, MODELS[model], matched, options, one) for one in (begun, None))
         np.testing.assert_equal(vars(fit), vars(expected))

@@ -6,7 +6,7 @@ import pytest
 import tiepoint as tp
 from geometry.pose_scenes import FISHEYE, LENSES, WIDE, error_of, room, views
 from geometry.scenes import MOVE
-from support import texture
+from support import counted_transfers, texture
 from tiepoint import plot
 from tiepoint.geometry.models.relative_pose import RELATIVE_POSE
 from tiepoint.plot import scene
@@ -47,6 +47,17 @@ def test_register_finds_the_pose_between_two_lenses_and_it_is_drawn_as_curves(de
     assert len(groups) > 8 and plot.epipolar(a, b, matches, found.fit).collections
     for _, ends, lines in groups:
         assert np.linalg.norm(lines[:, :1] - ends, axis=2).min(0).max() < 2
+
+
+def test_a_warm_register_with_a_pinhole_waits_once_even_for_a_bare_matrix(gpu_device, monkeypatch):
+    counts, images = counted_transfers(monkeypatch, gpu_device), (room(WIDE, False), room(WIDE, True))
+    for _ in range(3):
+        counts.clear()
+        found = tp.register(*images, camera_a=WIDE.matrix, device=gpu_device)
+    assert counts == {"uploads": 2, "downloads": 1, "waits": 1} and error_of(found.fit) < 1
+    with pytest.raises(tp.NoFitError, match="uncertain by"):
+        tp.register(*images, camera_a=WIDE, max_uncertainty=1e-3, effort="fast", device=gpu_device)
+    tp.release_memory()
 
 
 def test_each_photo_of_a_batch_has_its_own_camera(device):

@@ -140,6 +140,11 @@ class Call:
         """Whether another call has the same device, and answers with the same kind of array."""
         return (self.device, self._arrays_on, self._torch) == (other.device, other._arrays_on, other._torch)
 
+    @property
+    def answers_with_numpy(self) -> bool:
+        """Whether `give` leaves a NumPy array as it is."""
+        return self._arrays_on is None and not self._torch
+
     def take(self, name: str, value: Any) -> Array:
         """An input as a CuPy array if it is on the call's device already, else as a NumPy array."""
         array = as_array(name, value)

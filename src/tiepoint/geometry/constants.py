@@ -25,6 +25,8 @@ FIRST_ROUND, ROUND_GROWTH, LARGEST_ROUND = 512, 8, 1 << 16
 # MSAC: a match scores FULL_SCORE * (1 - error² / threshold²), rounded up. Integer sums have no order.
 FULL_SCORE = 64
 MAX_MATCHES = 1 << 24
+# The cheap test before an error rounds differently, so it allows this many threshold².
+ROUNDING_SLACK = 1.25
 
 # PROSAC: with `quality`, odd sample i is drawn from the best FIRST_POOL + i // POOL_PACE matches.
 FIRST_POOL = 12

@@ -26,7 +26,7 @@ def kernel_of(model: Model) -> Any:
 def try_round(model: Model, table: Ints, inputs: Floats, planned: Round) -> Floats:
     """The refined candidates of each search that has samples to try."""
     scores = np.empty(planned.samples * model.solutions, np.int32)
-    candidates = np.empty((planned.searches, CANDIDATES, CANDIDATE_SIZE), np.float32)
+    candidates = np.zeros((planned.searches, CANDIDATES, CANDIDATE_SIZE), np.float32)
     layout = model.family.axes, model.family.solved_together
     sizes = model.sample_size, model.solutions, model.parameters, model.residuals, *layout
     work = sizes, planned.longest, model.reach_per_noise, table, inputs, scores, candidates

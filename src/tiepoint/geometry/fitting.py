@@ -1,7 +1,8 @@
 """Fits from start to end, for all the sets of a call together: search them, and verify the winners."""
 
+import importlib
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,7 +14,8 @@ from tiepoint.geometry.arena import Empty
 from tiepoint.geometry.columns import FIRST, SCORE
 from tiepoint.geometry.consensus import Consensus, consensus_of
 from tiepoint.geometry.fit import Fit
-from tiepoint.geometry.model import Ints, Matched, Model
+from tiepoint.geometry.gpu import Begun
+from tiepoint.geometry.model import Matched, Model
 from tiepoint.geometry.options import Options
 from tiepoint.geometry.points import checked_matches
 from tiepoint.geometry.search import Searches, search_sets
@@ -40,7 +42,7 @@ def fit_sets(
     model: Model,
     matched: Sequence[Matched],
     options: Options,
-    begun: Ints | None = None,
+    begun: Begun | None = None,
     empty: Empty = np.empty,
 ) -> list[Any]:
     """The fit of each set, with NumPy arrays, or why it has none. `begun` is as for `search_sets`."""
@@ -59,7 +61,7 @@ def fit_sets(
         if not found or found.verdict != consensus.ACCEPTED:
             fits.append(NoFitError(_reason(model, sets, row, found, iterations)))
         elif model.is_pose:
-            fits.append(_poses().pose_fit(model, matched[row].seen, found, iterations, options))
+            fits.append(_poses("results").pose_fit(model, matched[row].seen, found, iterations, options))
         else:
             fits.append(
                 Fit(model.name, found.matrix, found.inliers, found.rms, iterations, options.threshold)
@@ -73,32 +75,31 @@ def taken(
     """A caller's two arrays of points and their quality or None, as a model's matches, or InputError."""
     first, second, quality = arrays
     if model.is_pose:
-        from tiepoint.geometry.pose.rays import checked_rays
-
-        return checked_rays(call, first, second, quality, cameras, empty)
+        return _poses("rays").checked_rays(  # type: ignore[no-any-return]
+            call, first, second, quality, cameras, empty
+        )
     return checked_matches(call, first, second, quality, empty)
 
 
 def given_back(call: Call, fit: _AFit) -> _AFit:
-    """A fit with the caller's kind of arrays."""
+    """A new fit, with its arrays replaced by the caller's kind."""
+    if call.answers_with_numpy:
+        return fit
     arrays = {name: value for name, value in vars(fit).items() if isinstance(value, np.ndarray)}
     inliers = arrays.pop("inliers")  # the smallest elements go last
-    *given, given_inliers = call.give_together(*arrays.values(), inliers)
-    if given_inliers is inliers:
-        return fit
-    return replace(fit, inliers=given_inliers, **dict(zip(arrays, given, strict=True)))
+    vars(fit).update(zip([*arrays, "inliers"], call.give_together(*arrays.values(), inliers), strict=True))
+    return fit
 
 
-def _poses() -> Any:
-    """The last steps of poses, whose kernels the other models have no need to load."""
-    from tiepoint.geometry.pose import results
-
-    return results
+@cache
+def _poses(name: str) -> Any:
+    """A module of the poses, whose kernels the other models have no need to load."""
+    return importlib.import_module(f"tiepoint.geometry.pose.{name}")
 
 
 def _winners(sets: Sets, searches: Searches, options: Options) -> list[_Winner]:
     if searches.model.is_pose:
-        found = _poses().consensus_of(sets, searches, options)
+        found = _poses("results").consensus_of(sets, searches, options)
     else:
         found = consensus_of(searches.model, sets, searches.matrices, options, searches.empty)
     rows = zip(found, searches.table.tolist(), strict=True)

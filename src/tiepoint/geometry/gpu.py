@@ -11,7 +11,7 @@ from tiepoint.devices.sizes import ceil_div
 from tiepoint.geometry import constants
 from tiepoint.geometry.columns import SEARCH_WORDS
 from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES, SPARE_MATCHES
-from tiepoint.geometry.model import Floats, Model
+from tiepoint.geometry.model import Floats, Ints, Model
 
 _SCORE_ITEMS, _REFINE_ITEMS = 128, 256
 # A group takes up to the second number of samples if its solver is slow. That solver leaves registers for two
@@ -26,6 +26,18 @@ class Round(NamedTuple):
     samples: int
     most: int
     longest: int
+
+
+class Begun(NamedTuple):
+    """What a device has done by itself.
+
+    Attributes:
+        tables: The table of searches and, if the model has a challenge, that one's after it.
+        candidates: For a pose, those of each round.
+    """
+
+    tables: Ints
+    candidates: list[Floats]
 
 
 def input_words(model: Model, searches: int, matches: int) -> int:
@@ -45,6 +57,7 @@ def program(model: Model) -> Program:
         "SCORE_ITEMS": _SCORE_ITEMS,
         "ITEMS": _REFINE_ITEMS,
         "MOST_PER_GROUP": _most_per_group(model),
+        "IS_POSE": int(model.is_pose),
         "AXES": model.family.axes,
         "SAMPLE_SIZE": model.sample_size,
         "SOLUTIONS": model.solutions,
@@ -63,9 +76,10 @@ def enqueue_round(
     """Try each search's planned round, of at most `most` samples. `outputs` gets scores and candidates."""
     one_wave = ceil_div(most * searches, _GROUPS_PER_UNIT * queue.gpu.compute_units)
     per_group = min(max(one_wave, _SAMPLES_PER_GROUP), _most_per_group(model))
-    kernels, groups = program(model), (ceil_div(most, per_group), searches)
-    queue.launch(kernels, "score_samples", groups, _SCORE_ITEMS, inputs, outputs, per_group)
-    arguments = inputs, outputs, outputs, candidates_at
+    kernels, groups = program(model), ceil_div(most, per_group)
+    kept = queue.allocate(4 * 9 * CANDIDATES * groups * searches) if model.is_pose else outputs  # or unused
+    queue.launch(kernels, "score_samples", (groups, searches), _SCORE_ITEMS, inputs, outputs, kept, per_group)
+    arguments = inputs, outputs, outputs, candidates_at, kept, per_group, groups
     queue.launch(kernels, "refine_candidates", (CANDIDATES, searches), _REFINE_ITEMS, *arguments)
 
 

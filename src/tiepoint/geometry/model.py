@@ -9,7 +9,7 @@ kernels call:
 - ``linearise``: the derivatives of a match's residuals by the parameters of a step, and the residuals;
 - ``take_step``: the matrix moved by such a step.
 
-The CPU has a fifth, ``may_agree``: a cheap test that passes over most wrong matches.
+The CPU has a fifth, ``may_agree``: a cheap test that passes over most wrong matches. So has a pose on a GPU.
 
 Models with one kind of error are a family, and share a file such as ``transfer_float64.py``, which has:
 

@@ -25,7 +25,7 @@ from tiepoint.geometry.constants import (
     QUANTILE_SAMPLE,
     ROUND_GROWTH,
 )
-from tiepoint.geometry.model import Floats, Ints, Model
+from tiepoint.geometry.model import Floats, Model
 from tiepoint.geometry.options import Options
 
 _LAY_OUT_ITEMS, _MATCHES_PER_GROUP, _ADVANCE_ITEMS = 4 * QUANTILE_SAMPLE, 32, 32
@@ -33,27 +33,33 @@ _LAY_OUT_ITEMS, _MATCHES_PER_GROUP, _ADVANCE_ITEMS = 4 * QUANTILE_SAMPLE, 32, 32
 _LARGEST_THIRD_ROUND = 1 << 14
 
 SHARED_CONSTANTS = constants_of(constants) | {"SEARCH_WORDS": SEARCH_WORDS}
-_PROGRAM = Program(
-    ["geometry/double.h", "geometry/search.h", "geometry/start.cl"],
-    SHARED_CONSTANTS
-    | {"ITEMS": _LAY_OUT_ITEMS, "MATCHES_PER_GROUP": _MATCHES_PER_GROUP, "ADVANCE_ITEMS": _ADVANCE_ITEMS},
-)
-PROGRAMS = [_PROGRAM]
+_SIZES = {"ITEMS": _LAY_OUT_ITEMS, "MATCHES_PER_GROUP": _MATCHES_PER_GROUP, "ADVANCE_ITEMS": _ADVANCE_ITEMS}
+_FILES = "geometry/double.h", "geometry/search.h", "geometry/start.cl"
+PROGRAMS = [Program(_FILES, SHARED_CONSTANTS | _SIZES | {"ON_RAYS": on_rays}) for on_rays in (0, 1)]
+_PROGRAM, _RAYS_PROGRAM = PROGRAMS
+_ROUND_WORDS = CANDIDATES * CANDIDATE_SIZE
 
 
 class StartedFits(NamedTuple):
-    """Searches that a GPU has been given. `finish_fits` needs the first `nbytes` of `buffer`."""
+    """Searches that a GPU has been given. `finish_fits` needs the first `nbytes` of `buffer`.
+
+    Those hold the tables and, for a pose, the candidates of so many `rounds`.
+    """
 
     model: Model
     options: Options
     buffer: Buffer
     nbytes: int
+    rounds: int = 0
 
-    def tables(self, downloaded: NDArray[np.uint8]) -> Ints:
-        """A view of the table of searches and, if the model has a challenge, of that one's after it."""
-        tables = _tables_of(self.model)
-        shape = tables, self.nbytes // (4 * tables * SEARCH_WORDS), SEARCH_WORDS
-        return np.ndarray(shape, np.int32, downloaded)
+    def begun(self, downloaded: NDArray[np.uint8], sets: int | None = None) -> gpu.Begun:
+        """Views of those bytes, for all the sets or the first so many."""
+        count = _tables_of(self.model)
+        rows = self.nbytes // (4 * (count * SEARCH_WORDS + self.rounds * _ROUND_WORDS))
+        tables = np.ndarray((count, rows, SEARCH_WORDS), np.int32, downloaded)
+        shape = self.rounds, rows, CANDIDATES, CANDIDATE_SIZE
+        candidates = np.ndarray(shape, np.float32, downloaded, tables.nbytes)
+        return gpu.Begun(tables[:, :sets], list(candidates[:, :sets]))
 
 
 class DeviceSearches(NamedTuple):
@@ -61,7 +67,7 @@ class DeviceSearches(NamedTuple):
 
     Attributes:
         memory: The table and the matches (see ``search.h``), scores for at least a first round, and
-            candidates.
+            candidates. A pose keeps those of every round, between the table and the matches.
         shift: How many words the matches of the sets' own searches have.
     """
 
@@ -85,6 +91,7 @@ class DeviceSearches(NamedTuple):
                 following,
             )
             queue.launch(_PROGRAM, "advance", ceil_div(rows, _ADVANCE_ITEMS), _ADVANCE_ITEMS, *arguments)
+            candidates_at += model.is_pose * rows * _ROUND_WORDS
 
 
 def finish_fits(
@@ -100,9 +107,9 @@ def finish_fits(
     """
     from tiepoint.geometry import fitting
 
-    model, options, _, nbytes = started
+    model, options, _, nbytes, _ = started
     matched = [fitting.taken(call, model, (a, b, -ratio), options.cameras) for a, b, ratio in sets]
-    begun = started.tables(downloaded)[:, : len(sets)] if nbytes else None
+    begun = started.begun(downloaded, len(sets)) if nbytes else None
     return fitting.fit_sets(call, model, matched, options, begun)
 
 
@@ -122,28 +129,31 @@ def start_fits(
     """Queue the searches of sets with the columns "xy_a", "xy_b" and "ratio". It can be recorded.
 
     `order` is 1 if low ratios go first, -1 if high ones do, and 0 to ignore them. The device tries at most so
-    many `rounds`. It leaves a pose to `finish_fits`, as the host finds the rays.
+    many `rounds`. It finds the rays of pinholes, and leaves a pose with any other lens to `finish_fits`.
     """
-    if model.is_pose:
+    pinholes = options.for_device()[-1]
+    if model.is_pose and not pinholes:
         return StartedFits(model, options, matches.buffer, 0)
     a, b, ratio = (matches.columns[name] for name in ("xy_a", "xy_b", "ratio"))
     (sets,), (capacity,), sizes = matches.ends.shape, ratio.shape, _round_sizes(options)[:rounds]
     tables = _tables_of(model)
     rows, room = sets * tables, max(*sizes, FIRST_ROUND) * model.solutions
-    shift, points_at = gpu.input_words(model, sets, capacity) - sets * SEARCH_WORDS, rows * SEARCH_WORDS
+    shift, kept = gpu.input_words(model, sets, capacity) - sets * SEARCH_WORDS, len(sizes) * model.is_pose
+    points_at = rows * (SEARCH_WORDS + kept * _ROUND_WORDS)
     scores_at = points_at + tables * shift
-    candidates_at = scores_at + sets * room
-    memory = queue.allocate(4 * (candidates_at + rows * CANDIDATES * CANDIDATE_SIZE))
+    candidates_at = rows * SEARCH_WORDS if kept else scores_at + sets * room
+    memory = queue.allocate(4 * (scores_at + sets * room + rows * _ROUND_WORDS))
     groups = ceil_div(matches.longest, _MATCHES_PER_GROUP) or 1, sets
     source = matches.buffer, *[field.offset // 4 for field in (matches.ends, a, b, ratio)], order
     places = memory, points_at, scores_at, room
     draw = model.sample_size, int(model.one_size), _bits(options.threshold), np.uint32(options.seed)
-    queue.launch(_PROGRAM, "lay_out", groups, _LAY_OUT_ITEMS, *source, *places, *draw, sizes[0])
+    arguments = *source, *places, *draw, sizes[0], *map(_bits, pinholes)
+    queue.launch(_RAYS_PROGRAM if pinholes else _PROGRAM, "lay_out", groups, _LAY_OUT_ITEMS, *arguments)
     searches = DeviceSearches(options, sets, memory, shift, candidates_at)
     searches.try_rounds(queue, model, sets, sizes)
     if model.challenge:
         model.challenge.start(queue, searches)
-    return StartedFits(model, options, memory, 4 * points_at)
+    return StartedFits(model, options, memory, 4 * points_at, kept)
 
 
 def _tables_of(model: Model) -> int:

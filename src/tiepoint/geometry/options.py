@@ -32,6 +32,23 @@ class Options:
         if self.max_uncertainty is not None:
             self.max_uncertainty = checks.number("max_uncertainty", self.max_uncertainty, 0)
 
+    def for_device(self) -> tuple[Any, ...]:
+        """All that a GPU's part of a search depends on. The last is the terms of two pinholes, or none."""
+        terms = [pinhole_terms(camera) for camera in self.cameras if is_plain(camera)]
+        pinholes = terms[0] + terms[1] if len(terms) == 2 else ()
+        return self.threshold, self.confidence, self.max_iterations, self.seed, pinholes
+
+
+def is_plain(camera: Any) -> bool:
+    """Whether a camera's matrix says everything."""
+    return camera.model == "pinhole" and not any(camera.distortion.tolist())
+
+
+def pinhole_terms(camera: Any) -> tuple[float, ...]:
+    """How a ray's x changes with a pixel's x, its y with y, and its x with y; and the principal point."""
+    (fx, skew, x), (_, fy, y), _ = camera.matrix.tolist()
+    return 1 / fx, 1 / fy, -skew / (fx * fy), x, y
+
 
 def cameras_for(model: Model, camera_a: Any, camera_b: Any) -> tuple[Any, ...]:
     """As many cameras as a model takes, or none if none are given. By default b's is a's."""

@@ -30,24 +30,49 @@ DEVICE void draw_sample(GLOBAL const float *points, Search own, int index, Match
   }
 }
 
-// This work-item's share of a matrix's score on `count` matches, and of its inliers among the sampled ones.
+// Add match i to a matrix's score, and to its count of inliers among the sampled matches.
+DEVICE int2 with_match(int2 share, GLOBAL const float *points, Search own, const float *matrix, int i) {
+  float error = squared_error(matrix, match_at(points, own.stride, i));
+  int earned = (int)fmax(fma(error, -FULL_SCORE / own.limit, FULL_SCORE + 1.0f), 0.0f);
+  return make_int2(share.x + earned, share.y + (earned > 0 && i < own.sampled));
+}
+
+// This work-item's share of those two sums over `count` matches.
 DEVICE int2 score_share(GLOBAL const float *points, Search own, int count, const float *matrix, int items) {
-  float slope = -FULL_SCORE / own.limit;
-  int score = 0, support = 0;
+  int2 share = make_int2(0, 0);
+#if IS_POSE
+  // A pose's error is slow, so a cheap test without branches first marks the few matches that may agree.
+  for (int first = ITEM; first < count; first += 32 * items) {
+    int steps = min(32, (count - first + items - 1) / items);
+    u32 marks = 0;
 #pragma unroll 4
-  for (int i = ITEM; i < count; i += items) {
-    float error = squared_error(matrix, match_at(points, own.stride, i));
-    int earned = (int)fmax(fma(error, slope, FULL_SCORE + 1.0f), 0.0f);
-    score += earned;
-    support += earned > 0 && i < own.sampled;
+    for (int k = 0; k < steps; k++) {
+      Match match = match_at(points, own.stride, first + k * items);
+      marks |= (u32)may_agree(matrix, match, own.limit * ROUNDING_SLACK) << k;
+    }
+    for (; marks; marks &= marks - 1)
+      share = with_match(share, points, own, matrix, first + (int)popcount(~marks & (marks - 1)) * items);
   }
-  return make_int2(score, support);
+#else
+#pragma unroll 4
+  for (int i = ITEM; i < count; i += items) share = with_match(share, points, own, matrix, i);
+#endif
+  return share;
+}
+
+// The least key is that of the first model with the highest score.
+DEVICE u64 key_of(int score, int model) { return (u64)(0x7fffffff - score) << 32 | (u64)model; }
+#define NO_MODEL key_of(0, 0)
+
+// A pose's solver is too slow to run twice, so each group of samples keeps its best model of each bucket.
+DEVICE i64 kept_at(int groups, int group, int bucket) {
+  return (((i64)GROUP(1) * groups + group) * CANDIDATES + bucket) * 9;
 }
 
 // A work-group scores `per_group` samples. One work-item solves each; then all share the matches of
 // each model, so the many degenerate samples idle nobody. Groups are small so that one round fills a GPU.
 KERNEL(SCORE_ITEMS) score_samples(GLOBAL const float *RESTRICT inputs, GLOBAL int *RESTRICT scores,
-                                  int per_group) {
+                                  GLOBAL float *RESTRICT kept, int per_group) {
   SHARED float models[MOST_PER_GROUP][SOLUTIONS * 9];
   SHARED int solutions[MOST_PER_GROUP];
   SHARED int totals[MOST_PER_GROUP * SOLUTIONS];
@@ -77,6 +102,17 @@ KERNEL(SCORE_ITEMS) score_samples(GLOBAL const float *RESTRICT inputs, GLOBAL in
   if (ITEM < samples)
     UNROLL for (int i = 0; i < SOLUTIONS; i++)
       scores[own.scores_at + (start + ITEM) * SOLUTIONS + i] = totals[ITEM * SOLUTIONS + i];
+#if IS_POSE
+  if (ITEM < CANDIDATES) {
+    u64 key = NO_MODEL;
+    for (int m = ITEM; m < samples * SOLUTIONS; m += CANDIDATES) key = min(key, key_of(totals[m], m));
+    i64 at = kept_at(GROUPS(0), GROUP(0), (start * SOLUTIONS + ITEM) % CANDIDATES);
+    int best = (int)key;
+    if (key < NO_MODEL)
+      UNROLL for (int i = 0; i < 9; i++) kept[at + i] = models[best / SOLUTIONS][best % SOLUTIONS * 9 + i];
+  }
+  BARRIER();  // without it PoCL 3.1 takes the last branch for all work-items if it does for the first
+#endif
 }
 
 // This work-item's share of the normal equations, with Tukey's weights.
@@ -120,28 +156,38 @@ DEVICE float solve_step(float *sums, float *step) {
 // Work-group c refines the best of the models c, c + CANDIDATES and so on. Its work-items share the matches,
 // and each solves the small system for itself. Two work-items share a column of sums, to fit 32 KB.
 KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT inputs, GLOBAL const int *RESTRICT scores,
-                                GLOBAL float *RESTRICT candidates, int candidates_at) {
+                                GLOBAL float *RESTRICT candidates, int candidates_at,
+                                GLOBAL const float *RESTRICT kept, int per_group, int groups) {
   SHARED float shares[SUMS][ITEMS / 2 + 1];  // the odd width spreads a column over the banks
   SHARED float totals[SUMS], start[9];
   SHARED u64 keys[ITEMS];
   SHARED int counts[ITEMS];
   Search own = ((GLOBAL const Search *)inputs)[GROUP(1)];
   GLOBAL const float *points = inputs + own.points_at;
-  if (!own.samples) return;
+  GLOBAL float *candidate = candidates + candidates_at + (GROUP(1) * CANDIDATES + GROUP(0)) * CANDIDATE_SIZE;
+  if (!own.samples) {
+    candidate[ITEM % CANDIDATE_SIZE] = 0.0f;
+    return;
+  }
 
-  u64 key = (u64)0x7fffffff << 32;
+  u64 key = NO_MODEL;
   for (int m = GROUP(0) + ITEM * CANDIDATES; m < own.samples * SOLUTIONS; m += ITEMS * CANDIDATES)
-    key = min(key, (u64)(0x7fffffff - scores[own.scores_at + m]) << 32 | (u64)m);
+    key = min(key, key_of(scores[own.scores_at + m], m));
   key = group_min_u64(key, keys, ITEMS);
-  int solved = key >> 32 < 0x7fffffff, best = (int)key;
+  int solved = key < NO_MODEL, best = (int)key;
 
   Match sample[SAMPLE_SIZE];
   draw_sample(points, own, solved ? best / SOLUTIONS : 0, sample);
+#if IS_POSE
+  i64 at = kept_at(groups, best / SOLUTIONS / per_group, GROUP(0));
+  if (ITEM < 9) start[ITEM] = solved ? kept[at + ITEM] : 0.0f;
+#else
   if (ITEM == 0) {
     float matrices[SOLUTIONS * 9];
     if (solved) solve(sample, matrices);
     UNROLL for (int i = 0; i < 9; i++) start[i] = solved ? matrices[best % SOLUTIONS * 9 + i] : 0.0f;
   }
+#endif
   BARRIER();
   float matrix[9];
   UNROLL for (int i = 0; i < 9; i++) matrix[i] = start[i];
@@ -173,8 +219,6 @@ KERNEL(ITEMS) refine_candidates(GLOBAL const float *RESTRICT inputs, GLOBAL cons
   int score = group_sum_int(share.x, counts, ITEMS);
   int support = group_sum_int(share.y, counts, ITEMS);
   if (ITEM == 0) {
-    GLOBAL float *candidate = candidates + candidates_at;
-    candidate += (GROUP(1) * CANDIDATES + GROUP(0)) * CANDIDATE_SIZE;
     UNROLL for (int i = 0; i < 9; i++) candidate[i] = matrix[i];
     ((GLOBAL int *)candidate)[SCORE_AT] = solved ? score : 0;
     ((GLOBAL int *)candidate)[SUPPORT_AT] = support;

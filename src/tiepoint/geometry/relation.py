@@ -10,6 +10,7 @@ from tiepoint.devices.call import as_array, contiguous, to_host
 from tiepoint.errors import InputError
 from tiepoint.geometry.find import MODELS
 from tiepoint.geometry.model import Doubles
+from tiepoint.geometry.options import is_plain
 from tiepoint.geometry.pose.fit import PoseFit
 
 
@@ -65,7 +66,6 @@ def relation_of(name: str, fit: Any) -> Relation:
 def _of_pose(name: str, fit: PoseFit, threshold: float) -> Relation:
     from tiepoint.cameras.camera import as_camera
     from tiepoint.cameras.rig import as_poses
-    from tiepoint.geometry.pose.rays import is_plain
 
     if len(fit.cameras) != 2:
         raise InputError(

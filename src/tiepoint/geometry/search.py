@@ -64,7 +64,7 @@ from tiepoint.geometry.sets import (
     normalised,
 )
 
-_NO_CANDIDATES = np.empty((0, CANDIDATES, CANDIDATE_SIZE), np.float32)
+NO_CANDIDATES = np.empty((0, CANDIDATES, CANDIDATE_SIZE), np.float32)
 
 
 class Searches:
@@ -74,7 +74,7 @@ class Searches:
         inputs: The table, followed by room for the matches, as a device's kernels take them.
         table: A row for each search: see `columns`. One that is left at zero finds nothing.
         empty: Where `inputs` came from, for the searches that follow.
-        candidates: Those of each round so far.
+        candidates: For a pose, those of each round so far. They are zeros where a search had ended.
     """
 
     def __init__(
@@ -91,11 +91,11 @@ class Searches:
         """(count, 9): each search's best model."""
         return self.table[:, MATRIX:].view(np.float32)
 
-    def advance(self, candidates: Floats = _NO_CANDIDATES) -> gpu.Round | None:
+    def advance(self, candidates: Floats = NO_CANDIDATES) -> gpu.Round | None:
         """Keep the best of a round's candidates, and plan the next round unless all have had enough."""
         sizes = np.zeros(3, np.int64)
-        if self.model.is_pose and len(candidates):  # those of a search that has ended are undefined
-            self.candidates.append(np.where(self.table[:, SAMPLES, None, None], candidates, 0))
+        if self.model.is_pose and len(candidates):
+            self.candidates.append(candidates)
         _advance(self.table, candidates, self.confidence, self.max_iterations, self.model.solutions, sizes)
         return gpu.Round(len(self.table), *sizes.tolist()) if sizes[0] else None
 
@@ -118,16 +118,16 @@ def search_sets(
     sets: Sets,
     options: Options,
     empty: Empty,
-    begun: Ints | None = None,
+    begun: gpu.Begun | None = None,
     without_repeats: bool = False,
 ) -> Searches:
-    """Search each set. `begun` has the tables of a device that has begun: see `StartedFits.tables`."""
+    """Search each set, or go on with the searches that a device has `begun`."""
     searches = Searches(
         model, len(sets.spans), sets.points.shape[1], options.confidence, options.max_iterations, empty
     )
     if begun is not None:
-        searches.table[:] = begun[0]
-        all_begun = np.count_nonzero(begun[0, :, SAMPLED]) == len(sets.spans)
+        searches.table[:], searches.candidates = begun.tables[0], [*begun.candidates]
+        all_begun = np.count_nonzero(searches.table[:, SAMPLED]) == len(sets.spans)
         if all_begun and not model.challenge and not searches.advance():
             return searches
     for_each_set(
@@ -143,9 +143,7 @@ def search_sets(
     searches.run(call)
     if model.challenge:
         # A second search is void if the first has had more rounds since.
-        second = (
-            None if begun is None else begun[1] * (begun[0, :, FIRST] == searches.table[:, FIRST])[:, None]
-        )
+        second = begun and begun.tables[1] * (begun.tables[0, :, FIRST] == searches.table[:, FIRST])[:, None]
         model.challenge.finish(call, sets, searches, second)
     return searches
 

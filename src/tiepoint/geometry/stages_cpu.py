@@ -48,13 +48,13 @@ from tiepoint.geometry.constants import (
     LANES,
     NARROW_REACH,
     POOL_PACE,
+    ROUNDING_SLACK,
     SCORE_AT,
     SUPPORT_AT,
     WIDE_REACH,
 )
 from tiepoint.geometry.refining_cpu import refined
 
-_ROUNDING_SLACK = 1.25
 _LOW_32 = 0xFFFFFFFF
 _LARGEST_SAMPLE = 8
 
@@ -112,7 +112,7 @@ def _score(
     score = support = splat(i32(0), LANES)
     for i in range(0, count, LANES):
         matches = matches_at(points, i)
-        if mask_bits(may_agree(matrix, matches, limit * f32(_ROUNDING_SLACK))):
+        if mask_bits(may_agree(matrix, matches, limit * f32(ROUNDING_SLACK))):
             earned = convert(maximum(fma(squared_error(matrix, matches), slope, FULL_SCORE + 1), 0), i32)
             score += earned
             support += select(lane_numbers(LANES) < sampled - i, minimum(earned, 1), 0)

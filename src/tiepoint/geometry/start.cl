@@ -9,13 +9,24 @@ DEVICE int key_of(float value) {
   return as_int(value) < 0 ? -magnitude : magnitude;
 }
 
+#if ON_RAYS
+// A pinhole is the bits of five doubles, as `pinhole_terms` gives them.
+#define PINHOLE(c) i64 c##_along_x, i64 c##_along_y, i64 c##_skew, i64 c##_x, i64 c##_y
+#define CAMERAS , PINHOLE(a), PINHOLE(b)
+#define TERM(name) as_double(axis < 3 ? a_##name : b_##name)
+#define AXES 6
+#else
+#define CAMERAS
+#define AXES 4
+#endif
+
 // The grid's second axis is the set. A work-group finds its set's normalisation, with a work-item for each
 // value that is looked at, and then places MATCHES_PER_GROUP matches. A match's place is the count of those
 // before it, which PARTS work-items share: that is quadratic, as the matching was, but takes one launch.
 // `direction` is 1 if low ranks go first, -1 if high ones do, and 0 without ranks. Offsets count words.
 KERNEL(ITEMS) lay_out(GLOBAL const float *matches, int ends_at, int a_at, int b_at, int ranks_at, int direction,
                       GLOBAL float *RESTRICT inputs, int points_at, int scores_at, int room,
-                      int sample_size, int one_size, i64 threshold, u32 seed, int samples) {
+                      int sample_size, int one_size, i64 threshold, u32 seed, int samples CAMERAS) {
   SHARED int shares[ITEMS];
   SHARED float low[4], high[4];
   GLOBAL const int *ends = (GLOBAL const int *)matches + ends_at;
@@ -52,19 +63,31 @@ KERNEL(ITEMS) lay_out(GLOBAL const float *matches, int ends_at, int a_at, int b_
   double size_b = fmax((double)high[2] - low[2], (double)high[3] - low[3]);
   if (!(size_a > 0 && size_b > 0)) return;  // the host looks at all the points
   if (one_size) size_a = size_b = fmax(size_a, size_b);
-  points_at += 4 * (start + set * SPARE_MATCHES);
+  points_at += AXES * (start + set * SPARE_MATCHES);
   axis = ITEM / MATCHES_PER_GROUP;
-  if (axis < 4 && match < stride) {
+  if (axis < AXES && match < stride) {
     place = direction && match < count ? 0 : match;
     for (int i = ITEM % MATCHES_PER_GROUP; i < ITEMS; i += MATCHES_PER_GROUP) place += shares[i];
+#if ON_RAYS
+    value = PADDING;
+    if (match < count) {  // as pose/rays.py does
+      GLOBAL const float *xy = (axis < 3 ? a : b) + 2 * match;
+      double down = xy[1] - TERM(y), y = down * TERM(along_y);
+      double x = (xy[0] - TERM(x)) * TERM(along_x) + down * TERM(skew);
+      double length = sqrt(sqrt(fma(x, x, fma(y, y, (double)1))) / (TERM(along_x) * TERM(along_y)));
+      value = (float)(axis % 3 == 0 ? x * length : axis % 3 == 1 ? y * length : length);
+    }
+#else
     double centre = ((double)low[axis] + high[axis]) / 2, scale = 1 / (axis < 2 ? size_a : size_b);
     value = match < count ? (float)(((axis < 2 ? a : b)[2 * match + axis % 2] - centre) * scale) : PADDING;
+#endif
     inputs[points_at + axis * stride + place] = value;
   }
   if (GROUP(0) == 0 && ITEM == 0) {
     double reach = fmax(as_double(threshold) / size_b, 1 / (double)RESOLVED_STEPS);
     reach = fmin(reach, (double)LARGEST_THRESHOLD);
-    *(GLOBAL double *)(inputs + THRESHOLD_AT(points_at, stride)) = reach;
+    if (ON_RAYS) reach *= size_b;  // rays are in pixels
+    else *(GLOBAL double *)(inputs + THRESHOLD_AT(points_at, stride)) = reach;
     search->points_at = points_at, search->stride = stride, search->sampled = count;
     search->drawn = sample_size, search->ordered = direction != 0, search->seed = seed;
     search->limit = (float)(reach * reach);

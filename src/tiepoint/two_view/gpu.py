@@ -1,10 +1,8 @@
 """Two images on a GPU: an upload for each, one graph from their pixels to the fit, and one download."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from functools import partial
 from itertools import accumulate
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +32,6 @@ _MOST_FEATURES = 1 << 15
 # The most that any extractor needs. Both images have their memory at once, which may be half of the device's.
 _BYTES_PER_PIXEL = 140
 _ALIGNMENT = 256
-_values_of = attrgetter(*(field.name for field in fields(Options)))
 
 
 class Side(NamedTuple):
@@ -94,7 +91,8 @@ def relate(
             for rows, length in zip((*results.features, results.matches), (*counts, count), strict=True)
         )
     _, _, ratio, xy_a, xy_b = results.matches.views(host, count) if call.resident else matches
-    (fit,) = finish_fits(call, results.fit, host[results.fit_at :], [(xy_a, xy_b, ratio)])
+    started = StartedFits(model, options, *results.fit[2:])  # the recording may have had other options
+    (fit,) = finish_fits(call, started, host[results.fit_at :], [(xy_a, xy_b, ratio)])
     a, b = (extractor._features(call, side.frame, found) for side, found in zip(sides, features, strict=True))
     return (
         a,
@@ -116,7 +114,7 @@ def _run(
     for plan in plans:
         plan.ensure_room(queue)
     # A plan has a new recording whenever it has new buffers.
-    key = _PairPlan, plans[0].recording, plans[1].recording, filters, model, _values_of(options)
+    key = _PairPlan, plans[0].recording, plans[1].recording, filters, model, options.for_device()
     with checkout(key, _PairPlan) as joint:
         results = joint.replay(
             queue, joint.recording, partial(_enqueue, plans, measure, filters, model, options)

@@ -97,7 +97,7 @@ def match_and_fit_many(
                 matches.xy_b,
                 ends,
                 -matches.ratio,
-                started.tables(searches),
+                started.begun(searches),
             )
             found = dict(zip(batch.searched, fits, strict=True))
         yield FittedBatch(matches, batch.ends, [found.get(at) for at in range(len(batch.ends))])

@@ -104,3 +104,4 @@ def settle(first: int, stop: int, work: rivals.Settling) -> None:
         if rivals.is_solved(work, row):
             scratch = np.empty(rivals.scratch_size(work, row))
             rivals.settle(_residuals, _stepped, _distance_of, _twin_of, work, row, scratch)
+        rivals.take_roots(work, row)

@@ -70,6 +70,14 @@ DEVICE float squared_error(const float *matrix, Match match) {
   return inner(seen, match.b) > 0.0f ? inner(miss, miss) / inner(seen, seen) : INFINITE;
 }
 
+// False only if the error is over the limit.
+DEVICE bool may_agree(const float *matrix, Match match, float limit) {
+  Pose pose = pose_of(matrix);
+  Triple seen = plus(applied(pose.rotation, match.a), pose.shift);
+  float miss = across(seen, match.b).y;
+  return miss * miss < inner(seen, seen) * limit;
+}
+
 // A step is a turn about the inlier `anchor`, and a shift. For a distant scene, a turn about the camera
 // would be hard to tell from a shift.
 DEVICE void linearise(const float *matrix, Match anchor, Match match, float *rows) {

@@ -85,7 +85,7 @@ def _parallax(rotation: Any, matches: Any, limit: float, errors: Any, spare: Any
 @parallel_kernel
 def settle(first: int, stop: int, work: rivals.Settling) -> None:
     """`rivals.settle` for this model."""
-    sets, _, threshold, all_findings, errors = work
+    sets, _, threshold, all_findings, errors, _ = work
     for row in range(first, stop):
         if rivals.is_solved(work, row):
             scratch, findings = np.empty(rivals.scratch_size(work, row)), all_findings[row]
@@ -94,3 +94,4 @@ def settle(first: int, stop: int, work: rivals.Settling) -> None:
             if not keep_only_turn(matches, limit, noise, findings, errors[matches[1] : matches[2]], scratch):
                 rotation = rivals.pose_at(findings)[0]
                 findings[rivals.PARALLAX] = _parallax(rotation, matches, limit, errors, scratch)
+        rivals.take_roots(work, row)

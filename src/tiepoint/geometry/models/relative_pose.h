@@ -95,6 +95,15 @@ DEVICE float squared_error(const float *matrix, Match match) {
   return above / (ahead ? inner(in_a, in_a) + inner(in_b, in_b) : inner(c, c) + inner(b, b));
 }
 
+// False only if the error is over the limit. Here the miss is b . E a, as E is the same for all matches.
+DEVICE bool may_agree(const float *matrix, Match match, float limit) {
+  Pose pose = pose_of(matrix);
+  Rows r = transposed(pose.rotation);
+  Rows columns = rows_of(across(pose.shift, r.x), across(pose.shift, r.y), across(pose.shift, r.z));
+  float miss = inner(combined(columns, match.a), match.b);
+  return miss * miss < (inner(match.a, match.a) + inner(match.b, match.b)) * limit;
+}
+
 // A step is a turn, and a move of the shift along its two tangents. The Sampson distance changes as
 // t . (c x b) does at the nearest match that fits exactly.
 DEVICE void linearise(const float *matrix, Match anchor, Match match, float *rows) {

@@ -21,6 +21,7 @@ from tiepoint.geometry.arena import Empty
 from tiepoint.geometry.constants import QUANTILE_SAMPLE
 from tiepoint.geometry.model import Doubles, Matched
 from tiepoint.geometry.models.triples_cpu import across, inner, minus, scaled
+from tiepoint.geometry.options import is_plain, pinhole_terms
 from tiepoint.geometry.points import checked_matches
 from tiepoint.geometry.ranking import trimmed_range
 from tiepoint.geometry.sets import OWN_ROWS
@@ -47,7 +48,7 @@ def checked_rays(
         matched = checked_matches(call, first, second, quality, empty, _END)
         _look(cameras[0], matched.points, 0, A_RAY, A_TANGENTS)
         _look(cameras[1], matched.points, 2, B_RAY, B_TANGENTS)
-        return matched._replace(seen=Seen(tuple(cameras)))
+        return Matched(matched.points, matched.ordered, None, Seen(tuple(cameras)))
     xy, xyz, origin = to_host(as_points("xy", first)), to_host(as_xyz("xyz", second)), np.empty(4)
     if len(xy) != len(xyz):
         raise InputError(
@@ -71,15 +72,10 @@ def long_rays(camera: Camera, xy: Any) -> Doubles:
 
 def _look(camera: Camera, points: Doubles, xy_at: int, ray_at: int, tangents_at: int) -> None:
     if is_plain(camera):
-        _through_pinhole(camera.matrix, xy_at, (ray_at, tangents_at), points)
+        _through_pinhole(pinhole_terms(camera), xy_at, (ray_at, tangents_at), points)
     else:
         rays = rays_of(camera, (points[xy_at : xy_at + 2].T + _NUDGES).reshape(-1, 2)).reshape(3, -1, 3)
         _through_lens(rays, camera.model == "pinhole", (ray_at, tangents_at), points)
-
-
-def is_plain(camera: Camera) -> bool:
-    """Whether its matrix says everything."""
-    return camera.model == "pinhole" and not np.count_nonzero(camera.distortion)
 
 
 @helper
@@ -97,11 +93,12 @@ def _length_for(ray: Any, volume: float) -> float:
 
 
 @kernel
-def _through_pinhole(k: In2[f64], xy_at: int, rows: tuple[int, int], points: Out2[f64]) -> None:
+def _through_pinhole(
+    terms: tuple[float, float, float, float, float], xy_at: int, rows: tuple[int, int], points: Out2[f64]
+) -> None:
     """A loop for each row, since few enough arrays are then involved for it to be vectorised."""
     xs, ys, lengths = points[xy_at], points[xy_at + 1], points[rows[0] + 2]
-    along_x, along_y, centre_x, centre_y = 1 / k[0, 0], 1 / k[1, 1], k[0, 2], k[1, 2]
-    skew, ray_x, ray_y = -k[0, 1] * along_x * along_y, points[rows[0]], points[rows[0] + 1]
+    (along_x, along_y, skew, centre_x, centre_y), ray_x, ray_y = terms, points[rows[0]], points[rows[0] + 1]
     for i in range(len(xs)):
         x, y = (xs[i] - centre_x) * along_x + (ys[i] - centre_y) * skew, (ys[i] - centre_y) * along_y
         lengths[i] = length = _length_for((x, y, 1.0), along_x * along_y)

@@ -6,15 +6,13 @@ import numpy as np
 
 from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.errors import NoFitError
-from tiepoint.geometry.columns import SCORE
 from tiepoint.geometry.consensus import Consensus, float64_of, judged
-from tiepoint.geometry.constants import CANDIDATE_SIZE, SCORE_AT
 from tiepoint.geometry.model import Doubles, Model
 from tiepoint.geometry.options import Options
 from tiepoint.geometry.pose.fit import PoseFit
 from tiepoint.geometry.pose.rays import Seen
 from tiepoint.geometry.pose.rivals import FINDINGS, PARALLAX, POSE, RIVAL, RIVAL_ANGLE, SPREAD
-from tiepoint.geometry.search import Searches
+from tiepoint.geometry.search import NO_CANDIDATES, Searches
 from tiepoint.geometry.sets import Sets
 
 # A thread is worth waking for so many sets.
@@ -24,15 +22,11 @@ _GRAIN = 2
 def consensus_of(sets: Sets, searches: Searches, options: Options) -> list[Consensus]:
     """That of each search's best pose. Its `matrix` is a row of findings: see `rivals`."""
     count, errors = len(sets.spans), searches.empty(sets.points.shape[1:], np.float64)
-    winners, findings = np.zeros((count, 1, CANDIDATE_SIZE), np.float32), np.zeros((count, FINDINGS))
-    winners[:, 0, :SCORE_AT], winners.view(np.int32)[:, 0, SCORE_AT] = (
-        searches.matrices,
-        searches.table[:, SCORE],
-    )
-    errors.fill(np.inf)
-    work = sets, np.concatenate([winners, *searches.candidates], 1), options.threshold, findings, errors
+    findings, rounds = np.zeros((count, FINDINGS)), searches.candidates or [NO_CANDIDATES]
+    candidates = rounds[0] if len(rounds) == 1 else np.concatenate(rounds, 1)
+    work = sets, candidates, options.threshold, findings, errors, searches.table.view(np.float32)
     in_parallel(float64_of(searches.model).settle, count, work, grain=_GRAIN)
-    return judged(searches.model, sets, findings, np.sqrt(errors, errors), options, 0.0, searches.empty)
+    return judged(searches.model, sets, findings, errors, options, 0.0, searches.empty)
 
 
 def pose_fit(

@@ -8,8 +8,9 @@ import math
 from typing import Any
 
 from tiepoint.devices.cpu.jit import f32, f64, helper, i32, i64
-from tiepoint.devices.cpu.signatures import In3, Out1, Out2
+from tiepoint.devices.cpu.signatures import In2, In3, Out1, Out2
 from tiepoint.devices.cpu.simd import reinterpret
+from tiepoint.geometry.columns import MATRIX, SCORE
 from tiepoint.geometry.constants import SCORE_AT
 from tiepoint.geometry.models.triples_cpu import axes_along, combined, inner, minus
 from tiepoint.geometry.pose.refining import BLOCK, CAUCHY_WIDTH, SUMS_SIZE, measure, refined
@@ -35,8 +36,8 @@ _DISTURBANCE = 0.01
 # If some matches are wrong, each pose has those that it alone fits by luck. The lead must exceed that too.
 _CLEAN_SHARE, _LUCK_ERRORS = 0.9, 1.65
 
-Settling = tuple[Sets, In3[f32], float, Out2[f64], Out1[f64]]
-"""The sets; their candidates with the winner first; the threshold; the findings; and each match's error."""
+Settling = tuple[Sets, In3[f32], float, Out2[f64], Out1[f64], In2[f32]]
+"""The sets; their candidates; the threshold; the findings; each match's error; and the table of searches."""
 
 
 @helper
@@ -159,13 +160,15 @@ def settle(
     `distance_of` a pose is the length that moves of the camera are measured against, if any. `twin_of`
     a pose is another that may fit as well.
     """
-    sets, all_candidates, threshold, findings, all_errors = work
+    sets, all_candidates, threshold, findings, all_errors, table = work
     start, stop, limit = sets.spans[row, 0], sets.spans[row, 1], threshold * threshold
     matches, size, candidates = (sets.points, start, stop), _ERRORS + stop - start, all_candidates[row]
     sums, slots, best = scratch[:SUMS_SIZE], scratch[SUMS_SIZE:], scratch[SUMS_SIZE : SUMS_SIZE + size]
-    least_score, kept, tried = _CONTENDING * reinterpret(candidates[0, SCORE_AT], i32), i64(0), 0
-    for number in range(-len(candidates), _RESAMPLINGS + 1):
-        if number < 0:
+    least_score, kept, tried = _CONTENDING * reinterpret(table[row, SCORE], i32), i64(0), 0
+    for number in range(-len(candidates) - 1, _RESAMPLINGS + 1):
+        if not kept:
+            pose = _searched(table[row, MATRIX:])
+        elif number < 0:
             if tried == _MOST_TRIED or reinterpret(candidates[number, SCORE_AT], i32) < least_score:
                 continue
             pose = _searched(candidates[number])
@@ -200,4 +203,12 @@ def settle(
 @helper
 def is_solved(work: Any, row: int) -> bool:
     """Whether a set's search found anything."""
-    return bool(reinterpret(work[1][row, 0, SCORE_AT], i32) > 0)
+    return bool(reinterpret(work[5][row, SCORE], i32) > 0)
+
+
+@helper
+def take_roots(work: Any, row: int) -> None:
+    """Turn a set's squared errors into errors. Without a pose they are infinite."""
+    errors, solved = work[4][work[0].spans[row, 0] : work[0].spans[row, 1]], is_solved(work, row)
+    for i in range(len(errors)):
+        errors[i] = math.sqrt(errors[i]) if solved else math.inf
