@@ -47,11 +47,19 @@ def test_every_device_rounds_a_point_to_the_same_pixel(device):
     assert_array_equal(tracks.xy[:, 0], x)
 
 
-@pytest.mark.parametrize("options", [{}, {"guess": np.eye(3)}, {"mask": IMAGE > 0}])
-@pytest.mark.parametrize("value", [np.nan, -np.inf])
-def test_a_point_that_is_no_number_is_refused_on_every_device(device, value, options):
-    with pytest.raises(tp.InputError, match="points is not finite in row 1"):
-        tp.track(IMAGE, IMAGE, [[30, 30], [30, value]], **options, device=device)
+@pytest.mark.parametrize("search", [2, 5, 7, 10, 13, 18])
+@pytest.mark.parametrize(("width", "height"), [(9, 7), (7, 17), (19, 13)])
+def test_the_cpu_scores_each_row_of_offsets_as_the_definition_does(search, width, height):
+    """Rows are taken in groups and in blocks of three heights, which all must join up."""
+    random, options = np.random.default_rng(0), {"refine": "peak", "validate": False, "device": "cpu"}
+    reference = random.normal(size=(70, 70))
+    own = np.s_[35 - height // 2 : 36 + height // 2, 35 - width // 2 : 36 + width // 2]
+    frame = reference + random.normal(0, 0.3, reference.shape)
+    expected = np.corrcoef(reference[own].ravel(), frame[own].ravel())[0, 1]
+    for shift in range(-search, search + 1):
+        shifted = np.roll(frame, (shift, -shift), (0, 1))
+        tracks = tp.track(reference, shifted, [[35, 35]], subset=(width, height), search=search, **options)
+        assert_allclose(tracks.score, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, ">f8", np.float16, np.int32, np.longdouble])

@@ -4,7 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.correlation.cpu.sampling import LANES, Floats, Layout, image_shape, locate, pairs, ramp
+from tiepoint.correlation.cpu.sampling import (
+    LANES,
+    Floats,
+    Layout,
+    are_consecutive,
+    image_shape,
+    locate,
+    pairs,
+    ramp,
+)
 from tiepoint.correlation.record import Status
 from tiepoint.correlation.settings import (
     FLAT,
@@ -120,35 +129,48 @@ def _along_row(plane: Floats, shift: int, at: Vector, consecutive: bool, weights
 
 
 @helper
-def _row_polynomial(warp: Floats, axis: int, down: Any) -> tuple[Any, Any, Any]:
-    """One axis of the displacement along a row of the subset, as the coefficients of 1, x and x²."""
-    constant = simd.fma(simd.fma(warp[5, axis], down, warp[2, axis]), down, warp[0, axis])
-    return constant, simd.fma(warp[4, axis], down, warp[1, axis]), warp[3, axis]
+def _column_polynomial(warp: Floats, axis: int, along: Vector) -> tuple[Vector, Vector, Any]:
+    """One axis of the displacement down some columns of the subset, as the coefficients of 1, y and y²."""
+    constant = simd.fma(simd.fma(along, warp[3, axis], warp[1, axis]), along, warp[0, axis])
+    return constant, simd.fma(along, warp[4, axis], warp[2, axis]), warp[5, axis]
 
 
 @helper
-def _sample(
-    plane: Floats, layout: Layout, x: int, y: int, warp: Floats, shape: Any, basis: Floats, samples: Floats
-) -> None:
-    """The spline under the warped subset, less the coefficient at its centre, and 0 outside its stencil."""
-    (half_x, half_y, stride), pitch = shape, layout[1]
-    centre = locate(layout, x, y, simd.splat(warp[0, 0], LANES), simd.splat(warp[0, 1], LANES))[0][0]
-    level = simd.load_one(plane, centre)
-    for row in range(2 * half_y + 1):
-        down = f32(row - half_y)
-        u, v = _row_polynomial(warp, i64(0), down), _row_polynomial(warp, i64(1), down)
-        for left in range(0, stride, LANES):
-            along = ramp(left - half_x)
-            to_x = simd.fma(simd.fma(along, u[2], u[1]), along, along + u[0])
-            to_y = simd.fma(simd.fma(along, v[2], v[1]), along, down + v[0])
-            at, fraction_x, fraction_y, consecutive = locate(layout, x, y, to_x, to_y)
-            wx, wy = _spline_weights(fraction_x), _spline_weights(fraction_y)
-            value = _along_row(plane, -pitch, at, consecutive, wx) * wy[0]
-            value = simd.fma(_along_row(plane, i64(0), at, consecutive, wx), wy[1], value)
-            value = simd.fma(_along_row(plane, pitch, at, consecutive, wx), wy[2], value)
-            value = simd.fma(_along_row(plane, 2 * pitch, at, consecutive, wx), wy[3], value)
-            weight = simd.load(basis, row * stride + left, LANES)
-            simd.store(samples, row * stride + left, simd.fma(value, f32(1 / 36), -level) * weight)
+def _locate_samples(layout: Layout, x: int, y: int, warp: Floats, shape: Any, spots: Any) -> None:
+    """The offset and fractions of each pixel of the warped subset."""
+    (half_x, half_y, stride), (offsets, fractions) = shape, spots
+    for left in range(0, stride, LANES):
+        along = ramp(left - half_x)
+        u, v = _column_polynomial(warp, i64(0), along), _column_polynomial(warp, i64(1), along)
+        down = simd.splat(f32(-half_y), LANES)
+        for at in range(left, (2 * half_y + 1) * stride, stride):
+            to_x = simd.fma(simd.fma(down, u[2], u[1]), down, u[0]) + along
+            to_y = simd.fma(simd.fma(down, v[2], v[1]), down, v[0]) + down
+            offset, fraction_x, fraction_y, _ = locate(layout, x, y, to_x, to_y)
+            simd.store(offsets, at, offset)
+            simd.store(fractions, 2 * at, fraction_x)
+            simd.store(fractions, 2 * at + LANES, fraction_y)
+            down += f32(1)
+
+
+@helper
+def _sample(plane: Floats, pitch: int, shape: Any, spots: Any, basis: Floats, samples: Floats) -> None:
+    """The spline at the spots, less the coefficient at the subset's centre, and 0 outside its stencil.
+
+    Locating them in the same loop would make a chain of operations too long for a processor to overlap.
+    """
+    (half_x, half_y, stride), (offsets, fractions) = shape, spots
+    level = simd.load_one(plane, offsets[half_y * stride + half_x])
+    for at in range(0, (2 * half_y + 1) * stride, LANES):
+        offset = simd.load(offsets, at, LANES)
+        consecutive = are_consecutive(offset)
+        wx = _spline_weights(simd.load(fractions, 2 * at, LANES))
+        wy = _spline_weights(simd.load(fractions, 2 * at + LANES, LANES))
+        value = _along_row(plane, -pitch, offset, consecutive, wx) * wy[0]
+        value = simd.fma(_along_row(plane, i64(0), offset, consecutive, wx), wy[1], value)
+        value = simd.fma(_along_row(plane, pitch, offset, consecutive, wx), wy[2], value)
+        value = simd.fma(_along_row(plane, 2 * pitch, offset, consecutive, wx), wy[3], value)
+        simd.store(samples, at, simd.fma(value, f32(1 / 36), -level) * simd.load(basis, at, LANES))
 
 
 @helper
@@ -236,6 +258,8 @@ def refine_subsets(
     size, stride = stencils.shape[1], stencils.shape[2]
     basis = np.zeros((factors.shape[1], -(-size * stride // _DOT_LANES) * _DOT_LANES), np.float32)
     samples = np.zeros((1, basis.shape[1]), np.float32)
+    shape = halves[0], halves[1], stride
+    spots = np.zeros(size * stride, np.int32), np.zeros(2 * size * stride, np.float32)
     warp, step = np.zeros((_TERMS, 2), np.float32), np.zeros(len(basis), np.float32)
     for point in range(first, stop):
         if status[point] != Status.OK:
@@ -254,7 +278,8 @@ def refine_subsets(
         for term in range(warps.shape[1]):
             warp[term, 0], warp[term, 1] = warps[point, term, 0], warps[point, term, 1]
         for _ in range(MAX_STEPS):
-            _sample(frame, layout, x, y, warp, (halves[0], halves[1], stride), basis, samples)
+            _locate_samples(layout, x, y, warp, shape, spots)
+            _sample(frame, layout[1], shape, spots, basis, samples)
             scores[point] = _solve(basis, samples, factors, own, step)
             if scores[point] <= 0:
                 break

@@ -39,6 +39,12 @@ def _split(position: Vector, centre: int, length: int) -> tuple[Vector, Vector]:
 
 
 @helper
+def are_consecutive(offsets: Vector) -> Any:
+    """Whether each is one more than the last."""
+    return simd.mask_bits(offsets - simd.lane_numbers(LANES) != offsets[0]) == 0
+
+
+@helper
 def locate(layout: Layout, centre_x: int, centre_y: int, x: Vector, y: Vector) -> Any:
     """The offsets and fractions of positions from a centre, and whether the offsets are consecutive.
 
@@ -47,7 +53,7 @@ def locate(layout: Layout, centre_x: int, centre_y: int, x: Vector, y: Vector) -
     column, across = _split(x, centre_x, layout[3])
     row, down = _split(y, centre_y, layout[2])
     offsets = row * layout[1] + column
-    return offsets, across, down, simd.mask_bits(offsets - simd.lane_numbers(LANES) != offsets[0]) == 0
+    return offsets, across, down, are_consecutive(offsets)
 
 
 @helper

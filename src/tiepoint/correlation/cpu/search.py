@@ -1,4 +1,4 @@
-"""The search on the CPU: direct correlation, with a block of offsets held in registers."""
+"""The search on the CPU: the normalised correlation of each subset at every whole offset."""
 
 from typing import Any
 
@@ -6,92 +6,13 @@ import numpy as np
 
 from tiepoint.correlation.cpu.peaks import move_to_peak, note_rival, slopes
 from tiepoint.correlation.cpu.sampling import LANES, Floats, Layout, locate, pairs, ramp
+from tiepoint.correlation.cpu.winograd import GROUP, correlate, scratch_shapes
 from tiepoint.correlation.record import Status
 from tiepoint.correlation.settings import FLAT, MARGIN, ON_RIM, STENCIL, SUMMIT, Halves, X, Y
 from tiepoint.correlation.solution import Solution
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64, parallel_kernel, u8
 from tiepoint.devices.cpu.signatures import In1, In2, In3, Out1
-
-# A block of offsets is eight registers, enough to hide the latency of the fused multiply-add. Its rows
-# share each load from the window, and meet rows of the template that lie one above the other.
-_COLUMNS = 2 * LANES
-_ROWS = 4
-
-
-@helper
-def _split_rows(template: Floats, window: Floats, taps: Floats, lines: Floats) -> None:
-    """Three correlations of half the height, for three quarters of the work (Winograd's F(2, 2)).
-
-    With rows t₀, t₁ and w₀, w₁, w₂, they are t₀·(w₀ − w₁), (t₀ + t₁)·w₁ and t₁·(w₂ − w₁). The first two add
-    up to the even offset's t₀·w₀ + t₁·w₁, and the last two to the odd offset's t₀·w₁ + t₁·w₂.
-    """
-    stride, pitch, taps_apart, lines_apart = taps.shape[2], lines.shape[2], taps.size // 3, lines.size // 3
-    for row in range(len(template) // 2):
-        for left in range(0, stride, LANES):
-            source, at = 2 * row * stride + left, row * stride + left
-            even, odd = simd.load(template, source, LANES), simd.load(template, source + stride, LANES)
-            simd.store(taps, at, even)
-            simd.store(taps, at + taps_apart, even + odd)
-            simd.store(taps, at + 2 * taps_apart, odd)
-    for row in range(lines.shape[1]):
-        for left in range(0, pitch, LANES):
-            source, at = (2 * row + 1) * pitch + left, row * pitch + left
-            odd = simd.load(window, source, LANES)
-            simd.store(lines, at, simd.load(window, source - pitch, LANES) - odd)
-            simd.store(lines, at + lines_apart, odd)
-            simd.store(lines, at + 2 * lines_apart, simd.load(window, source + pitch, LANES) - odd)
-
-
-@helper
-def _add_product(lines: Floats, at: int, taps: Floats, tap: int, sums: Any) -> Any:
-    return simd.fma(simd.load(lines, at, _COLUMNS), simd.load_one(taps, tap), sums)
-
-
-@helper
-def _block(taps: Floats, lines: Floats, part: int, top: int, left: int, width: int) -> Any:
-    """A block of one of the three correlations. Row i of it meets row r of the taps in line r + i."""
-    height, stride, pitch = taps.shape[1], taps.shape[2], lines.shape[2]
-    corner, own_taps = (part * lines.shape[1] + top) * pitch + left, part * height * stride
-    first = second = third = fourth = simd.splat(f32(0), _COLUMNS)
-    # The first and last lines serve only some rows of the block, so those are taken together.
-    for row in range(min(_ROWS - 1, height)):
-        a, b, c, d = row, (row - 1) % height, (row - 2) % height, (row - 3) % height
-        for column in range(width):
-            at, tap = corner + column, own_taps + column
-            first = _add_product(lines, at + a * pitch, taps, tap + a * stride, first)
-            second = _add_product(lines, at + (b + 1) * pitch, taps, tap + b * stride, second)
-            third = _add_product(lines, at + (c + 2) * pitch, taps, tap + c * stride, third)
-            fourth = _add_product(lines, at + (d + 3) * pitch, taps, tap + d * stride, fourth)
-    for row in range(_ROWS - 1, height):
-        start, row_taps = corner + row * pitch, own_taps + (row - 3) * stride
-        for column in range(width):
-            pixels, tap = simd.load(lines, start + column, _COLUMNS), row_taps + column
-            first = simd.fma(pixels, simd.load_one(taps, tap + 3 * stride), first)
-            second = simd.fma(pixels, simd.load_one(taps, tap + 2 * stride), second)
-            third = simd.fma(pixels, simd.load_one(taps, tap + stride), third)
-            fourth = simd.fma(pixels, simd.load_one(taps, tap), fourth)
-    return first, second, third, fourth
-
-
-@helper
-def _correlate(
-    template: Floats, width: int, window: Floats, taps: Floats, lines: Floats, out: Floats
-) -> None:
-    """The template, which ends in a row of zeros, times the window at each offset."""
-    _split_rows(template, window, taps, lines)
-    pitch = out.shape[1]
-    for top in range(0, len(out) // 2, _ROWS):
-        for left in range(0, pitch, _COLUMNS):
-            for part in range(3):
-                even = 2 * top * pitch + left
-                for sums in _block(taps, lines, part, top, left, width):
-                    if part:
-                        at = even + (part - 1) * pitch
-                        simd.store(out, at, simd.load(out, at, _COLUMNS) + sums)
-                    if part < 2:
-                        simd.store(out, even + part * pitch, sums)
-                    even += 2 * pitch
 
 
 @helper
@@ -100,23 +21,24 @@ def _box_sums(
 ) -> None:
     """The sums of the window and of its squares under a whole subset: running down, then added across."""
     pitch, out_pitch, width, height = window.shape[1], sums.shape[1], 2 * halves[0] + 1, 2 * halves[1] + 1
-    for left in range(0, pitch, _COLUMNS):
-        plain = squared = simd.splat(f32(0), _COLUMNS)
-        for row in range(span + height - 1):
-            entering = simd.load(window, row * pitch + left, _COLUMNS)
+    for left in range(0, pitch, LANES):
+        plain = squared = simd.splat(f32(0), LANES)
+        for row in range(height - 1):
+            entering = simd.load(window, row * pitch + left, LANES)
             plain, squared = plain + entering, simd.fma(entering, entering, squared)
-            if row >= height - 1:
-                top = row - height + 1
-                simd.store(columns, 2 * top * pitch + left, plain)
-                simd.store(columns, (2 * top + 1) * pitch + left, squared)
-                leaving = simd.load(window, top * pitch + left, _COLUMNS)
-                plain, squared = plain - leaving, simd.fma(-leaving, leaving, squared)
+        for top in range(span):
+            entering = simd.load(window, (top + height - 1) * pitch + left, LANES)
+            plain, squared = plain + entering, simd.fma(entering, entering, squared)
+            simd.store(columns, 2 * top * pitch + left, plain)
+            simd.store(columns, (2 * top + 1) * pitch + left, squared)
+            leaving = simd.load(window, top * pitch + left, LANES)
+            plain, squared = plain - leaving, simd.fma(-leaving, leaving, squared)
     for top in range(span):
-        for left in range(0, out_pitch, _COLUMNS):
-            plain = squared = simd.splat(f32(0), _COLUMNS)
+        for left in range(0, out_pitch, LANES):
+            plain = squared = simd.splat(f32(0), LANES)
             for at in range(2 * top * pitch + left, 2 * top * pitch + left + width):
-                plain += simd.load(columns, at, _COLUMNS)
-                squared += simd.load(columns, at + pitch, _COLUMNS)
+                plain += simd.load(columns, at, LANES)
+                squared += simd.load(columns, at + pitch, LANES)
             simd.store(sums, top * out_pitch + left, plain)
             simd.store(squares, top * out_pitch + left, squared)
 
@@ -161,13 +83,13 @@ def _read_window(
     left, top = x + MARGIN + i64(u) - reach[0], y + MARGIN + i64(v) - reach[1]
     inside = min(left, top) > 0 and left + 2 * reach[0] < layout[3] - 2 and top + 2 * reach[1] < layout[2] - 2
     shifted_only = inside and xx == 1 and yy == 1 and xy == 0 and yx == 0
-    for row in range(2 * reach[1] + 1):
-        row_x, row_y = simd.fma(xy, f32(row - reach[1]), u), simd.fma(yy, f32(row - reach[1]), v)
-        for column in range(0, 2 * reach[0] + 1, LANES):
+    for column in range(0, 2 * reach[0] + 1, LANES):
+        along, wanted = ramp(column - reach[0]), ramp(column) <= f32(2 * reach[0])
+        for row in range(2 * reach[1] + 1):
             if shifted_only:
                 value = simd.load(plane, (top + row) * pitch + left + column, LANES)
             else:
-                along = ramp(column - reach[0])
+                row_x, row_y = simd.fma(xy, f32(row - reach[1]), u), simd.fma(yy, f32(row - reach[1]), v)
                 at, across, down, consecutive = locate(
                     layout, x, y, simd.fma(along, xx, row_x), simd.fma(along, yx, row_y)
                 )
@@ -175,7 +97,6 @@ def _read_window(
                 c, d = pairs(plane, pitch, at, consecutive)
                 upper, lower = simd.fma(b - a, across, a), simd.fma(d - c, across, c)
                 value = simd.fma(lower - upper, down, upper)
-            wanted = ramp(column) <= f32(2 * reach[0])
             simd.store(window, row * stride + column, simd.select(wanted, value - level, f32(0)))
 
 
@@ -221,12 +142,12 @@ def search_subsets(
     rival_margin: f32,
 ) -> None:
     width, height, span = 2 * halves[0] + 1, 2 * halves[1] + 1, 2 * radius + 1
-    rows, columns = -(-span // (2 * _ROWS)) * 2 * _ROWS, -(-span // _COLUMNS) * _COLUMNS
-    template = np.zeros((height + 1, stencils.shape[2]), np.float32)
+    rows, columns = -(-span // GROUP) * GROUP, -(-span // LANES) * LANES
+    template = np.zeros((-(-height // GROUP) * GROUP, stencils.shape[2]), np.float32)
     weights = np.zeros(template.shape, np.float32)
-    window = np.zeros((rows + height, columns + -(-width // _COLUMNS) * _COLUMNS), np.float32)
-    taps = np.zeros((3, len(template) // 2, template.shape[1]), np.float32)
-    lines = np.zeros((3, len(window) // 2, window.shape[1]), np.float32)
+    window = np.zeros((rows + len(template) - 1, columns + -(-width // LANES) * LANES), np.float32)
+    taps, lines, parts = scratch_shapes(height, template.shape[1], span, window.shape[1])
+    scratch = np.zeros(taps, np.float32), np.zeros(lines, np.float32), np.zeros(parts, np.float32)
     column_sums = np.zeros((2 * rows, window.shape[1]), np.float32)
     products = np.zeros((rows, columns), np.float32)
     sums, squares = np.zeros(products.shape, np.float32), np.zeros(products.shape, np.float32)
@@ -245,7 +166,7 @@ def search_subsets(
                 for at in range(0, window.size if moment == 2 else 0, LANES):
                     simd.store(window, at, simd.load(window, at, LANES) * simd.load(window, at, LANES))
                 out = (products, sums, squares)[moment]
-                _correlate(weights if moment else template, width, window, taps, lines, out)
+                correlate(weights if moment else template, width, window, span, scratch, out)
             if not stencil:
                 _box_sums(window, halves, span, column_sums, sums, squares)
             best_x, best_y = _score(products, sums, squares, moments, span)
