@@ -43,15 +43,16 @@ def read_image(path: FilePath, *, upright: bool = True, color: bool = False) -> 
         return read_first(path, options)
 
 
-def read_exif(path: FilePath) -> dict[int, Any]:
+def read_exif(path: FilePath, data: bytes | None = None) -> dict[int, Any]:
     """The EXIF tags by their numbers, from the header alone. There are none if it is damaged.
 
-    Those of GPS have numbers of their own, and are a dictionary under `GPS_TAGS`.
+    Those of GPS have numbers of their own, and are a dictionary under `GPS_TAGS`. `data` are the file's
+    contents, if the caller has read them already.
     """
     from PIL import Image
 
     try:
-        with opened(Path(path)) as (file, kind):
+        with opened(Path(path), data) as (file, kind):
             if kind == "HEIC":
                 tags = Image.Exif()
                 tags.load(heic.open_heic(file).info["exif"])

@@ -63,9 +63,12 @@ class Container(Protocol):
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[tuple[BinaryIO, str]]:
-    """A file at its start, and its kind: a key of the signatures, or "" if it has none of them."""
-    with path.open("rb") as stream:
+def opened(path: Path, data: bytes | None = None) -> Iterator[tuple[BinaryIO, str]]:
+    """A file at its start, and its kind: a key of the signatures, or "" if it has none of them.
+
+    `data` are its contents, if the caller has read them already.
+    """
+    with path.open("rb") if data is None else io.BytesIO(data) as stream:
         file = stream if stream.seekable() else io.BytesIO(stream.read())
         start, suffix = file.read(_SIGNATURE_BYTES), path.suffix.lower()
         file.seek(0)
@@ -78,9 +81,9 @@ def opened(path: Path) -> Iterator[tuple[BinaryIO, str]]:
         yield file, kind
 
 
-def read_first(path: Path, options: Options) -> Pixels:
-    """A file's only or first image."""
-    with opened(path) as (file, kind):
+def read_first(path: Path, options: Options, data: bytes | None = None) -> Pixels:
+    """A file's only or first image. `data` are as for `opened`."""
+    with opened(path, data) as (file, kind):
         if kind in _REFUSALS:
             raise ValueError(_REFUSALS[kind])
         if reader := {"TIFF": tiff_stack, "PNM": pnm, "HEIC": heic}.get(kind):

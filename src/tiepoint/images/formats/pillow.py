@@ -48,6 +48,8 @@ _END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"\0\0\0\0IEND"}
 # A JPEG 2000 codestream starts so, and has the first component's depth, less one, so many bytes on.
 _CODESTREAM, _DEPTH_OFFSET = b"\xff\x4f\xff\x51", 42
 ORIENTATION_TAG = 274
+# Bytes. Between Pillow's own blocks of 64 kB, threads that decode side by side queue for the GIL.
+_DECODED_AT_ONCE = 1 << 20
 
 
 def open_image(file: BinaryIO, kind: str) -> Any:
@@ -112,7 +114,7 @@ def _shared_memory(like: Any) -> tuple[Pixels, Any]:
 
 def _decoded_in_place(image: Any) -> Pixels:
     samples, view = _shared_memory(image)
-    image.im = view.im
+    image.im, image.decodermaxblock = view.im, _DECODED_AT_ONCE
     image.load()
     return samples if image.im is view.im else np.array(image)
 

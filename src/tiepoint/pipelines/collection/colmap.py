@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tiepoint.pipelines.collection.colmap_tables import CAMERA_MODELS
 from tiepoint.pipelines.collection.connection import Connection
 from tiepoint.pipelines.collection.photos import Photo
-from tiepoint.pipelines.collection.verified import Pair
+from tiepoint.pipelines.collection.verified import Pair, inlier_rows
 
 PAIR_BASE = 2**31 - 1  # the id of a pair is PAIR_BASE × its lower image id + the higher
 SIFT_KINDS = ("sift", "rootsift")  # COLMAP has no type for binary descriptors
@@ -88,10 +88,12 @@ def add_pairs(
 ) -> None:
     """Add verified pairs, over any that COLMAP matched. `scales` has each image's `enlargement`."""
     matches, geometries = [], []
-    for (a, b, count, geometry), matrices in zip(pairs, _matrices(pairs, scales), strict=True):
+    kept = inlier_rows([pair.geometry for pair in pairs if pair.geometry])
+    for (a, b, count, geometry), inliers, matrices in zip(pairs, kept, _matrices(pairs, scales), strict=True):
         assert geometry
-        rows = geometry.rows if a < b else geometry.rows.take([1, 0], axis=1)
-        pair_id, inliers = min(a, b) * PAIR_BASE + max(a, b), rows.take(geometry.inliers, axis=0)
+        pair_id, rows = min(a, b) * PAIR_BASE + max(a, b), geometry.rows
+        if a > b:
+            rows, inliers = rows.take([1, 0], axis=1), inliers.take([1, 0], axis=1)
         config, essential, (fundamental, homography) = _UNCALIBRATED, None, matrices
         if (pose := geometry.pose) and pose.translation.any():
             config, essential = _CALIBRATED, (pose.essential if a < b else pose.essential.T).tobytes()

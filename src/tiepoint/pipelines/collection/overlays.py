@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.device import DeviceLike
 from tiepoint.features.record import Features
+from tiepoint.pipelines.collection.joining import joined, spans
 from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.collection.verified import Block, Geometry, Pair, images_of, match_block
 
@@ -55,21 +56,15 @@ def _suspects(pairs: list[Pair], of_image: dict[int, Features]) -> list[tuple[in
     if not verified:
         return []
     places, ids_a, ids_b, rows, _, inliers = zip(*verified, strict=True)
-    starts, counts = _spans(inliers)
-    sample = np.concatenate(inliers)[starts + counts * np.arange(_SAMPLE) // _SAMPLE]
-    matched = np.concatenate(rows)[_spans(rows)[0] + sample]
+    starts, counts = (column[:, None] for column in spans(inliers))
+    sample = joined(inliers, np.intp)[starts + counts * np.arange(_SAMPLE) // _SAMPLE]
+    matched = joined(rows, (np.uint32, 2))[spans(rows)[0][:, None] + sample]
     images = np.searchsorted(list(of_image), [ids_a, ids_b]).T
     points = [one.xy for one in of_image.values()]
-    xy = np.concatenate(points)[_spans(points)[0][images].mT + matched]
+    xy = joined(points, (np.float32, 2))[spans(points)[0][images][:, None] + matched]
     sizes = np.array([_size(one) for one in of_image.values()])[images][:, None]
     suspects = np.array(places)[_still(xy, sizes).sum(axis=1) >= _LEAST_STILL].tolist()
     return [(at, geometry) for at in suspects if (geometry := pairs[at].geometry)]
-
-
-def _spans(arrays: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Where each array starts once all are joined, and its length, as columns."""
-    lengths = np.fromiter(map(len, arrays), np.int64)[:, None]
-    return lengths.cumsum(axis=0) - lengths, lengths
 
 
 def _size(features: Features) -> tuple[int, int]:

@@ -21,14 +21,15 @@ from tiepoint.features.many import outcomes
 from tiepoint.features.record import Features
 from tiepoint.files import FilePath, as_path
 from tiepoint.images.folders import absolute, image_files, natural
-from tiepoint.images.formats import Container, open_container
+from tiepoint.images.formats import Container, open_container, read_first
 from tiepoint.images.formats.pillow import ORIENTATION_TAG
 from tiepoint.images.formats.pixels import Options, read_errors
 from tiepoint.images.formats.video import Video
-from tiepoint.images.read import read_exif, read_image
+from tiepoint.images.read import read_exif
 from tiepoint.pipelines.collection.cameras import Lens, lens_of
 from tiepoint.pipelines.collection.functions import Form, features_by, form_of
 from tiepoint.pipelines.collection.gps import Place, place_of
+from tiepoint.pipelines.collection.keypoints import as_stored
 from tiepoint.pipelines.collection.masks import read_mask
 from tiepoint.pipelines.collection.settings import Settings
 
@@ -39,6 +40,7 @@ SOURCE_RECORD = ".tiepoint-source.json"
 # For each EXIF orientation, the quarter turns to the left that set a photo upright. As in COLMAP, a mirrored
 # one stays as it is.
 _TURNS = {8: 1, 3: 2, 6: 3}
+_LARGEST_HELD = 32 << 20  # a file up to this size is read once for its digest, its pixels and its tags
 
 
 class Stamp(NamedTuple):
@@ -115,12 +117,19 @@ def named_files(images: FilePath | Iterable[FilePath]) -> tuple[Path, dict[str, 
 
 def stamp_of(path: Path, known: Stamp | None = None) -> Stamp:
     """The file's stamp, without reading the file if its size and time are those known."""
+    return _stamped(path, known)[0]
+
+
+def _stamped(path: Path, known: Stamp | None = None) -> tuple[Stamp, bytes | None]:
+    """The stamp, and the file's contents if they were read whole."""
     try:
         status = path.stat()
         if known and (known.size, known.modified) == (status.st_size, status.st_mtime_ns):
-            return known
-        with path.open("rb") as file:
-            return Stamp(status.st_size, status.st_mtime_ns, hashlib.file_digest(file, "sha256").hexdigest())
+            return known, None
+        with path.open("rb", buffering=0) as file:
+            data = file.read() if status.st_size <= _LARGEST_HELD else None
+            digest = hashlib.file_digest(file, "sha256") if data is None else hashlib.sha256(data)
+        return Stamp(status.st_size, status.st_mtime_ns, digest.hexdigest()), data
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
@@ -146,9 +155,10 @@ def decode_photo(
                 f"cannot use {path} as a photo: it is a video or a stack; to use its frames, name a folder "
                 "for them with --frames (frames=)"
             )
-        stamp = stamp_of(path)  # first, so that a change from here on shows in the next run
-        image = read_image(path, upright=False)
-        tags, pixels = read_exif(path), shrink(image, max_size)
+        stamp, data = _stamped(path)  # first, so that a change from here on shows in the next run
+        with read_errors(path):
+            image = read_first(path, Options(upright=False), data)
+        tags, pixels = read_exif(path, data), shrink(image, max_size)
         turns, mask, digest = _TURNS.get(tags.get(ORIENTATION_TAG, 1), 0), None, ""
         if mask_file:
             digest, mask = stamp_of(mask_file).digest, read_mask(mask_file, image.shape, turns, pixels.shape)
@@ -211,23 +221,10 @@ def _as_a_stream(
 
 def _photo(file: Decoded, features: Features) -> Photo:
     shrunk = file.pixels.shape
-    points = np.column_stack([features.xy, features.size, features.angle, features.response])
-    for turn in range(file.turns, 0, -1):  # back to the stored pixels, a quarter at a time
-        points[:, 0], points[:, 1] = shrunk[turn % 2] - 1 - points[:, 1], points[:, 0].copy()
-        points[:, 3] = (points[:, 3] + 90) % 360
-    keypoints = _keypoints(points, enlargement(file.shape, shrunk))
+    points, keypoints = as_stored(features, file.turns, shrunk, enlargement(file.shape, shrunk))
     descriptors = np.ascontiguousarray(features.descriptors)
     found = points, keypoints, descriptors, form_of(features)
     return Photo(file.name, file.stamp, file.shape, shrunk, file.lens, *found, file.place, file.mask_digest)
-
-
-def _keypoints(points: NDArray[np.float32], scales: NDArray[np.float64]) -> NDArray[np.float32]:
-    """x, y and the 2 × 2 matrix of each point's scale (half our size) and angle, in the file's pixels."""
-    angle, radius = np.radians(points[:, 3], dtype=np.float64), points[:, 2] / 2
-    cos, sin = radius * np.cos(angle), radius * np.sin(angle)
-    rows = np.array([*(points[:, :2] + 0.5).T, cos, -sin, sin, cos])
-    rows *= scales[[0, 1, 0, 0, 1, 1], None]
-    return rows.T.astype(np.float32, order="C")
 
 
 def shrink(image: NDArray[Any], max_size: int | None) -> NDArray[Any]:

@@ -22,8 +22,8 @@ from tiepoint.pipelines.collection.opening import LATER_TABLES, damage, open_dat
 from tiepoint.pipelines.collection.optics import Calibrated, Cameras
 from tiepoint.pipelines.collection.photos import Photo, Stamp, enlargement
 from tiepoint.pipelines.collection.settings import Settings
-from tiepoint.pipelines.collection.verified import Block, Pair
-from tiepoint.pipelines.collection.views import View
+from tiepoint.pipelines.collection.verified import Block, Pair, inlier_rows
+from tiepoint.pipelines.collection.views import View, stored_view
 
 _MATCH_BYTES = 18  # a match's rows in all tables
 _SPARE_BYTES = 1 << 22
@@ -196,7 +196,8 @@ class Store:
                 colmap.add_pairs(self._connection, verified, self._scales)
             elif self.settings.refine:
                 self.make("inliers")
-                rows = [(a, b, one.rows.take(one.inliers, axis=0)) for a, b, _, one in verified if one]
+                kept = inlier_rows([pair.geometry for pair in verified if pair.geometry])
+                rows = [(*pair[:2], own) for pair, own in zip(verified, kept, strict=True)]
                 self._connection.insert("REPLACE INTO tiepoint_inliers", rows)
 
     def update(self, touched: dict[str, Stamp], removed: Iterable[str]) -> None:
@@ -249,19 +250,11 @@ class Store:
             query = "SELECT data FROM descriptors WHERE image_id = ?"
             descriptors = next((data for (data,) in self.sql(query, (image_id,))), None)
         columns, form = np.frombuffer(points, np.float32).reshape(-1, 5), self._form
-        if not form or len(descriptors or b"") != len(columns) * form.width * np.dtype(form.dtype).itemsize:
+        size = form and len(columns) * form.width * np.dtype(form.dtype).itemsize
+        if not form or len(descriptors or b"") != size or not np.isfinite(columns).all():
             raise InputError(f"another program has changed the features in {self.path}; use --overwrite")
-        return View(
-            columns[:, :2],
-            size=columns[:, 2],
-            angle=columns[:, 3],
-            response=columns[:, 4],
-            descriptors=np.frombuffer(descriptors or b"", form.dtype).reshape(-1, form.width),
-            kind=form.kind,
-            metric=form.metric,
-            image_shape=(height, width),
-            optics=self._cameras.optics(image_id),
-        )
+        rows = np.frombuffer(descriptors or b"", form.dtype).reshape(-1, form.width)
+        return stored_view(columns, rows, form, (height, width), self._cameras.optics(image_id))
 
     def points(self, image_id: int) -> NDArray[np.float32]:
         """x, y, size, angle and response of an image's features, without reading their descriptors."""

@@ -1,5 +1,6 @@
 """Matching a block of pairs, and keeping those whose matches fit two views of one scene."""
 
+from collections.abc import Sequence
 from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -15,12 +16,15 @@ from tiepoint.geometry.options import Options
 from tiepoint.geometry.pose.fit import PoseFit
 from tiepoint.matching.many import match_many
 from tiepoint.matching.record import Matches
+from tiepoint.pipelines.collection.joining import joined, spans
 from tiepoint.pipelines.collection.poses import Matched, confirming_poses, poses_on_rays
 from tiepoint.pipelines.collection.settings import Settings
 from tiepoint.pipelines.collection.views import bends_lines, optics_of
 from tiepoint.pipelines.registration import MIN_INLIERS
 from tiepoint.two_view.many import FittedBatch, fit_joined, match_and_fit_many
 from tiepoint.two_view.pair import fit_options
+
+_NO_FLAGS = np.zeros(0, np.bool_)
 
 Block = list[tuple[int, int]]
 """Pairs of image ids, among few enough images that their features are in memory together."""
@@ -53,6 +57,17 @@ class Pair(NamedTuple):
     geometry: Geometry | None
 
 
+def inlier_rows(geometries: Sequence[Geometry]) -> list[NDArray[np.uint32]]:
+    """The (M, 2) matched rows of each geometry's inliers."""
+    rows, inliers = [one.rows for one in geometries], [one.inliers for one in geometries]
+    starts, counts = spans(inliers)
+    places = joined(inliers, np.intp) + spans(rows)[0].repeat(counts)
+    found = joined(rows, (np.uint32, 2)).take(places, axis=0)
+    return [
+        found[start:stop] for start, stop in zip(starts.tolist(), (starts + counts).tolist(), strict=True)
+    ]
+
+
 def images_of(block: Block) -> list[int]:
     """The ids in a block, in order."""
     return sorted({image for pair in block for image in pair})
@@ -76,9 +91,9 @@ def match_block(block: Block, features: list[Features], settings: Settings, devi
         sets = [
             Matched(m.xy_a, m.xy_b, m.ratio, both) for m, both in zip(matched, bent.values(), strict=True)
         ]
-        joined = Matches(*map(np.concatenate, zip(*(vars(one).values() for one in matched), strict=True)))
+        together = Matches(*map(np.concatenate, zip(*(vars(one).values() for one in matched), strict=True)))
         batch = FittedBatch(
-            joined, list(accumulate(map(len, matched))), poses_on_rays(sets, settings, device)
+            together, list(accumulate(map(len, matched))), poses_on_rays(sets, settings, device)
         )
         found.update(zip(bent, _geometries(batch, settings, device), strict=True))
     return [Pair(*pair, *found[at]) for at, pair in enumerate(block)]
@@ -105,25 +120,36 @@ def _geometries(
 ) -> list[tuple[int, Geometry | None]]:
     """Each pair's number of matches, and its geometry unless it is rejected."""
     matches: Any = batch.matches
-    parts, supporting = batch.parts(), np.zeros(len(matches), np.bool_)
-    accepted = {
-        at: fit for at, fit in enumerate(batch.fits) if fit and np.count_nonzero(fit.inliers) >= MIN_INLIERS
-    }
-    for at, fit in accepted.items():
-        supporting[parts[at]] = fit.inliers
-    inliers = supporting.nonzero()[0]
+    parts = batch.parts()
+    accepted = {at: batch.fits[at] for at in np.flatnonzero(_supports(batch.fits) >= MIN_INLIERS).tolist()}
+    supporting = [
+        accepted[at].inliers if at in accepted else np.zeros(part.stop - part.start, np.bool_)
+        for at, part in enumerate(parts)
+    ]
+    inliers = joined(supporting, np.bool_).nonzero()[0]
     ends = inliers.searchsorted([parts[at].stop for at in accepted]).tolist()
+    counts = np.diff([0, *ends])
     options = Options(_TRANSFER_FACTOR * settings.threshold, 0.9999, _PLANAR_SAMPLES, settings.seed, False)
     xy_a, xy_b = matches.xy_a.take(inliers, axis=0), matches.xy_b.take(inliers, axis=0)
     planes = fit_joined(Call(device), HOMOGRAPHY, options, xy_a, xy_b, ends) if accepted else []
 
     rows, ratios, geometries = matches.pairs.astype(np.uint32), matches.ratio.astype(np.float16), {}
-    for (at, fit), plane, (start, stop) in zip(accepted.items(), planes, pairwise([0, *ends]), strict=True):
-        planar = plane and np.count_nonzero(plane.inliers) / (stop - start) > _PLANAR_SHARE
-        homography, part = plane.matrix if plane and planar else None, parts[at]
+    own = inliers - np.array([parts[at].start for at in accepted], np.intp).repeat(counts)
+    planar = (_supports(planes) / counts > _PLANAR_SHARE).tolist()
+    for number, ((at, fit), (start, stop)) in enumerate(
+        zip(accepted.items(), pairwise([0, *ends]), strict=True)
+    ):
+        homography, part = planes[number].matrix if planar[number] else None, parts[at]
         models = _of_pose(fit, homography) if isinstance(fit, PoseFit) else (fit.matrix, homography, None)
-        geometries[at] = Geometry(rows[part], ratios[part], inliers[start:stop] - part.start, *models)
+        geometries[at] = Geometry(rows[part], ratios[part], own[start:stop], *models)
     return [(part.stop - part.start, geometries.get(at)) for at, part in enumerate(parts)]
+
+
+def _supports(fits: list[Any]) -> NDArray[np.int64]:
+    """How many inliers each fit has, or 0 for None."""
+    masks = [fit.inliers if fit else _NO_FLAGS for fit in fits]
+    (starts, lengths), inliers = spans(masks), joined(masks, np.bool_).nonzero()[0]
+    return np.asarray(inliers.searchsorted(starts + lengths) - inliers.searchsorted(starts))
 
 
 def _of_pose(pose: PoseFit, homography: Any) -> tuple[NDArray[np.float64], Any, PoseFit]:

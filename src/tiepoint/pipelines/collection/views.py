@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tiepoint.cameras.camera import Camera
 from tiepoint.features.record import Features
+from tiepoint.pipelines.collection.functions import Form
 
 
 class Optics(NamedTuple):
@@ -24,6 +28,30 @@ class View(Features):
         part = object.__new__(View)
         vars(part).update(vars(super().__getitem__(rows)))
         return part
+
+
+def stored_view(
+    points: NDArray[np.float32],
+    descriptors: NDArray[Any],
+    form: Form,
+    shape: tuple[int, int],
+    optics: Optics | None,
+) -> View:
+    """From a database's x, y, size, angle and response. Checking and copying them again would delay a GPU."""
+    view, (size, angle, response) = object.__new__(View), points[:, 2:].T.copy()
+    vars(view).update(
+        xy=points[:, :2].copy(),
+        size=size,
+        angle=angle,
+        response=response,
+        level=np.zeros(len(points), np.int32),
+        descriptors=descriptors,
+        kind=form.kind,
+        metric=form.metric,
+        image_shape=shape,
+        optics=optics,
+    )
+    return view
 
 
 def optics_of(features: Features) -> Optics | None:
