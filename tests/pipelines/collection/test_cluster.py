@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import threading
+import time
 
 import pytest
 
@@ -20,6 +21,13 @@ def client():
         yield client
 
 
+def await_both(client):
+    """Dask does not replace a worker that dies before it has told its nanny that it runs."""
+    client.wait_for_workers(2, timeout=120)
+    while any(nanny.process.status.name == "starting" for nanny in client.cluster.workers.values()):
+        time.sleep(0.05)
+
+
 def test_a_run_that_loses_workers_equals_one_on_one_machine(tmp_path, collect, client):
     photos = save_strip(tmp_path / "photos", 70)
     (photos / "7 text.png").write_text("hello")
@@ -30,7 +38,7 @@ def test_a_run_that_loses_workers_equals_one_on_one_machine(tmp_path, collect, c
         """Kills the worker that holds the most, once in each stage."""
         if done and stage not in struck:
             struck.add(stage)
-            client.wait_for_workers(2)
+            await_both(client)
             holdings = client.has_what()
             victim = max(holdings, key=lambda worker: len(holdings[worker]))
             os.kill(client.run(os.getpid, workers=[victim])[victim], signal.SIGKILL)
@@ -42,7 +50,7 @@ def test_a_run_that_loses_workers_equals_one_on_one_machine(tmp_path, collect, c
 
 def test_features_leave_the_writer_once(tmp_path, collect, client, monkeypatch):
     save_strip(tmp_path / "photos", 40)
-    client.wait_for_workers(2)
+    await_both(client)
     sent, scatter = [], client.scatter
     monkeypatch.setattr(
         client, "scatter", lambda sets, **options: sent.extend(sets) or scatter(sets, **options)

@@ -11,7 +11,15 @@ from PIL import Image
 import tiepoint as tp
 from album import INTRINSICS, camera, contents, render, save, save_views, seen_points
 from tiepoint.cli import main
-from tiepoint.pipelines.collection import anchors, patches, pyramid, refinement, scratch
+from tiepoint.pipelines.collection import (
+    anchors,
+    neighbours,
+    patch_kernels,
+    patches,
+    pyramid,
+    refinement,
+    scratch,
+)
 from tiepoint.pipelines.collection.colmap import PAIR_BASE
 
 FEW = {"features": tp.SIFT(max_features=300), "retry": False}  # what is retried depends on the other photos
@@ -159,3 +167,18 @@ def test_hloc_alone_gets_the_same_points_as_colmap(tmp_path, collect):
     with h5py.File(tmp_path / "hloc/feats-tiepoint.h5") as file:
         for image, rows in keypoints(collect(**FEW).database).items():
             np.testing.assert_allclose(file[f"{image - 1}.png/keypoints"][:] + 0.5, rows[:, :2], atol=1e-4)
+
+
+def test_a_failed_patch_borrows_the_median_shape_of_its_nearest_settled_neighbours():
+    random = np.random.default_rng(0)
+    points, own = random.uniform(0, 500, (2, 300, 6)).astype(np.float32)
+    own[:, patch_kernels.PHOTO] = random.choice([1, 2, 3], 300, p=[0.6, 0.39, 0.01])
+    settled, before = random.random(300) < 0.7, random.normal(size=(300, 2, 2))
+    expected = before.copy()
+    for row in np.flatnonzero(~settled):
+        others = np.flatnonzero(settled & (own[:, patch_kernels.PHOTO] == own[row, patch_kernels.PHOTO]))
+        nearest = others[np.hypot(*(points[others, :2] - points[row, :2]).T).argsort()[:5]]
+        expected[row] = np.median(before[nearest], axis=0) if len(nearest) == 5 else before[row]
+    assert (expected == before)[~settled].any()
+    neighbours.borrow_gradients(points, own, settled, before)
+    np.testing.assert_array_equal(before, expected)

@@ -16,11 +16,10 @@ from tiepoint.devices.device import DeviceLike
 from tiepoint.devices.registry import available_devices, choose_device
 from tiepoint.devices.threads import thread_count
 from tiepoint.errors import InputError, TiepointError
-from tiepoint.features.record import Features
 from tiepoint.pipelines.collection.overlays import Matcher, without_overlays
 from tiepoint.pipelines.collection.photos import Photo, Skipped, decode_photo, extract_photos
 from tiepoint.pipelines.collection.settings import Settings, require
-from tiepoint.pipelines.collection.threads import block_side
+from tiepoint.pipelines.collection.threads import Load, block_side, latest
 from tiepoint.pipelines.collection.verified import Block, Pair, images_of, match_block
 from tiepoint.read_ahead import ahead
 
@@ -86,7 +85,7 @@ class Cluster:
         return self._map(lambda file: self._submit(_extract_photo, *file, masks.get(file[0])), files.items())
 
     def match(
-        self, blocks: Iterable[Block], load: Callable[[int], Features], matcher: Matcher | None = None
+        self, blocks: Iterable[Block], load: Load, matcher: Matcher | None = None
     ) -> Generator[list[Pair], None, None]:
         """Each block's results, in order."""
         work = matcher or partial(without_overlays, match_block)
@@ -99,18 +98,13 @@ class Cluster:
     def _submit(self, work: Callable[..., Any], *job: Any) -> Any:
         return self._client.submit(_on_worker, work, *job, *self._shared, pure=False)
 
-    def _sent(self, block: Block, load: Callable[[int], Features]) -> list[Any]:
+    def _sent(self, block: Block, load: Load) -> list[Any]:
         """Futures of the block's features. A set leaves the writer again only if it was evicted or lost."""
         images, sets = images_of(block), self._sets
         if absent := [image for image in images if image not in sets or sets[image].status != "finished"]:
-            futures = self._client.scatter([load(image) for image in absent], hash=False)
+            futures = self._client.scatter(load(absent), hash=False)
             sets.update(zip(absent, futures, strict=True))
-        for image in images:
-            sets.move_to_end(image)
-        wanted = [sets[image] for image in images]
-        while len(sets) > self._capacity:
-            sets.popitem(last=False)
-        return wanted
+        return latest(sets, images, self._capacity)
 
     def _map(self, start: Callable[[Any], Any], jobs: Iterable[Any]) -> Generator[Any, None, None]:
         """Dask repeats the tasks of a lost worker, but cancels those whose input was lost with it."""

@@ -5,6 +5,7 @@ aborts the process when a write fails. The tests compare our rows with its own.
 """
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,23 +25,27 @@ _CALIBRATED, _UNCALIBRATED, _PLANAR_OR_PANORAMIC = 2, 3, 6
 _WGS84 = 0
 
 
-def add_camera(
-    connection: Connection,
-    camera_id: int,
-    model: str,
-    shape: tuple[int, int],
-    parameters: list[float],
-    prior: bool,
-) -> None:
-    """Add a camera, in a rig of its own with the same id. `prior` says that its focal length is known."""
-    (height, width), model_id = shape, list(CAMERA_MODELS).index(model)
+class CameraRow(NamedTuple):
+    """A camera as COLMAP has it. `prior` says that its focal length is known."""
+
+    model: str
+    shape: tuple[int, int]
+    parameters: list[float]
+    prior: bool
+
+
+def add_cameras(connection: Connection, cameras: Mapping[int, CameraRow]) -> None:
+    """Add cameras by their ids, each in a rig of its own with the same id."""
     connection.insert(
         "INSERT INTO cameras (camera_id, model, width, height, params, prior_focal_length)",
-        [(camera_id, model_id, width, height, np.array(parameters, np.float64), prior)],
+        [
+            (camera, list(CAMERA_MODELS).index(model), width, height, np.array(parameters, np.float64), prior)
+            for camera, (model, (height, width), parameters, prior) in cameras.items()
+        ],
     )
     connection.insert(
         "INSERT OR IGNORE INTO rigs (rig_id, ref_sensor_id, ref_sensor_type)",
-        [(camera_id, camera_id, _CAMERA)],
+        [(camera, camera, _CAMERA) for camera in cameras],
     )
 
 

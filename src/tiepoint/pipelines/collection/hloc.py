@@ -43,7 +43,7 @@ def export(store: Store, folder: Path, advance: Callable[[int], None]) -> None:
     """Write the features, and the matches and the list of the verified pairs. Each advances by one."""
     with _new_file(folder / FEATURES) as file:
         for name, image in store.images.items():
-            features, scales = store.features(image.id), enlargement(image.shape, image.shrunk)
+            (features,), scales = store.features([image.id]), enlargement(image.shape, image.shrunk)
             group = file.create_group(name)
             xy = refined.positions(store, image.id)
             group["keypoints"] = ((xy + 0.5) * scales - 0.5).astype(np.float32)

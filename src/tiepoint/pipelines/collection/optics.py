@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -13,7 +13,7 @@ from tiepoint.errors import naming_input
 from tiepoint.pipelines.collection import colmap
 from tiepoint.pipelines.collection.cameras import camera_key, focal_length
 from tiepoint.pipelines.collection.colmap_tables import first_parameters
-from tiepoint.pipelines.collection.connection import Connection
+from tiepoint.pipelines.collection.connection import Connection, listed
 from tiepoint.pipelines.collection.opening import LATER_TABLES
 from tiepoint.pipelines.collection.photos import Photo
 from tiepoint.pipelines.collection.settings import Settings
@@ -47,30 +47,37 @@ class Cameras:
             camera.check_shape(photo.shape, photo.name)
         return camera_key(self._settings.cameras, photo.name, photo.shape, photo.lens, number)
 
-    def id_of(self, key: str, image_id: int, photo: Photo) -> int:
-        """The id of a photo's camera. A new one is added, and takes that of its first image."""
-        if key not in self._ids:
-            self._ids[key], settings = image_id, self._settings
-            add = self._add_calibrated if photo.name in self._calibrated else self._add_from_exif
-            if (optics := add(image_id, photo)) and settings.use_lenses:
-                camera, self._listed = optics.camera, True
+    def ids_of(self, photos: Mapping[int, Photo], keys: Mapping[int, str]) -> dict[int, int]:
+        """The id of each photo's camera, by image id. A new one is added, with that of its first image."""
+        rows, lenses = {}, []
+        for image_id, photo in photos.items():
+            if (key := keys[image_id]) in self._ids:
+                continue
+            self._ids[key] = image_id
+            row, optics = self._given(photo) if photo.name in self._calibrated else self._from_exif(photo)
+            if row:
+                rows[image_id] = row
+            if optics and self._settings.use_lenses:
+                camera = optics.camera
                 lens = json.dumps([camera.model, camera.matrix.tolist(), camera.distortion.tolist()])
-                self._connection.sql(f"CREATE TABLE IF NOT EXISTS tiepoint_lenses {LATER_TABLES['lenses']}")
-                self._connection.sql(
-                    "INSERT INTO tiepoint_lenses VALUES (?, ?, ?)", (key, lens, optics.rough)
-                )
-        return self._ids[key]
+                lenses.append((key, lens, optics.rough))
+        colmap.add_cameras(self._connection, rows)
+        if lenses:
+            self._listed = True
+            self._connection.sql(f"CREATE TABLE IF NOT EXISTS tiepoint_lenses {LATER_TABLES['lenses']}")
+            self._connection.insert("INSERT INTO tiepoint_lenses", lenses)
+        return {image_id: self._ids[key] for image_id, key in keys.items()}
 
-    def _add_calibrated(self, camera_id: int, photo: Photo) -> Optics:
-        camera = self._calibrated[photo.name][1]
+    def _given(self, photo: Photo) -> tuple[colmap.CameraRow | None, Optics]:
+        camera, row = self._calibrated[photo.name][1], None
         if self._settings.colmap:
             with naming_input(f"the calibration of {photo.name}"):
                 model, parameters = parameters_of(camera, photo.shape, self._settings.camera_model)
-            colmap.add_camera(self._connection, camera_id, model, photo.shape, parameters, prior=True)
-        return Optics(camera, rough=False)
+            row = colmap.CameraRow(model, photo.shape, parameters, prior=True)
+        return row, Optics(camera, rough=False)
 
-    def _add_from_exif(self, camera_id: int, photo: Photo) -> Optics | None:
-        settings, (height, width) = self._settings, photo.shape
+    def _from_exif(self, photo: Photo) -> tuple[colmap.CameraRow | None, Optics | None]:
+        settings, (height, width), row = self._settings, photo.shape, None
         model, fisheye = settings.camera_model, settings.use_lenses and "FISHEYE" in settings.camera_model
         focal = focal_length(photo.lens, photo.shape) if settings.colmap or fisheye else 0
         # Most fisheyes see about 180° from corner to corner.
@@ -79,13 +86,13 @@ class Cameras:
         )
         if settings.colmap:
             parameters = first_parameters(model, guess, width, height)
-            colmap.add_camera(self._connection, camera_id, model, photo.shape, parameters, prior=bool(focal))
+            row = colmap.CameraRow(model, photo.shape, parameters, prior=bool(focal))
         if model == "EQUIRECTANGULAR":
-            return Optics(Camera(None, model="equirectangular", shape=photo.shape), rough=False)
+            return row, Optics(Camera(None, model="equirectangular", shape=photo.shape), rough=False)
         if not (focal or fisheye):
-            return None
+            return row, None
         matrix = np.array([[guess, 0, (width - 1) / 2], [0, guess, (height - 1) / 2], [0, 0, 1]])
-        return Optics(Camera(matrix, model="fisheye" if fisheye else "pinhole"), rough=True)
+        return row, Optics(Camera(matrix, model="fisheye" if fisheye else "pinhole"), rough=True)
 
     def remove_unused(self) -> None:
         """Remove the lenses of cameras whose images have all gone."""
@@ -93,14 +100,14 @@ class Cameras:
             unused = "camera NOT IN (SELECT camera FROM tiepoint_images)"
             self._connection.sql(f"DELETE FROM tiepoint_lenses WHERE {unused}")
 
-    def optics(self, image_id: int) -> Optics | None:
-        """Those of an image, for its shrunk pixels."""
+    def optics(self, image_ids: Sequence[int]) -> dict[int, Optics]:
+        """Those of the images whose lenses are known, for their shrunk pixels."""
         query = (
-            "SELECT lens, rough, height, width, shrunk_height, shrunk_width"
-            " FROM tiepoint_images JOIN tiepoint_lenses USING (camera) WHERE image_id = ?"
+            "SELECT image_id, lens, rough, height, width, shrunk_height, shrunk_width"
+            f" FROM tiepoint_images JOIN tiepoint_lenses USING (camera) WHERE image_id IN {listed(image_ids)}"
         )
-        rows = self._connection.sql(query, (image_id,)) if self._listed else []
-        return _shrunk(*rows[0]) if rows else None
+        rows = self._connection.sql(query) if self._listed else []
+        return {image_id: _shrunk(*rest) for image_id, *rest in rows}
 
 
 @lru_cache(64)

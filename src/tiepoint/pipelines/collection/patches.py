@@ -24,7 +24,8 @@ from tiepoint.errors import InputError
 from tiepoint.features.orb.options import ORB
 from tiepoint.images.read import read_image
 from tiepoint.pipelines.collection import patch_kernels, pyramid
-from tiepoint.pipelines.collection.patch_kernels import COLUMNS, HALF, PHOTO, SIDE, SUBSET
+from tiepoint.pipelines.collection.neighbours import borrow_gradients
+from tiepoint.pipelines.collection.patch_kernels import COLUMNS, HALF, SIDE, SUBSET
 from tiepoint.pipelines.collection.photos import shrink
 from tiepoint.pipelines.collection.settings import Settings
 
@@ -36,15 +37,15 @@ Patches = NDArray[np.uint8]
 _FIRST_ATTEMPT = tracking.Settings(SUBSET, 0, "affine", SMOOTH, MIN_SCORE)
 # Most failures lie near an edge in depth or a border, or are seen too steeply for their keypoints' shapes. So
 # they get a smaller patch, with the shape of some neighbours that settled.
-_SECOND_ATTEMPT, _NEIGHBOURS = replace(_FIRST_ATTEMPT, subset=17), 5
+_SECOND_ATTEMPT = replace(_FIRST_ATTEMPT, subset=17)
 # A keypoint is halved until it is smaller than this, so that its patch holds what surrounds it. ORB's size is
 # that of its descriptor's patch, which is much wider than its corner.
 _LARGEST_SIZE, _LARGEST_ORB_SIZE = 12, 93
-_PATCHES_AT_ONCE = 4096
+_PATCHES_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
-class Cutting:
+class _Job:
     """A photo, its shape once shrunk, and some of its points."""
 
     path: Path
@@ -53,7 +54,17 @@ class Cutting:
 
 
 @dataclass(frozen=True)
-class Aligning(Cutting):
+class Cutting(_Job):
+    """A thread cuts its patches straight `into` their place among all, if that is given."""
+
+    into: Patches | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cutting, (self.path, self.shape, self.points)
+
+
+@dataclass(frozen=True)
+class Aligning(_Job):
     """Each point also has an anchor, and the place of that anchor's patch among all `patches`."""
 
     anchors: Points
@@ -81,7 +92,9 @@ def cut_patches(job: Cutting, settings: Settings, device: DeviceLike) -> Patches
     """The patches of points that have one, or None if the photo cannot be read any more."""
     if (pixels := _read(job, settings)) is None:
         return None
-    patches = np.empty((len(job.points), SIDE, SIDE), pixels.dtype)
+    patches = job.into
+    if patches is None or patches.dtype != pixels.dtype:
+        patches = np.empty((len(job.points), SIDE, SIDE), pixels.dtype)
     patch_kernels.cut(pixels, job.shape, job.points, patches)
     if patches.dtype == np.uint8:
         return patches
@@ -102,26 +115,13 @@ def align_photo(job: Aligning, settings: Settings, device: DeviceLike) -> NDArra
     call, picture, settled = Call(device), take_picture(pixels), np.zeros(len(xy), np.bool_)
     gradient = keypoint_gradient(job.anchors[:, :4].astype(np.float64), job.points[:, :4].astype(np.float64))
     for attempt in (_FIRST_ATTEMPT, _SECOND_ATTEMPT):
-        _borrow_gradients(job, gradient, settled)
+        if attempt is _SECOND_ATTEMPT:
+            borrow_gradients(job.points, job.anchors, settled, gradient)
         left = np.flatnonzero(~settled)
         # Equal parts, so that nearly all share one plan.
         for rows in np.array_split(left, ceil_div(len(left), _PATCHES_AT_ONCE)) if len(left) else ():
             _align(call, attempt, picture, job, rows, (xy, gradient, settled))
     return xy
-
-
-def _borrow_gradients(job: Aligning, gradient: NDArray[np.float64], settled: NDArray[np.bool_]) -> None:
-    """Give each failed point the median gradient of the nearest others with anchors in the same photo."""
-    if settled.all() or settled.sum() < _NEIGHBOURS:
-        return
-    from scipy.spatial import KDTree
-
-    apart = np.float64(2 * sum(job.shape))
-    places = np.column_stack([job.points[:, :2], job.anchors[:, PHOTO] * apart])
-    tree = KDTree(places[settled], balanced_tree=False)
-    distances, nearest = tree.query(places[~settled], _NEIGHBOURS, distance_upper_bound=apart / 2)
-    enough = np.isfinite(distances[:, -1])
-    gradient[np.flatnonzero(~settled)[enough]] = np.median(gradient[settled][nearest[enough]], axis=1)
 
 
 def _align(
@@ -142,7 +142,7 @@ def _align(
     patch_kernels.keep_settled(job.shape, attempt.halves[0], job.anchors, rows, tuple(aligned), *found)
 
 
-def _read(job: Cutting, settings: Settings) -> NDArray[Any] | None:
+def _read(job: _Job, settings: Settings) -> NDArray[Any] | None:
     """The picture of a photo's levels."""
     try:
         pixels = shrink(read_image(job.path, upright=False), settings.max_size)

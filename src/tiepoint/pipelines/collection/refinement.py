@@ -25,6 +25,7 @@ from tiepoint.pipelines.collection.store import Image, Store, write_error
 from tiepoint.pipelines.collection.threads import Threads
 
 _BATCH_PHOTOS = 16
+_PATCH = np.uint8, (SIDE, SIDE)
 
 
 class _UnreadableError(Exception):
@@ -35,7 +36,8 @@ def refine_tracks(store: Store, workers: Threads | Cluster, files: dict[str, Pat
     """Bring the keypoints up to date with the pairs. Photos that cannot be read stay as they are."""
     if not store.settings.refine:
         return
-    store.make("refined", "refinement")
+    with store.transaction():
+        store.make("refined", "refinement")
     images = sorted((image.id, image.stamp.digest) for image in store.images.values())
     state = _digest(repr((images, store.settings.recorded())).encode(), store.verified())
     if refined.is_complete(store, state):
@@ -83,9 +85,9 @@ class _Round:
         in_steps, spans = self._scratch.in_steps, self._anchors.spans
         sources = [image for image in in_steps(self._photos) if self._slots[spans[image.id]].any()]
         advance = stage("Refining", len(sources) + len(self._due))
-        with closing(self._workers.each(cut_patches, map(self._cutting, in_steps(sources)))) as results:
+        with closing(self._workers.each(cut_patches, self._cuttings(sources))) as results:
             parts = self._numbered(zip(sources, results, strict=True), advance)
-            patches = self._scratch.joined(parts, (np.uint8, (SIDE, SIDE)))
+            patches = self._scratch.joined(parts, _PATCH)
         jobs = (self._aligning(image, patches) for image in in_steps(self._due))
         with closing(self._workers.each(align_photo, jobs)) as results:
             batch: list[tuple[Image, str, NDArray[np.float32]]] = []
@@ -101,11 +103,15 @@ class _Round:
                 advance(1)
             refined.add(self._store, batch)
 
-    def _cutting(self, image: Image) -> Cutting:
-        span = self._anchors.spans[image.id]
-        return Cutting(
-            self._photos[image], image.shrunk, self._anchors.points[span].compress(self._slots[span], axis=0)
-        )
+    def _cuttings(self, sources: list[Image]) -> Iterator[Cutting]:
+        """Writing to fresh memory is slow, so that is left to the workers."""
+        room = self._scratch.room(_PATCH)
+        for image in self._scratch.in_steps(sources):
+            span = self._anchors.spans[image.id]
+            points = self._anchors.points[span].compress(self._slots[span], axis=0)
+            into, room = room[: len(points)], room[len(points) :]
+            fits = len(into) == len(points)
+            yield Cutting(self._photos[image], image.shrunk, points, into if fits else None)
 
     def _numbered(
         self, results: Iterator[tuple[Image, Patches | None]], advance: Callable[[int], None]

@@ -47,7 +47,8 @@ def try_again(store: Store, expand: int, run: Callable[[Attempt], None]) -> int:
     """Add up to `expand` pairs for each photo, and retry weak photos. Returns the number of added pairs."""
     added = []
     if expand or store.settings.retry:
-        store.make("added", "retries")
+        with store.transaction():
+            store.make("added", "retries")
     if expand:
         store.note_added(added := _through_neighbours(store, expand))
         run(Attempt("Matching through neighbours", added, None, store.add_pairs))

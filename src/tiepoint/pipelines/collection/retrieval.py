@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.device import DeviceLike
-from tiepoint.features.record import Features
 from tiepoint.matching.descriptors import MAX_WIDTH
 from tiepoint.matching.search import knn
 from tiepoint.pipelines.collection.store import Store
@@ -43,7 +42,7 @@ def similar_images(
         with store.transaction():
             for image in ids[start : start + _SAVED_TOGETHER]:
                 if image not in signed:
-                    signature = _signature(_rows(store.features(image)), vocabulary, device)
+                    signature = _signature(_rows(store, image), vocabulary, device)
                     store.sql("INSERT INTO tiepoint_signatures VALUES (?, ?)", (image, signature.tobytes()))
                 advance(1)
 
@@ -62,8 +61,9 @@ def similar_images(
     return np.vstack(found)
 
 
-def _rows(features: Features) -> NDArray[np.uint8]:
+def _rows(store: Store, image: int) -> NDArray[np.uint8]:
     """The strongest descriptors as points under L2. A bit becomes a byte, so that means have a meaning."""
+    (features,) = store.features([image])
     rows = np.asarray(features.descriptors)[:_STRONGEST]
     if str(features.metric).startswith("hamming"):
         rows = np.unpackbits(rows[:, : MAX_WIDTH // 8], axis=1) * np.uint8(255)
@@ -80,7 +80,7 @@ def _vocabulary(store: Store, ids: Sequence[int], device: DeviceLike) -> Vocabul
     random = np.random.default_rng(store.settings.seed)
     chosen = random.permutation(ids)[:_TRAINING_IMAGES].tolist()
     share = _TRAINING_ROWS // len(chosen)
-    rows = np.vstack([random.permutation(_rows(store.features(image)))[:share] for image in chosen])
+    rows = np.vstack([random.permutation(_rows(store, image))[:share] for image in chosen])
     words = rows[np.resize(random.permutation(len(rows)), _WORDS)]
     for _ in range(_ROUNDS):  # k-means; a word that gets no rows stays where it is
         nearest, sums, counts = _assigned(rows, words, device)

@@ -267,14 +267,15 @@ def _match_listed(store: Store, workers: Threads | Cluster, stage: Stage, attemp
 
 
 def _batches(results: Iterable[list[T]], most: int, advance: Callable[[int], None]) -> Iterator[list[T]]:
+    """The first are smaller, so that the disk is soon at work."""
     batch: list[T] = []
-    due = time.monotonic() + _BATCH_SECONDS
+    size, due = max(most // 4, 1), time.monotonic() + _BATCH_SECONDS
     for items in results:
         batch += items
         advance(len(items))
-        if len(batch) >= most or time.monotonic() > due:
+        if len(batch) >= size or time.monotonic() > due:
             yield batch
-            batch, due = [], time.monotonic() + _BATCH_SECONDS
+            batch, size, due = [], min(2 * size, most), time.monotonic() + _BATCH_SECONDS
     if batch:
         yield batch
 

@@ -29,6 +29,11 @@ class Scratch:
         self._maps: list[mmap.mmap] = []
         self._released = time.monotonic()
 
+    def room(self, row: DTypeLike) -> NDArray[Any]:
+        """The memory that the next `joined` fills. A part that lies in its place already is not copied."""
+        row = np.dtype(row)
+        return np.frombuffer(self._free, row, len(self._free) // row.itemsize)
+
     def joined(self, parts: Iterable[NDArray[Any]], row: DTypeLike) -> NDArray[Any]:
         """The parts end to end, as rows of a type."""
         row, size = np.dtype(row), 0

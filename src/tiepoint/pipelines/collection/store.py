@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tiepoint.errors import InputError, TiepointError
 from tiepoint.features.extractor import Extractor
 from tiepoint.pipelines.collection import colmap
-from tiepoint.pipelines.collection.connection import Connection
+from tiepoint.pipelines.collection.connection import Connection, listed
 from tiepoint.pipelines.collection.functions import Form
 from tiepoint.pipelines.collection.opening import LATER_TABLES, damage, open_database, recorded_settings
 from tiepoint.pipelines.collection.optics import Calibrated, Cameras
@@ -96,6 +96,7 @@ class Store:
             for image_id, name, *rest in self.sql("SELECT * FROM tiepoint_images")
         }
         self._scales = {one.id: enlargement(one.shape, one.shrunk) for one in self.images.values()}
+        self._shrunk = {one.id: one.shrunk for one in self.images.values()}
         self._last_id = max(self._scales, default=0)
         self._cameras.read()
         if self.settings.colmap:
@@ -122,7 +123,7 @@ class Store:
         try:
             if shutil.disk_usage(self.path.parent).free < size + _SPARE_BYTES:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            with self.transaction():
+            with self.transaction(), self._connection.flushing():
                 yield
         except OSError as error:
             raise write_error(self.path, error) from error
@@ -136,7 +137,7 @@ class Store:
             rows.append((image, name, *stamp, *shape, *shrunk, len(points), keys[image]))
             blobs.append((image, points, None if self._colmap_descriptors else descriptors))
             self.images[name] = Image(image, stamp, shape, shrunk, len(points))
-            self._scales[image] = enlargement(shape, shrunk)
+            self._scales[image], self._shrunk[image] = enlargement(shape, shrunk), shrunk
         with self._adding(sum(2 * photo.keypoints.nbytes + photo.descriptors.nbytes for photo in photos)):
             for photo in photos:
                 self._check_form(photo)
@@ -145,7 +146,7 @@ class Store:
                 self._connection.insert("INSERT INTO tiepoint_masks", masks)
             self._connection.insert("INSERT INTO tiepoint_images", rows)
             self._connection.insert("INSERT INTO tiepoint_features", blobs)
-            cameras = {image: self._cameras.id_of(keys[image], image, one) for image, one in numbered.items()}
+            cameras = self._cameras.ids_of(numbered, keys)
             if self.settings.colmap:
                 colmap.add_images(self._connection, numbered, cameras)
                 if self.settings.write_priors:
@@ -239,22 +240,20 @@ class Store:
                 self.sql(f"DELETE FROM tiepoint_{table}")
             self._connection.insert("REPLACE INTO tiepoint_settings", [(one, values[one]) for one in changed])
 
-    def features(self, image_id: int) -> View:
-        """An image's features, in the pixels of the shrunk image."""
-        query = (
-            "SELECT points, descriptors, shrunk_height, shrunk_width"
-            " FROM tiepoint_features JOIN tiepoint_images USING (image_id) WHERE image_id = ?"
-        )
-        points, descriptors, height, width = self.sql(query, (image_id,))[0]
-        if self._colmap_descriptors:
-            query = "SELECT data FROM descriptors WHERE image_id = ?"
-            descriptors = next((data for (data,) in self.sql(query, (image_id,))), None)
-        columns, form = np.frombuffer(points, np.float32).reshape(-1, 5), self._form
-        size = form and len(columns) * form.width * np.dtype(form.dtype).itemsize
-        if not form or len(descriptors or b"") != size or not np.isfinite(columns).all():
-            raise InputError(f"another program has changed the features in {self.path}; use --overwrite")
-        rows = np.frombuffer(descriptors or b"", form.dtype).reshape(-1, form.width)
-        return stored_view(columns, rows, form, (height, width), self._cameras.optics(image_id))
+    def features(self, image_ids: Sequence[int]) -> list[View]:
+        """The features of some images, in their shrunk pixels. Each query has to queue for the GIL."""
+        column = "data" if self._colmap_descriptors else "descriptors"
+        theirs = "LEFT JOIN descriptors USING (image_id)" if self._colmap_descriptors else ""
+        query = f"SELECT image_id, points, {column} FROM tiepoint_features {theirs} WHERE image_id IN "
+        views, optics, form = {}, self._cameras.optics(image_ids), self._form
+        for image, points, descriptors in self.sql(query + listed(image_ids)):
+            columns = np.frombuffer(points, np.float32).reshape(-1, 5)
+            size = form and len(columns) * form.width * np.dtype(form.dtype).itemsize
+            if not form or len(descriptors or b"") != size or not np.isfinite(columns).all():
+                raise InputError(f"another program has changed the features in {self.path}; use --overwrite")
+            rows = np.frombuffer(descriptors or b"", form.dtype).reshape(-1, form.width)
+            views[image] = stored_view(columns, rows, form, self._shrunk[image], optics.get(image))
+        return [views[image] for image in image_ids]
 
     def points(self, image_id: int) -> NDArray[np.float32]:
         """x, y, size, angle and response of an image's features, without reading their descriptors."""

@@ -1,9 +1,10 @@
 """Working on one machine: some threads decode, others feed the device, and the caller writes."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections import OrderedDict
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import lru_cache, partial
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import TypeVar
@@ -19,6 +20,8 @@ from tiepoint.pipelines.collection.verified import Block, Pair, images_of, match
 from tiepoint.read_ahead import ahead, map_ahead
 
 T = TypeVar("T")
+Load = Callable[[list[int]], Sequence[Features]]
+"""Reads the features of images, by their ids."""
 
 _MOST_DECODERS = 12  # each holds a whole decoded photo
 _PHOTOS_AHEAD = 32  # as many as one transaction takes, so that the device works on through it
@@ -27,6 +30,16 @@ _PHOTOS_AHEAD = 32  # as many as one transaction takes, so that the device works
 def block_side(kind: str) -> int:
     """The images along each side of a block, enough to keep a GPU busy, but on a CPU soon done."""
     return 4 if kind == "cpu" else 32
+
+
+def latest(held: OrderedDict[int, T], images: list[int], capacity: int) -> list[T]:
+    """What is held for these images. Beyond its capacity, `held` then loses what was used longest ago."""
+    for image in images:
+        held.move_to_end(image)
+    wanted = [held[image] for image in images]
+    while len(held) > capacity:
+        held.popitem(last=False)
+    return wanted
 
 
 class Threads:
@@ -46,11 +59,18 @@ class Threads:
             yield from _on_a_thread(extract_photos(decoded, self._settings, self.device), _PHOTOS_AHEAD)
 
     def match(
-        self, blocks: Iterable[Block], load: Callable[[int], Features], matcher: Matcher | None = None
+        self, blocks: Iterable[Block], load: Load, matcher: Matcher | None = None
     ) -> Generator[list[Pair], None, None]:
         """Each block's results, in order. One block's fits overlap the next one's matching."""
-        load = lru_cache(4 * self.side)(load)
-        jobs = ((block, list(map(load, images_of(block))), self._settings, self.device) for block in blocks)
+        held: OrderedDict[int, Features] = OrderedDict()
+
+        def features_of(block: Block) -> list[Features]:
+            images = images_of(block)
+            if absent := [image for image in images if image not in held]:
+                held.update(zip(absent, load(absent), strict=True))
+            return latest(held, images, 4 * self.side)
+
+        jobs = ((block, features_of(block), self._settings, self.device) for block in blocks)
         return map_ahead(matcher or partial(without_overlays, match_block), jobs, 2)
 
     def each(self, work: Callable[..., T], jobs: Iterable[object]) -> Generator[T, None, None]:
