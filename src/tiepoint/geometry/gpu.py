@@ -46,7 +46,7 @@ def input_words(model: Model, searches: int, matches: int) -> int:
 
 
 def _most_per_group(model: Model) -> int:
-    return _SAMPLES_PER_GROUP if model.family.solved_together == 1 else _MOST_SAMPLES_PER_GROUP
+    return _MOST_SAMPLES_PER_GROUP if model.is_pose else _SAMPLES_PER_GROUP
 
 
 @cache

@@ -5,6 +5,7 @@ from typing import Any
 
 from tiepoint import checks
 from tiepoint.errors import InputError
+from tiepoint.geometry.constants import FIRST_ROUND
 from tiepoint.geometry.model import Model
 
 MAX_ITERATIONS = 1 << 30
@@ -13,7 +14,12 @@ MAX_UNCERTAINTY = 10.0
 
 @dataclass(slots=True)
 class Options:
-    """The options of a fit, checked. `find_relative_pose` describes them; the last two are for poses."""
+    """The options of a fit, checked. `find_relative_pose` describes all but the last.
+
+    Attributes:
+        first_round: The samples of the first round, for a search that the host begins. Fewer are quicker on
+            easy matches. A GPU that begins a search by itself always tries `FIRST_ROUND`.
+    """
 
     threshold: float
     confidence: float
@@ -22,6 +28,7 @@ class Options:
     check_chance: bool
     max_uncertainty: float | None = MAX_UNCERTAINTY
     cameras: tuple[Any, ...] = ()
+    first_round: int = FIRST_ROUND
 
     def __post_init__(self) -> None:
         self.threshold = checks.number("threshold", self.threshold, 0, above=True)

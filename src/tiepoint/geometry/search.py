@@ -38,7 +38,6 @@ from tiepoint.geometry.columns import (
 from tiepoint.geometry.constants import (
     CANDIDATE_SIZE,
     CANDIDATES,
-    FIRST_ROUND,
     LANES,
     LARGEST_ROUND,
     NARROW_MERIT,
@@ -66,6 +65,9 @@ from tiepoint.geometry.sets import (
 
 NO_CANDIDATES = np.empty((0, CANDIDATES, CANDIDATE_SIZE), np.float32)
 
+Stopping = tuple[float, int, int]
+"""The confidence, the most samples, and those of the first round."""
+
 
 class Searches:
     """Searches for one model in `count` sets with `matches` in all. A kernel fills them in through `begin`.
@@ -77,10 +79,8 @@ class Searches:
         candidates: For a pose, those of each round so far. They are zeros where a search had ended.
     """
 
-    def __init__(
-        self, model: Model, count: int, matches: int, confidence: float, max_iterations: int, empty: Empty
-    ) -> None:
-        self.model, self.confidence, self.max_iterations = model, confidence, max_iterations
+    def __init__(self, model: Model, count: int, matches: int, stopping: Stopping, empty: Empty) -> None:
+        self.model, self.stopping = model, stopping
         self.empty, self.inputs = empty, empty((gpu.input_words(model, count, matches),), np.float32)
         self.table: Ints = np.ndarray((count, SEARCH_WORDS), np.int32, self.inputs)
         self.table.fill(0)
@@ -96,7 +96,7 @@ class Searches:
         sizes = np.zeros(3, np.int64)
         if self.model.is_pose and len(candidates):
             self.candidates.append(candidates)
-        _advance(self.table, candidates, self.confidence, self.max_iterations, self.model.solutions, sizes)
+        _advance(self.table, candidates, self.stopping, self.model.solutions, sizes)
         return gpu.Round(len(self.table), *sizes.tolist()) if sizes[0] else None
 
     def run(self, call: Call) -> None:
@@ -122,9 +122,8 @@ def search_sets(
     without_repeats: bool = False,
 ) -> Searches:
     """Search each set, or go on with the searches that a device has `begun`."""
-    searches = Searches(
-        model, len(sets.spans), sets.points.shape[1], options.confidence, options.max_iterations, empty
-    )
+    stopping = options.confidence, options.max_iterations, options.first_round
+    searches = Searches(model, len(sets.spans), sets.points.shape[1], stopping, empty)
     if begun is not None:
         searches.table[:], searches.candidates = begun.tables[0], [*begun.candidates]
         all_begun = np.count_nonzero(searches.table[:, SAMPLED]) == len(sets.spans)
@@ -236,12 +235,12 @@ def _samples_needed(search: Any, confidence: float) -> float:
 def _advance(
     table: Out2[i32],
     candidates: In3[f32],
-    confidence: float,
-    max_iterations: int,
+    stopping: Stopping,
     solutions: int,
     sizes: Out1[i64],
 ) -> None:
     """`sizes` gets the last three numbers of a `gpu.Round`. ``start.cl`` has the GPU's version."""
+    confidence, max_iterations, first_round = stopping
     for row in range(len(table)):
         search = table[row]
         if len(candidates) and search[SAMPLES]:
@@ -256,8 +255,8 @@ def _advance(
         stop = min(max_iterations, done + LARGEST_ROUND) if search[SAMPLED] else done
         if confidence < 1 and stop > done:
             needed = math.ceil(min(_samples_needed(search, confidence), stop))
-            enough = (needed + FIRST_ROUND - 1) // FIRST_ROUND * FIRST_ROUND
-            stop = min(stop, enough, max(FIRST_ROUND, done * ROUND_GROWTH))
+            enough = (needed + first_round - 1) // first_round * first_round
+            stop = min(stop, enough, max(first_round, done * ROUND_GROWTH))
         search[SCORES_AT], search[SAMPLES] = sizes[0] * solutions, max(stop - done, 0)
         if stop > done:
             sizes[0] += stop - done

@@ -66,8 +66,10 @@ def _joined(matched: Sequence[Matched], frames: Doubles, empty: Empty) -> Sets:
 
 def for_each_set(work: Kernel, sets: Sets, *args: Any) -> None:
     """Share the `parallel_kernel` ``work(first, stop, sets, *args)`` among threads."""
-    count = len(sets.spans)
-    in_parallel(work, count, sets, *args, grain=_GRAIN * count // (sets.points.shape[1] + 1) + 1)
+    if (count := len(sets.spans)) == 1:
+        work(0, 1, sets, *args)
+    else:
+        in_parallel(work, count, sets, *args, grain=_GRAIN * count // (sets.points.shape[1] + 1) + 1)
 
 
 @helper

@@ -44,19 +44,12 @@ _Searches = tuple[Out2[i32], Out1[f32]]
 def look_off_the_plane(call: Call, sets: Sets, searches: Searches, begun: Ints | None) -> None:
     """Give each search the matrix from plane and parallax, if it has a dominant plane and that is better."""
     count, table, main = len(searches.table), searches.table, (searches.table, searches.inputs)
-    planes = Searches(HOMOGRAPHY, count, count * PLANE_MATCHES, 1.0, PLANE_SAMPLES, searches.empty)
+    planes = Searches(HOMOGRAPHY, count, count * PLANE_MATCHES, (1.0, PLANE_SAMPLES, PLANE_SAMPLES), searches.empty)
     if begun is not None:
         planes.table[:] = begun
     for_each_set(_begin_planes, sets, main, (planes.table, planes.inputs))
     planes.run(call)
-    rivals = Searches(
-        searches.model,
-        count,
-        sets.points.shape[1],
-        searches.confidence,
-        searches.max_iterations,
-        searches.empty,
-    )
+    rivals = Searches(searches.model, count, sets.points.shape[1], searches.stopping, searches.empty)
     for_each_set(_begin_parallax, sets, main, planes.table, (rivals.table, rivals.inputs))
     rivals.run(call)
     if np.count_nonzero(scores := rivals.table[:, SCORE]):
