@@ -7,7 +7,7 @@ LANES = 16
 # A search has room for this many more matches than its set has: that padding, and any that are pinned.
 SPARE_MATCHES = 2 * LANES
 
-# A solver that takes a sample in each lane counts their solutions in one integer, with so many bits for each.
+# The CPU's solvers take a sample in each lane, and count the solutions in one integer, so many bits each.
 COUNT_BITS = 4
 
 # A normalisation spans the values of at most this many points, less one in TRIMMED at each end.

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tiepoint.devices.cpu.team import in_parallel
-from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES
+from tiepoint.devices.sizes import round_up
+from tiepoint.geometry.constants import CANDIDATE_SIZE, CANDIDATES, LANES
 from tiepoint.geometry.gpu import Round
 from tiepoint.geometry.model import Floats, Ints, Model
 
@@ -27,10 +28,11 @@ def try_round(model: Model, table: Ints, inputs: Floats, planned: Round) -> Floa
     """The refined candidates of each search that has samples to try."""
     scores = np.empty(planned.samples * model.solutions, np.int32)
     candidates = np.zeros((planned.searches, CANDIDATES, CANDIDATE_SIZE), np.float32)
-    layout = model.family.axes, model.family.solved_together
-    sizes = model.sample_size, model.solutions, model.parameters, model.residuals, *layout
+    sizes = model.sample_size, model.solutions, model.parameters, model.residuals, model.family.axes
     work = sizes, planned.longest, model.reach_per_noise, table, inputs, scores, candidates
     cost, buckets = planned.longest + _OVERHEAD, planned.searches * CANDIDATES
-    in_parallel(kernel_of(model), planned.samples, (False, *work), grain=_SCORING_GRAIN // cost + 1)
+    in_parallel(
+        kernel_of(model), planned.samples, (False, *work), grain=round_up(_SCORING_GRAIN // cost + 1, LANES)
+    )
     in_parallel(kernel_of(model), buckets, (True, *work), grain=_REFINING_GRAIN // cost + 1)
     return candidates

@@ -55,7 +55,6 @@ class Family(NamedTuple):
         maps_points: They send a point to a point, and errors are two residuals in b. Otherwise they send a
             point to a line, and errors are one residual that a and b share.
         axes: How many coordinates a match has in the search.
-        solved_together: How many samples the CPU's solver takes at once.
         constants: What their GPU's files need beyond the search's own.
         cameras: How many cameras they need. With any, they are poses, which are fitted to rays.
     """
@@ -64,7 +63,6 @@ class Family(NamedTuple):
     headers: tuple[str, ...]
     maps_points: bool
     axes: int = 4
-    solved_together: int = 1
     constants: Mapping[str, Any] = {}
     cameras: int = 0
 

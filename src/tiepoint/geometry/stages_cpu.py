@@ -12,6 +12,7 @@ from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out3
 from tiepoint.devices.cpu.simd import (
     convert,
     fma,
+    gather,
     lane_numbers,
     load,
     load_one,
@@ -28,64 +29,35 @@ from tiepoint.devices.cpu.simd import (
 )
 from tiepoint.geometry.columns import (
     DRAWN,
-    FIRST,
     LIMIT,
-    ORDERED,
     POINTS_AT,
     SAMPLED,
     SAMPLES,
     SCORES_AT,
     SEARCH_WORDS,
-    SEED,
     STRIDE,
 )
 from tiepoint.geometry.constants import (
     CANDIDATE_SIZE,
     CANDIDATES,
     COUNT_BITS,
-    FIRST_POOL,
     FULL_SCORE,
     LANES,
     NARROW_REACH,
-    POOL_PACE,
     ROUNDING_SLACK,
     SCORE_AT,
     SUPPORT_AT,
     WIDE_REACH,
 )
-from tiepoint.geometry.refining_cpu import refined
+from tiepoint.geometry.refining_cpu import COLUMN_SIZE, refined
+from tiepoint.geometry.samples_cpu import PICKS_SIZE, draw_samples, put
 
-_LOW_32 = 0xFFFFFFFF
-_LARGEST_SAMPLE = 8
+# Scoring asks after so many matches whether a model can still win.
+_STRETCH = 8 * LANES
 
-Work = tuple[bool, tuple[int, int, int, int, int, int], int, float, In2[i32], In1[f32], Out1[i32], Out3[f32]]
-"""Whether to refine, or else to score; the model's sample size, solutions, parameters, residuals, axes and
-samples solved together; the longest stride; `Model.reach_per_noise`; the searches; their matches; the scores;
-and the candidates."""
-
-
-@helper
-def _scramble(bits: int) -> int:
-    bits &= _LOW_32
-    bits = (bits ^ bits >> 16) * 0x85EBCA6B & _LOW_32
-    bits = (bits ^ bits >> 13) * 0xC2B2AE35 & _LOW_32
-    return bits ^ bits >> 16
-
-
-@helper
-def _draw_sample(points: Any, axes: int, search: Any, index: int, sample: Any, picks: Any) -> None:
-    count, drawn, number = search[SAMPLED], search[DRAWN], search[FIRST] + index
-    pool = min(count, FIRST_POOL + number // POOL_PACE) if search[ORDERED] & number else count
-    state = _scramble(_scramble(i64(search[SEED])) + number)
-    for i in range(drawn):
-        top = pool - drawn + i
-        state = _scramble(state + 0x9E3779B9)
-        pick = state * (top + 1) >> 32
-        for j in range(i):
-            pick = top if pick == load_one(picks, j) else pick
-        store_one(picks, i, pick)
-        for axis in range(axes):
-            store_one(sample, i * axes + axis, load_one(points, axis * i64(search[STRIDE]) + pick))
+Work = tuple[bool, tuple[int, int, int, int, int], int, float, In2[i32], In1[f32], Out1[i32], Out3[f32]]
+"""Whether to refine, or else to score; the model's sample size, solutions, parameters, residuals and axes;
+the longest stride; `Model.reach_per_noise`; the searches; their matches; the scores; and the candidates."""
 
 
 @helper
@@ -106,38 +78,46 @@ def _score(
     sampled: int,
     limit: Any,
     matrix: Any,
+    to_beat: int,
 ) -> Any:
-    """A matrix's score on `count` matches, and how many of the sampled ones are inliers."""
+    """A matrix's score on `count` matches, and how many of the sampled ones are inliers.
+
+    It gives up once the score is sure to be below `to_beat`, even if all the other matches fit exactly.
+    """
     slope = f32(-FULL_SCORE) / limit
     score = support = splat(i32(0), LANES)
-    for i in range(0, count, LANES):
-        matches = matches_at(points, i)
-        if mask_bits(may_agree(matrix, matches, limit * f32(ROUNDING_SLACK))):
-            earned = convert(maximum(fma(squared_error(matrix, matches), slope, FULL_SCORE + 1), 0), i32)
-            score += earned
-            support += select(lane_numbers(LANES) < sampled - i, minimum(earned, 1), 0)
+    for start in range(0, count, _STRETCH):
+        short = to_beat - (FULL_SCORE + 1) * (count + LANES - start)
+        if short > 0 and total(score) < short:
+            break
+        for i in range(start, min(start + _STRETCH, count), LANES):
+            matches = matches_at(points, i)
+            if mask_bits(may_agree(matrix, matches, limit * f32(ROUNDING_SLACK))):
+                earned = convert(maximum(fma(squared_error(matrix, matches), slope, FULL_SCORE + 1), 0), i32)
+                score += earned
+                support += select(lane_numbers(LANES) < sampled - i, minimum(earned, 1), 0)
     return total(score), total(support)
 
 
 @helper
 def _scratch_ends(work: Any) -> Any:
-    """Where each of the scratch arrays of `try_samples` ends. The solver has all from the last one on."""
-    (sample_size, solutions, parameters, residuals, axes, together), longest = work[1], work[2]
+    """Where each of the scratch arrays of `try_samples` ends. The solver has the last, and all after it."""
+    (sample_size, solutions, parameters, _, axes), longest = work[1], work[2]
     columns = parameters + 1
     near = axes * (longest + LANES)  # the matches that have weight
-    weighted = near + residuals * columns * LANES  # the rows from ``linearise``
+    weighted = near + columns * COLUMN_SIZE  # the rows from ``linearise``
     sums = weighted + columns * columns  # the normal equations; the residuals' row is last
-    step = sums + parameters
-    samples = step + axes * sample_size * together
-    matrices = samples + 9 * solutions * together
-    shares = (matrices + LANES - 1) // LANES * LANES  # where each lane's share of the normal equations starts
-    return near, weighted, sums, step, samples, matrices, shares, shares + columns * columns * LANES
+    step = (sums + parameters + LANES - 1) // LANES * LANES  # padded, so that what follows is aligned
+    samples = step + axes * sample_size * LANES
+    matrices = samples + 9 * solutions * LANES
+    shares = matrices + (columns + 1) ** 2 * LANES  # each lane's share of the normal equations
+    return near, weighted, sums, step, samples, matrices, shares
 
 
 @helper
 def scratch_size(work: Any) -> int:
     """How many floats `try_samples` needs."""
-    return int(_scratch_ends(work)[7])
+    return int(_scratch_ends(work)[6])
 
 
 @helper
@@ -164,15 +144,15 @@ def try_samples(
 ) -> None:
     """Score a part of the samples, or refine a part of the candidates, counted through all the searches."""
     refining, sizes, _, reach_per_noise, searches, inputs, all_scores, candidates = work
-    ends, picks, axes = _scratch_ends(work), on_stack(_LARGEST_SAMPLE), len(matches_at(inputs, i64(0)))
+    ends, picks, axes = _scratch_ends(work), on_stack(PICKS_SIZE), len(matches_at(inputs, i64(0)))
     near, weighted, sums = scratch[: ends[0]], scratch[ends[0] : ends[1]], scratch[ends[1] : ends[2]]
     step, samples, matrices = (
-        scratch[ends[2] : ends[3]],
+        scratch[ends[2] : ends[2] + sizes[2]],
         scratch[ends[3] : ends[4]],
         scratch[ends[4] : ends[5]],
     )
-    shares, solutions, together = scratch[ends[6] : ends[7]], sizes[1], sizes[5]
-    floats, before = axes * sizes[0], 0
+    shares, solutions, indexes = scratch[ends[5] : ends[6]], sizes[1], on_stack(LANES)
+    floats, before, highest = axes * sizes[0], 0, on_stack(CANDIDATES)
     for row in range(len(searches)):
         search = load(searches, row * SEARCH_WORDS, SEARCH_WORDS)
         own = CANDIDATES if refining else search[SAMPLES]
@@ -185,39 +165,46 @@ def try_samples(
         points = inputs[search[POINTS_AT] : pinned_at]
         scores = all_scores[search[SCORES_AT] : search[SCORES_AT] + search[SAMPLES] * solutions]
         for i in range(axes * search[DRAWN], floats):
-            samples[i] = inputs[pinned_at + i - axes * search[DRAWN]]
+            put(samples, i, splat(inputs[pinned_at + i - axes * search[DRAWN]], LANES))
+        store(highest, 0, splat(i64(0), CANDIDATES))  # only the best of a bucket needs its true score
 
-        for start in range(first, stop, together):
-            for lane in range(together):
+        for start in range(first, stop, LANES):
+            for lane in range(LANES):
                 index = min(start + lane, stop - 1)
-                index = max(_best_of(scores, index), 0) // solutions if refining else index
-                _draw_sample(points, axes, search, index, samples[lane * floats :], picks)
-            counts, lanes = solve(samples, matrices, scratch[ends[6] :]), min(together, stop - start)
+                if refining:
+                    index = max(_best_of(scores, index), 0) // solutions if start + lane < stop else 0
+                store_one(indexes, lane, index)
+            draw_samples(points, axes, search, load(indexes, 0, LANES), samples, picks)
+            counts, lanes = solve(samples, matrices, scratch[ends[5] :]), min(LANES, stop - start)
 
             for lane in range(0 if refining else lanes):
                 for solution in range(solutions):
                     store_one(scores, (start + lane) * solutions + solution, 0)
                 for solution in range(counts >> COUNT_BITS * lane & (1 << COUNT_BITS) - 1):
                     matrix = load(matrices, (lane * solutions + solution) * 9, 9)
+                    number = (start + lane) * solutions + solution
+                    best = load_one(highest, number % CANDIDATES)
                     score, _ = _score(
-                        matches_at, may_agree, squared_error, points, sampled, sampled, limit, matrix
+                        matches_at, may_agree, squared_error, points, sampled, sampled, limit, matrix, best
                     )
-                    store_one(scores, (start + lane) * solutions + solution, score)
+                    store_one(scores, number, score)
+                    store_one(highest, number % CANDIDATES, max(best, score))
 
             for lane in range(lanes if refining else 0):
-                bucket, sample = start + lane, samples[lane * floats :]
+                bucket, anchor = start + lane, gather(samples, lane_numbers(4) * LANES + lane)
                 best, at = _best_of(scores, bucket), (row * CANDIDATES + bucket) * CANDIDATE_SIZE
                 if best < 0:
                     store(candidates, at, splat(f32(0), CANDIDATE_SIZE))
                     continue
-                limits = limit, f32(NARROW_REACH if bucket % 2 else WIDE_REACH) * limit, reach_per_noise
-                arrays = sample, near, weighted, shares, sums, step
+                cap = f32(NARROW_REACH if bucket % 2 else WIDE_REACH) * limit
+                limits = limit, cap, reach_per_noise, f32(sizes[2] / sizes[3])
+                arrays = anchor, near, weighted, shares, sums, step
                 chosen = matrices[(lane * solutions + best % solutions) * 9 :]
                 matrix = refined(
                     matches_at, squared_error, linearise, take_step, points, limits, chosen, arrays
                 )
                 score, support = _score(
-                    matches_at, may_agree, squared_error, points, stride, sampled, limit, matrix
+                    matches_at, may_agree, squared_error, points, stride, sampled, limit, matrix, i64(0)
                 )
                 store(candidates, at, matrix)
                 store_one(candidates, at + SCORE_AT, reinterpret(score, f32))

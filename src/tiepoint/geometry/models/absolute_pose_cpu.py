@@ -122,18 +122,18 @@ def _row(shift: Any, arm: Any, seen: Any) -> Any:
 
 
 @helper
-def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
+def _linearise(matrix: Any, anchor: Any, matches: Any) -> Any:
     seen, ray = _seen(matrix, matches), matches[3:]
-    arm = applied(pose_of(matrix)[0], minus(matches[:3], spread(sample, i64(0))))
+    arm = applied(pose_of(matrix)[0], minus(matches[:3], spread(anchor, i64(0))))
     scale, (first, second) = sqrt(inner(ray, ray) / inner(seen, seen)), tangents_of(unit(ray))
     return _row(scaled(first, scale), arm, seen), _row(scaled(second, scale), arm, seen)
 
 
 @helper
-def _take_step(matrix: Any, sample: Any, step: Any) -> None:
-    (before, t), anchor = pose_of(load(matrix, 0, 9)), spread(sample, i64(0))
+def _take_step(matrix: Any, anchor: Any, step: Any) -> None:
+    (before, t), pivot = pose_of(load(matrix, 0, 9)), spread(anchor, i64(0))
     rotation = turned(before, spread(step, i64(0)))
-    drift = minus(applied(before, anchor), applied(rotation, anchor))
+    drift = minus(applied(before, pivot), applied(rotation, pivot))
     put_pose(rotation, plus(t, plus(drift, spread(step, i64(3)))), matrix)
 
 

@@ -4,41 +4,48 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.devices.cpu.jit import f32, helper, parallel_kernel
-from tiepoint.devices.cpu.simd import load, splat, store_one
+from tiepoint.devices.cpu.jit import f32, helper, i64, parallel_kernel
+from tiepoint.devices.cpu.simd import load, splat
 from tiepoint.geometry import stages_cpu
 from tiepoint.geometry.constants import LANES
-from tiepoint.geometry.models.transfer_cpu import about_anchor, follow_by, may_agree, squared_error, triangles
+from tiepoint.geometry.models.transfer_cpu import (
+    about_anchor,
+    follow_by,
+    put_affine,
+    squared_error,
+    step_between,
+    triangles,
+)
+from tiepoint.geometry.models.transfer_cpu import may_agree_affinely as may_agree
+from tiepoint.geometry.samples_cpu import pair_of
 from tiepoint.geometry.stages_cpu import pairs_at
 
 
 @helper
-def _solve(sample: Any, matrices: Any, scratch: Any) -> int:
-    p, q, r = load(sample, 0, 4), load(sample, 4, 4), load(sample, 8, 4)
-    area_a, area_b = triangles(p, q, r)
-    if area_a == 0 or area_b == 0:
-        return 0
-    u, v = q - p, r - p
-    by_x, by_y = (u * v[1] - v * u[1]) / area_a, (v * u[0] - u * v[0]) / area_a
-    shift = p - by_x * p[0] - by_y * p[1]
-    for i, entry in enumerate(
-        (by_x[2], by_y[2], shift[2], by_x[3], by_y[3], shift[3], f32(0), f32(0), f32(1))
-    ):
-        store_one(matrices, i, entry)
-    return 1
+def _row(p: Any, u: Any, v: Any, area: Any, axis: int) -> Any:
+    by_x, by_y = (u[axis] * v[1] - v[axis] * u[1]) / area, (v[axis] * u[0] - u[axis] * v[0]) / area
+    return by_x, by_y, p[axis] - by_x * p[0] - by_y * p[1]
 
 
 @helper
-def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
-    x, y, dx, dy = about_anchor(matrix, sample, matches)
+def _solve(samples: Any, matrices: Any, scratch: Any) -> int:
+    p, q, r = pair_of(samples, i64(0)), pair_of(samples, i64(1)), pair_of(samples, i64(2))
+    (area_a, area_b), u, v = triangles(p, q, r), step_between(p, q), step_between(p, r)
+    top, middle = _row(p, u, v, area_a, i64(2)), _row(p, u, v, area_a, i64(3))
+    return put_affine(top, middle, (area_a != 0) & (area_b != 0), matrices)
+
+
+@helper
+def _linearise(matrix: Any, anchor: Any, matches: Any) -> Any:
+    x, y, dx, dy = about_anchor(matrix, anchor, matches)
     zero, one = splat(f32(0), LANES), splat(f32(1), LANES)
     return (x, y, one, zero, zero, zero, dx), (zero, zero, zero, x, y, one, dy)
 
 
 @helper
-def _take_step(matrix: Any, sample: Any, step: Any) -> None:
+def _take_step(matrix: Any, anchor: Any, step: Any) -> None:
     s = load(step, 0, 6)
-    follow_by(matrix, sample, (s[0], s[1], s[2], s[3], s[4], s[5], f32(0), f32(0)))
+    follow_by(matrix, anchor, (s[0], s[1], s[2], s[3], s[4], s[5], f32(0), f32(0)))
 
 
 @parallel_kernel

@@ -6,7 +6,7 @@ Its arrays are runs of vectors in one scratch array, and a place counts vectors.
 from typing import Any
 
 from tiepoint.devices.cpu.jit import f32, helper, i32, i64
-from tiepoint.devices.cpu.simd import absolute, fma, load, select, splat, sqrt, store
+from tiepoint.devices.cpu.simd import absolute, fma, select, splat, sqrt
 from tiepoint.geometry.constants import LANES, TINY
 from tiepoint.geometry.models.pose_constants import (
     LAGUERRE_STEPS,
@@ -17,28 +17,11 @@ from tiepoint.geometry.models.pose_constants import (
     UNKNOWN_OF_GUESS,
 )
 from tiepoint.geometry.models.triples_cpu import combined, inner, moved, normal_of, scaled, unit
+from tiepoint.geometry.samples_cpu import get, get_triple, put
 
 # Where each array starts. The rays are five times a and b. `ROWS` serves one stage after another.
 RAYS, _FORMS, _HIDDEN, ROOTS, _CUBICS, ROWS, SCRATCH_VECTORS = 0, 30, 66, 111, 121, 321, 441
 _MINORS, _IMAGINARY = ROWS + 90, ROWS + 13
-
-
-@helper
-def get(scratch: Any, at: int) -> Any:
-    """The vector at a place."""
-    return load(scratch, at * LANES, LANES)
-
-
-@helper
-def put(scratch: Any, at: int, vector: Any) -> None:
-    """Write the vector at a place."""
-    store(scratch, at * LANES, vector)
-
-
-@helper
-def get_triple(scratch: Any, at: int, step: int) -> Any:
-    """Three vectors that are `step` places apart."""
-    return get(scratch, at), get(scratch, at + step), get(scratch, at + 2 * step)
 
 
 @helper

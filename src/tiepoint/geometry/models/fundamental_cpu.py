@@ -1,7 +1,7 @@
 """The fundamental matrix's part of the CPU kernel. ``fundamental.h`` explains the same functions.
 
 A triple is a tuple of three vectors of `LANES`, even where its lanes are all alike, so that each function on
-triples compiles once. The solver's rows are nine lanes and zeros.
+triples compiles once.
 """
 
 from typing import Any
@@ -11,25 +11,24 @@ import numpy as np
 from tiepoint.devices.cpu.jit import f32, helper, i64, parallel_kernel
 from tiepoint.devices.cpu.simd import (
     fma,
-    gather,
     lane_numbers,
     lane_range,
     load,
     load_one,
     mask_bits,
-    minimum,
     select,
     splat,
     sqrt,
     store,
-    total,
 )
 from tiepoint.geometry import stages_cpu
 from tiepoint.geometry.constants import GENERIC, LANES, TINY
-from tiepoint.geometry.models.triples_cpu import across, inner, root_of_cubic, unit
+from tiepoint.geometry.models.triples_cpu import across, inner, plus, root_of_cubic, scaled, unit
+from tiepoint.geometry.samples_cpu import get, get_triple, pair_of, put, put_solutions
 from tiepoint.geometry.stages_cpu import pairs_at
 
-_ALL_LANES = (1 << LANES) - 1
+# The solver has nine rows of nine vectors. The last two become the basis of the null space.
+_F, _G = 63, 72
 
 
 @helper
@@ -63,59 +62,87 @@ def _outer(b: Any, a: Any) -> Any:
 
 
 @helper
-def _match_of(sample: Any, i: int) -> Any:
-    p = load(sample, i * 4, 4)
+def _in_all_lanes(p: Any) -> Any:
     return splat(p[0], LANES), splat(p[1], LANES), splat(p[2], LANES), splat(p[3], LANES)
 
 
 @helper
-def _is_oriented(f: Any, sample: Any) -> Any:
-    at = minimum(lane_numbers(LANES), 6) * 4
-    lines = _line_in_b(f, _point(gather(sample, at), gather(sample, at + 1)))
-    x, y, z = lines
-    epipole = across((x[0], y[0], z[0]), (x[1], y[1], z[1]))
-    sides = inner(across(epipole, _point(gather(sample, at + 2), gather(sample, at + 3))), lines)
-    return mask_bits(sides > 0) == _ALL_LANES or mask_bits(sides < 0) == _ALL_LANES
-
-
-@helper
-def _null_space(sample: Any, rows: Any) -> Any:
+def _is_oriented(f: Any, samples: Any) -> int:
+    """A bit for each sample."""
+    p, q, ahead, behind = pair_of(samples, i64(0)), pair_of(samples, i64(1)), i64(-1), i64(-1)
+    epipole = across(_line_in_b(f, _point(p[0], p[1])), _line_in_b(f, _point(q[0], q[1])))
     for i in range(7):
-        xa, ya, xb, yb = _match_of(sample, i)
-        store(rows, i * LANES, _outer(_point(xb, yb), _point(xa, ya)))
-    for i in range(2):
-        store(rows, (7 + i) * LANES, splat(f32(0), LANES))
-        store(rows, (7 + i) * LANES, load(GENERIC, i * 9, 9))
-    for i in range(9):
-        row = load(rows, i * LANES, LANES)
-        row *= f32(1) / sqrt(total(row * row) + f32(TINY))
-        store(rows, i * LANES, row)
-        for j in range(i + 1, 9):
-            other = load(rows, j * LANES, LANES)
-            store(rows, j * LANES, fma(row, -total(row * other), other))
-    return load(rows, 7 * LANES, 9), load(rows, 8 * LANES, 9)
+        p = pair_of(samples, i)
+        side = inner(across(epipole, _point(p[2], p[3])), _line_in_b(f, _point(p[0], p[1])))
+        ahead, behind = ahead & mask_bits(side > 0), behind & mask_bits(side < 0)
+    return int(ahead | behind)
 
 
 @helper
-def _solve(sample: Any, matrices: Any, scratch: Any) -> int:
-    f, g = _null_space(sample, scratch)
-    if _determinant(f + g) * _determinant(f - g) > 0:
-        f, g = g, f
-    above, below, c0, c3 = _determinant(f + g), _determinant(f - g), _determinant(f), _determinant(g)
-    half = f32(0.5)
-    c1, c2 = (above - below) * half - c3, (above + below) * half - c0
+def _dot_nine(rows: Any, p: int, q: int) -> Any:
+    a, b, c = _products(rows, p, q), _products(rows, p + 3, q + 3), _products(rows, p + 6, q + 6)
+    return (((a[0] + c[2]) + b[1]) + (a[2] + c[0])) + ((a[1] + b[2]) + (b[0] + c[1]))
+
+
+@helper
+def _products(rows: Any, p: int, q: int) -> Any:
+    u, v = get_triple(rows, p, i64(1)), get_triple(rows, q, i64(1))
+    return u[0] * v[0], u[1] * v[1], u[2] * v[2]
+
+
+@helper
+def _find_null_space(samples: Any, rows: Any) -> None:
+    for i in range(7):
+        xa, ya, xb, yb = pair_of(samples, i)
+        a = _point(xa, ya)
+        for k, entry in enumerate(scaled(a, xb) + scaled(a, yb) + a):
+            put(rows, 9 * i + k, entry)
+    for k in range(18):
+        put(rows, _F + k, splat(load_one(GENERIC, k), LANES))
+    for i in range(0, 81, 9):
+        scale = 1.0 / sqrt(_dot_nine(rows, i, i) + TINY)
+        for k in range(i, i + 9):
+            put(rows, k, get(rows, k) * scale)
+        for j in range(i + 9, 81, 9):
+            share = -_dot_nine(rows, i, j)
+            for k in range(9):
+                put(rows, j + k, fma(get(rows, i + k), share, get(rows, j + k)))
+
+
+@helper
+def _mixed_row(rows: Any, at: int, s: Any, t: Any) -> Any:
+    return plus(scaled(get_triple(rows, _F + at, i64(1)), s), scaled(get_triple(rows, _G + at, i64(1)), t))
+
+
+@helper
+def _mixed(rows: Any, s: Any, t: Any) -> Any:
+    """s F + t G."""
+    return _mixed_row(rows, i64(0), s, t) + _mixed_row(rows, i64(3), s, t) + _mixed_row(rows, i64(6), s, t)
+
+
+@helper
+def _solve(samples: Any, matrices: Any, rows: Any) -> int:
+    _find_null_space(samples, rows)
+    zero, one = splat(f32(0), LANES), splat(f32(1), LANES)
+    above, below = _determinant(_mixed(rows, one, one)), _determinant(_mixed(rows, one, -one))
+    swap = above * below > 0
+    for k in range(9):
+        f, g = get(rows, _F + k), get(rows, _G + k)
+        put(rows, _F + k, select(swap, g, f))
+        put(rows, _G + k, select(swap, f, g))
+    below = select(swap, -below, below)
+    c0, c3 = _determinant(_mixed(rows, one, zero)), _determinant(_mixed(rows, zero, one))
+    c1, c2 = (above - below) * 0.5 - c3, (above + below) * 0.5 - c0
     root = root_of_cubic(c0, c1, c2, c3, above)
     linear = fma(c3, root, c2)
     fixed = fma(linear, root, c1)
-    gap = sqrt(linear * linear - f32(4) * c3 * fixed)
-    q = -half * (linear + select(linear < 0, -gap, gap))
-    count = 0
-    for s, t in ((f32(1), root), (c3, q), (q, fixed)):
-        scale = f32(1) / sqrt(s * s + t * t)
-        matrix = f * (s * scale) + g * (t * scale)
-        store(matrices, 9 * count, matrix)
-        count += _is_oriented(matrix, sample)
-    return count
+    gap = sqrt(linear * linear - 4.0 * c3 * fixed)
+    q, counts = -0.5 * (linear + select(linear < 0, -gap, gap)), i64(0)
+    for s, t in ((one, root), (c3, q), (q, fixed)):
+        scale = 1.0 / sqrt(s * s + t * t)
+        matrix = _mixed(rows, s * scale, t * scale)
+        counts = put_solutions(matrix, _is_oriented(matrix, samples), matrices, counts)
+    return int(counts)
 
 
 @helper
@@ -139,8 +166,8 @@ def _may_agree(matrix: Any, matches: Any, limit: Any) -> Any:
 
 
 @helper
-def _find_axes(f: Any, sample: Any) -> Any:
-    in_a, in_b, _, _ = _lines_of(f, _match_of(sample, i64(0)))
+def _find_axes(f: Any, anchor: Any) -> Any:
+    in_a, in_b, _, _ = _lines_of(f, _in_all_lanes(anchor))
     first_a = unit(in_a)
     first_b = unit(_line_in_b(f, first_a))
     epipole_b = unit(across(first_b, in_b))
@@ -150,8 +177,8 @@ def _find_axes(f: Any, sample: Any) -> Any:
 
 
 @helper
-def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
-    axes_a, axes_b = _find_axes(matrix, sample)
+def _linearise(matrix: Any, anchor: Any, matches: Any) -> Any:
+    axes_a, axes_b = _find_axes(matrix, anchor)
     in_a, in_b, product, gradient = _lines_of(matrix, matches)
     scale = f32(1) / sqrt(gradient)
     error = product * scale
@@ -164,9 +191,9 @@ def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
 
 
 @helper
-def _take_step(matrix: Any, sample: Any, step: Any) -> None:
+def _take_step(matrix: Any, anchor: Any, step: Any) -> None:
     f = load(matrix, 0, 9)
-    axes_a, axes_b = _find_axes(f, sample)
+    axes_a, axes_b = _find_axes(f, anchor)
     for i in range(1, 8):
         f = fma(lane_range(_outer(axes_b[i // 3], axes_a[i % 3]), 0, 9), load_one(step, i - 1), f)
     entry = lane_range(_outer(axes_b[2], axes_a[2]), 0, 9)

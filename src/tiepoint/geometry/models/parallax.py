@@ -44,7 +44,9 @@ _Searches = tuple[Out2[i32], Out1[f32]]
 def look_off_the_plane(call: Call, sets: Sets, searches: Searches, begun: Ints | None) -> None:
     """Give each search the matrix from plane and parallax, if it has a dominant plane and that is better."""
     count, table, main = len(searches.table), searches.table, (searches.table, searches.inputs)
-    planes = Searches(HOMOGRAPHY, count, count * PLANE_MATCHES, (1.0, PLANE_SAMPLES, PLANE_SAMPLES), searches.empty)
+    planes = Searches(
+        HOMOGRAPHY, count, count * PLANE_MATCHES, (1.0, PLANE_SAMPLES, PLANE_SAMPLES), searches.empty
+    )
     if begun is not None:
         planes.table[:] = begun
     for_each_set(_begin_planes, sets, main, (planes.table, planes.inputs))

@@ -1,14 +1,12 @@
-"""What the poses share on the CPU. ``rays.h`` explains their matches and their nine floats.
-
-Their solvers take `LANES` samples at once, one in each lane.
-"""
+"""What the poses share on the CPU. ``rays.h`` explains their matches and their nine floats."""
 
 from typing import Any
 
 from tiepoint.devices.cpu.jit import helper, i64
-from tiepoint.devices.cpu.simd import gather, lane_numbers, load, splat, store_one, trailing_zeros
-from tiepoint.geometry.constants import COUNT_BITS, LANES
+from tiepoint.devices.cpu.simd import load, splat, store_one
+from tiepoint.geometry.constants import LANES
 from tiepoint.geometry.models.triples_cpu import across
+from tiepoint.geometry.samples_cpu import get_triple, put_solutions
 
 
 @helper
@@ -22,9 +20,8 @@ def matches_at(points: Any, i: int) -> Any:
 
 @helper
 def in_lanes(samples: Any, at: int) -> Any:
-    """The triple that starts so many floats into each sample."""
-    places = lane_numbers(LANES) * (len(samples) // LANES) + at
-    return gather(samples, places), gather(samples, places + 1), gather(samples, places + 2)
+    """The triple that starts so many coordinates into each sample."""
+    return get_triple(samples, at, i64(1))
 
 
 @helper
@@ -43,16 +40,7 @@ def pose_of(matrix: Any) -> Any:
 @helper
 def put_poses(rotation: Any, shift: Any, lanes: int, matrices: Any, counts: int) -> int:
     """Add a pose to the solutions of each sample whose bit is set. Returns the new counts."""
-    room, entries = len(matrices) // (9 * LANES), rotation[0] + rotation[1] + shift
-    while lanes:
-        lane = trailing_zeros(lanes)
-        count = counts >> COUNT_BITS * lane & (1 << COUNT_BITS) - 1
-        if count < room:
-            for i, entry in enumerate(entries):
-                store_one(matrices, 9 * (lane * room + count) + i, entry[lane])
-            counts += 1 << COUNT_BITS * lane
-        lanes &= lanes - 1
-    return counts
+    return put_solutions(rotation[0] + rotation[1] + shift, lanes, matrices, counts)
 
 
 @helper

@@ -9,7 +9,7 @@ from tiepoint.devices.cpu.simd import largest, load, mask_bits, select, splat, s
 from tiepoint.geometry import stages_cpu
 from tiepoint.geometry.constants import LANES
 from tiepoint.geometry.models import five_point_cpu as five
-from tiepoint.geometry.models.five_point_cpu import RAYS, ROOTS, ROWS, get, get_triple, put
+from tiepoint.geometry.models.five_point_cpu import RAYS, ROOTS, ROWS
 from tiepoint.geometry.models.pose_constants import FAR_AWAY, LONGEST_STEP, MOTIONLESS, POLISHING_STEPS
 from tiepoint.geometry.models.rays_cpu import in_lanes, matches_at, pose_of, put_pose, put_poses, spread
 from tiepoint.geometry.models.triples_cpu import (
@@ -30,6 +30,7 @@ from tiepoint.geometry.models.triples_cpu import (
     turned,
     unit,
 )
+from tiepoint.geometry.samples_cpu import get, get_triple, put
 
 
 @helper
@@ -143,7 +144,7 @@ def _may_agree(matrix: Any, matches: Any, limit: Any) -> Any:
 
 
 @helper
-def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
+def _linearise(matrix: Any, anchor: Any, matches: Any) -> Any:
     rotation, t = pose_of(matrix)
     c, b = applied(rotation, matches[:3]), matches[3:]
     in_b, in_a = across(t, c), across(b, t)
@@ -155,7 +156,7 @@ def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
 
 
 @helper
-def _take_step(matrix: Any, sample: Any, step: Any) -> None:
+def _take_step(matrix: Any, anchor: Any, step: Any) -> None:
     if abs(step[0] + step[3] + step[4]) < LONGEST_STEP:
         (rotation, t), (_, along_first, along_second) = pose_of(load(matrix, 0, 9)), spread(step, i64(2))
         first, second = tangents_of(t)

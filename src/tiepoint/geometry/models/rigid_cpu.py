@@ -4,41 +4,45 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.devices.cpu.jit import f32, helper, parallel_kernel
-from tiepoint.devices.cpu.simd import load, splat, store_one
+from tiepoint.devices.cpu.jit import f32, helper, i64, parallel_kernel
+from tiepoint.devices.cpu.simd import splat, sqrt
 from tiepoint.geometry import stages_cpu
 from tiepoint.geometry.constants import LANES
-from tiepoint.geometry.models.transfer_cpu import about_anchor, follow_by, may_agree, squared_error
+from tiepoint.geometry.models.transfer_cpu import (
+    about_anchor,
+    follow_by,
+    put_turn,
+    squared_error,
+    step_between,
+)
+from tiepoint.geometry.models.transfer_cpu import may_agree_affinely as may_agree
+from tiepoint.geometry.samples_cpu import pair_of
 from tiepoint.geometry.stages_cpu import pairs_at
 
 
 @helper
-def _solve(sample: Any, matrices: Any, scratch: Any) -> int:
-    p = load(sample, 0, 4)
-    u = load(sample, 4, 4) - p
-    middle = p + u * f32(0.5)
+def _solve(samples: Any, matrices: Any, scratch: Any) -> int:
+    p = pair_of(samples, i64(0))
+    u = step_between(p, pair_of(samples, i64(1)))
+    middle = p[0] + u[0] * 0.5, p[1] + u[1] * 0.5, p[2] + u[2] * 0.5, p[3] + u[3] * 0.5
     along, across = u[0] * u[2] + u[1] * u[3], u[0] * u[3] - u[1] * u[2]
-    length = np.sqrt(along * along + across * across)
-    c, s = along / length, across / length
-    x, y = middle[2] - (c * middle[0] - s * middle[1]), middle[3] - (s * middle[0] + c * middle[1])
-    for i, entry in enumerate((c, -s, x, s, c, y, f32(0), f32(0), f32(1))):
-        store_one(matrices, i, entry)
-    return 1 if length > 0 else 0
+    length = sqrt(along * along + across * across)
+    return put_turn(along / length, across / length, middle, length > 0, matrices)
 
 
 @helper
-def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
-    x, y, dx, dy = about_anchor(matrix, sample, matches)
+def _linearise(matrix: Any, anchor: Any, matches: Any) -> Any:
+    x, y, dx, dy = about_anchor(matrix, anchor, matches)
     zero, one = splat(f32(0), LANES), splat(f32(1), LANES)
     return (-y, one, zero, dx), (x, zero, one, dy)
 
 
 @helper
-def _take_step(matrix: Any, sample: Any, step: Any) -> None:
+def _take_step(matrix: Any, anchor: Any, step: Any) -> None:
     turn, x, y = step[0], step[1], step[2]
     s = turn / (f32(1) + turn * turn * f32(0.25))
     less = s * turn * f32(-0.5)
-    follow_by(matrix, sample, (less, -s, x, s, less, y, f32(0), f32(0)))
+    follow_by(matrix, anchor, (less, -s, x, s, less, y, f32(0), f32(0)))
 
 
 @parallel_kernel

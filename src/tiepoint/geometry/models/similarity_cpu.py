@@ -4,37 +4,42 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.devices.cpu.jit import f32, helper, parallel_kernel
-from tiepoint.devices.cpu.simd import load, splat, store_one
+from tiepoint.devices.cpu.jit import f32, helper, i64, parallel_kernel
+from tiepoint.devices.cpu.simd import load, splat
 from tiepoint.geometry import stages_cpu
 from tiepoint.geometry.constants import LANES
-from tiepoint.geometry.models.transfer_cpu import about_anchor, follow_by, may_agree, squared_error
+from tiepoint.geometry.models.transfer_cpu import (
+    about_anchor,
+    follow_by,
+    put_turn,
+    squared_error,
+    step_between,
+)
+from tiepoint.geometry.models.transfer_cpu import may_agree_affinely as may_agree
+from tiepoint.geometry.samples_cpu import pair_of
 from tiepoint.geometry.stages_cpu import pairs_at
 
 
 @helper
-def _solve(sample: Any, matrices: Any, scratch: Any) -> int:
-    p = load(sample, 0, 4)
-    u = load(sample, 4, 4) - p
+def _solve(samples: Any, matrices: Any, scratch: Any) -> int:
+    p = pair_of(samples, i64(0))
+    u = step_between(p, pair_of(samples, i64(1)))
     span = u[0] * u[0] + u[1] * u[1]
     c, s = (u[0] * u[2] + u[1] * u[3]) / span, (u[0] * u[3] - u[1] * u[2]) / span
-    x, y = p[2] - (c * p[0] - s * p[1]), p[3] - (s * p[0] + c * p[1])
-    for i, entry in enumerate((c, -s, x, s, c, y, f32(0), f32(0), f32(1))):
-        store_one(matrices, i, entry)
-    return 1 if c * c + s * s > 0 else 0
+    return put_turn(c, s, p, c * c + s * s > 0, matrices)
 
 
 @helper
-def _linearise(matrix: Any, sample: Any, matches: Any) -> Any:
-    x, y, dx, dy = about_anchor(matrix, sample, matches)
+def _linearise(matrix: Any, anchor: Any, matches: Any) -> Any:
+    x, y, dx, dy = about_anchor(matrix, anchor, matches)
     zero, one = splat(f32(0), LANES), splat(f32(1), LANES)
     return (x, -y, one, zero, dx), (y, x, zero, one, dy)
 
 
 @helper
-def _take_step(matrix: Any, sample: Any, step: Any) -> None:
+def _take_step(matrix: Any, anchor: Any, step: Any) -> None:
     s = load(step, 0, 4)
-    follow_by(matrix, sample, (s[0], -s[1], s[2], s[1], s[0], s[3], f32(0), f32(0)))
+    follow_by(matrix, anchor, (s[0], -s[1], s[2], s[1], s[0], s[3], f32(0), f32(0)))
 
 
 @parallel_kernel
