@@ -29,7 +29,6 @@ from tiepoint.images.read import read_exif
 from tiepoint.pipelines.collection.cameras import Lens, lens_of
 from tiepoint.pipelines.collection.functions import Form, features_by, form_of
 from tiepoint.pipelines.collection.gps import Place, place_of
-from tiepoint.pipelines.collection.keypoints import as_stored
 from tiepoint.pipelines.collection.masks import read_mask
 from tiepoint.pipelines.collection.settings import Settings
 
@@ -220,6 +219,8 @@ def _as_a_stream(
 
 
 def _photo(file: Decoded, features: Features) -> Photo:
+    from tiepoint.pipelines.collection.keypoints import as_stored  # which loads LLVM
+
     shrunk = file.pixels.shape
     points, keypoints = as_stored(features, file.turns, shrunk, enlargement(file.shape, shrunk))
     descriptors = np.ascontiguousarray(features.descriptors)
