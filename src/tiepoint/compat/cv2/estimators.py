@@ -6,21 +6,18 @@ Points are (5, N) rows of xa, ya, xb, yb and ones, as for `Model.polish`.
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
+from tiepoint.compat.cv2.squares import fit_homography, normalise
 from tiepoint.errors import NoFitError
 from tiepoint.geometry.consensus import float64_of
 from tiepoint.geometry.model import Doubles, Model
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 
-_MAX_STEPS = 10
-# A descent ends when a step leaves more than this share of the squared error, or of the median.
-_SETTLED_SQUARES, _SETTLED_MEDIAN = 0.9999, 0.8
-# Points lie on a line if their variance across it is this share of that along it.
-_COLLINEAR = 1e-12
+# The search for the least median ends when a pass leaves more than this share of it.
+_SETTLED_MEDIAN = 0.8
 # Inliers of the least median lie within 2.5 deviations, each 1.4826 medians (Rousseeuw and Leroy, 1987).
 _INLIER_MEDIANS = 2.5 * 1.4826
 # Any first threshold leads to the least median. One that suits pixels leads there soonest.
@@ -32,10 +29,10 @@ def least_squares(model: Model, points: Doubles) -> Doubles:
     normal, frame = _normalised(model, points)
     if model is FUNDAMENTAL:
         return _restored(model, _rank_two(_epipolar_basis(normal)[-1]), frame)
-    matrix = model.polish(np.eye(3), normal)
-    if model is HOMOGRAPHY and points.shape[1] > model.sample_size:
-        matrix = _refined_homography(matrix, normal)
-    return _restored(model, matrix, frame)
+    if model is HOMOGRAPHY:
+        fit_homography(normal, matrix := np.empty(9))
+        return _restored(model, matrix, frame)
+    return _restored(model, model.polish(np.eye(3), normal), frame)
 
 
 def seven_point(points: Doubles) -> list[Doubles]:
@@ -77,24 +74,15 @@ def least_median_threshold(
 
 def _normalised(model: Model, points: Doubles) -> tuple[Doubles, list[float]]:
     """The points about their centroids, at a mean distance of √2, and each image's centre and size."""
-    normal = np.ones_like(points)
-    frame: list[float] = []
-    for rows in (slice(0, 2), slice(2, 4)):
-        first = points[rows, 0]
-        centre = first + (points[rows] - first[:, None]).mean(axis=1)  # exact if the points are all equal
-        offsets = points[rows] - centre[:, None]
-        (xx, xy), (_, yy) = (offsets @ offsets.T).tolist()
-        spread = xx + yy if model.fixed_by_line else xx * yy - xy * xy - _COLLINEAR * (xx + yy) * (xx + yy)
-        if not 0 < spread < math.inf:
-            raise NoFitError(f"the points are not spread enough to fix the {model.noun}")
-        size = float(np.hypot(*offsets).mean()) / math.sqrt(2)
-        normal[rows] = offsets / size
-        frame += centre[0], centre[1], size
+    normal, found = np.empty(points.shape), np.empty(6)
+    normalise(np.ascontiguousarray(points), model.fixed_by_line, normal, found)
+    if not all((frame := found.tolist())[2::3]):
+        raise NoFitError(f"the points are not spread enough to fix the {model.noun}")
     return normal, frame
 
 
 def _restored(model: Model, matrix: Doubles, frame: list[float]) -> Doubles:
-    return np.reshape(float64_of(model).restore(matrix.ravel(), frame), (3, 3))
+    return np.array(float64_of(model).restore(matrix.ravel().tolist(), frame)).reshape(3, 3)
 
 
 def _rank_two(matrix: Doubles) -> Doubles:
@@ -107,21 +95,3 @@ def _epipolar_basis(points: Doubles) -> Doubles:
     """Nine orthogonal matrices F, from the worst fit of bᵀ F a = 0 to the best."""
     equations = (points[2:, None] * points[[0, 1, 4]]).reshape(9, -1).T
     return np.asarray(np.linalg.svd(np.linalg.qr(equations, mode="r"))[2].reshape(9, 3, 3))
-
-
-def _refined_homography(matrix: Doubles, points: Doubles) -> Doubles:
-    """Gauss-Newton steps on the transfer error, for as long as they lower it."""
-    best, least = matrix, math.inf
-    for _ in range(_MAX_STEPS):
-        scaled: Any = points[[0, 1, 4]] / (matrix[2] @ points[[0, 1, 4]])
-        mapped = matrix[:2] @ scaled
-        residuals = (mapped - points[2:4]).ravel()
-        if not (error := residuals @ residuals) < _SETTLED_SQUARES * least:
-            return matrix if error < least else best
-        best, least = matrix, error
-        slopes = np.zeros((3, 3, *mapped.shape))
-        slopes[0, :, 0], slopes[1, :, 1], slopes[2] = scaled, scaled, -scaled[:, None] * mapped
-        slopes = slopes.reshape(9, -1)
-        # The matrix's scale is free, which lstsq allows for.
-        matrix = matrix - np.linalg.lstsq(slopes @ slopes.T, slopes @ residuals, rcond=1e-12)[0].reshape(3, 3)
-    return best

@@ -25,14 +25,19 @@ from tiepoint.compat.cv2.arguments import (
 from tiepoint.compat.cv2.errors import NotOfferedError
 from tiepoint.compat.cv2.estimators import least_median_threshold, least_squares, seven_point
 from tiepoint.compat.cv2.handover import overloaded
+from tiepoint.devices.call import Call
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.geometry.consensus import float64_of
-from tiepoint.geometry.find import FINDERS
-from tiepoint.geometry.model import Doubles, Model
+from tiepoint.geometry.constants import MAX_MATCHES
+from tiepoint.geometry.fit import Fit
+from tiepoint.geometry.fitting import fit_sets
+from tiepoint.geometry.model import Doubles, Matched, Model
 from tiepoint.geometry.models.affine import AFFINE
 from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.models.similarity import SIMILARITY
+from tiepoint.geometry.options import Options
+from tiepoint.geometry.sets import QUALITY
 
 Result = tuple[Doubles | None, NDArray[np.uint8] | None]
 
@@ -46,6 +51,8 @@ METHODS = {
 # Past seven matches, OpenCV takes the numbers that are no robust method's for LMEDS.
 _FUNDAMENTAL_METHODS = METHODS | {0: "median", cv.FM_7POINT: "median", cv.FM_8POINT: "squares"}
 _DEFAULT_THRESHOLD = 3.0
+# OpenCV stops after a few dozen samples of easy matches, so the search is asked to check early too.
+_FIRST_ROUND = 64
 
 
 def _homography(
@@ -168,8 +175,10 @@ class _Job:
         self.max_iterations = max(checks.integer("maxIters", self.max_iterations), 1)
         if self.kind != "squares":
             self.confidence = offered_confidence("confidence", self.confidence)
-        self._finite: Any = np.isfinite(self.points).all(axis=0)
-        self._usable = self.points if self._finite.all() else self.points[:, self._finite]
+        self._usable = self.points
+        self._fit: Fit | None = None
+        if np.count_nonzero(finite := np.isfinite(self.points)) < finite.size:
+            self._usable = np.ascontiguousarray(self.points[:, finite.all(axis=0)])
 
     @np.errstate(all="ignore")
     def solve(self) -> tuple[Doubles | None, float]:
@@ -180,16 +189,17 @@ class _Job:
             return None, 0
         return matrix if np.isfinite(matrix).all() else None, threshold
 
-    @np.errstate(all="ignore")
     def mask(self, matrix: Doubles | None, threshold: float, output: Any) -> NDArray[np.uint8]:
         """The matches within the threshold of the matrix."""
         if matrix is None:
             inliers = np.zeros(self.points.shape[1], bool)
         elif threshold == math.inf:
-            inliers = self._finite
+            inliers = np.isfinite(self.points).all(axis=0)
+        elif (fit := self._fit) and fit.threshold == threshold and self._usable is self.points:
+            inliers = fit.inliers
         else:
             inliers = self._errors(matrix, self.points) <= threshold
-        return written_to(output, inliers.astype(np.uint8)[:, None])
+        return written_to(output, inliers.view(np.uint8)[:, None])
 
     def _estimate(self) -> tuple[Doubles, float]:
         model, points = self.model, self._usable
@@ -205,19 +215,22 @@ class _Job:
         return self._search(threshold), threshold
 
     def _search(self, threshold: float) -> Doubles:
-        points = self._usable
-        fit = FINDERS[self.model.name](
-            points[:2].T,
-            points[2:4].T,
-            # Between like views, the Sampson distance is that to a line over √2.
-            threshold=threshold / math.sqrt(2) if self.to_lines else threshold,
-            confidence=self.confidence,
-            max_iterations=self.max_iterations,
-            quality=-np.arange(points.shape[1]) if self.kind == "best first" else None,
-            check_chance=False,
-        )
+        points, ordered = self._usable, self.kind == "best first"
+        if (count := points.shape[1]) > MAX_MATCHES:
+            raise InputError(f"{count:,} matches are too many; give the best {MAX_MATCHES:,} at most")
+        if ordered:
+            points = points.copy()
+            points[QUALITY] = -np.arange(count)
+        if self.to_lines:  # between like views, the Sampson distance is that to a line over √2
+            threshold /= math.sqrt(2)
+        options = Options(threshold, self.confidence, self.max_iterations, 0, False, first_round=_FIRST_ROUND)
+        (fit,) = fit_sets(Call("auto"), self.model, [Matched(points, ordered)], options)
+        if isinstance(fit, NoFitError):
+            raise fit
+        self._fit = fit
         return np.asarray(fit.matrix)
 
+    @np.errstate(all="ignore")
     def _errors(self, matrix: Doubles, points: Doubles) -> Doubles:
         if not self.to_lines:
             return np.asarray(float64_of(self.model).error(matrix.ravel(), *points[:4]))

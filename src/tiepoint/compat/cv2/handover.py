@@ -71,11 +71,18 @@ def overloaded(name: str, *forms: Callable[..., T]) -> Callable[..., T]:
             return False
         return all(_is_of_kind(signature.parameters[key], value) for key, value in given.items())
 
+    # Binding a signature takes as long as a small fit, so a choice that depends only on types is kept.
+    by_type = not any(_tests_of(one) for signature in signatures for one in signature.parameters.values())
+    chosen: dict[tuple[Any, ...], Callable[..., T]] = {}
+
     def call(*arguments: Any, **named: Any) -> T:
-        for form, signature in zip(forms, signatures, strict=True):
-            if fits(signature, arguments, named):
-                return form(*arguments, **named)
-        return forms[0](*arguments, **named)  # whose error names what is wrong
+        kinds = (*map(type, arguments), *named, *map(type, named.values()))
+        if (form := chosen.get(kinds)) is None:
+            fitting = (one for one, its in zip(forms, signatures, strict=True) if fits(its, arguments, named))
+            form = next(fitting, forms[0])  # whose error names what is wrong
+            if by_type:
+                chosen[kinds] = form
+        return form(*arguments, **named)
 
     call.__name__, call.__qualname__, call.__doc__ = name, name, forms[0].__doc__
     call.__signature__ = signatures[0]  # type: ignore[attr-defined]
@@ -94,7 +101,11 @@ def _is_of_kind(parameter: inspect.Parameter, value: Any) -> bool:
         return False
     if parameter.annotation in (int, float):
         return _is_number(value)
-    return all(test(value) for test in getattr(parameter.annotation, "__metadata__", ()))
+    return all(test(value) for test in _tests_of(parameter))
+
+
+def _tests_of(parameter: inspect.Parameter) -> tuple[Callable[[Any], bool], ...]:
+    return getattr(parameter.annotation, "__metadata__", ())
 
 
 def _as_umat(value: Any) -> Any:
