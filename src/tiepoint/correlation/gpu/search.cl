@@ -213,7 +213,7 @@ SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, 
       int x = tile_x + own_x + k;
       if (row_counts && answers_for(own_x + k, x, span)) key = min(key, key_of(score, x, y));
     }
-    BARRIER();
+    GLOBAL_BARRIER();  // all have read the point's warp, which is overwritten below
     float own_best = score_of(key);  // NaN if the work-item answers for no offset
     key = group_min_u64(key, scratch, ITEMS);
     if (key < best && ITEM == 0) {
