@@ -1,6 +1,7 @@
 """Users keep files like these, so every later version must read them. Never write one again: add another."""
 
 import json
+import lzma
 import pickle
 import shutil
 from pathlib import Path
@@ -51,6 +52,7 @@ COMMANDS = {
     "track": [*PHOTOS, "--step", "40", "--region", "10", "10", "90", "75", "--window", "3", "--maps", "none"],
 }
 COLLECTING = {"features": tp.SIFT(max_features=40), "pairs": "retrieval", "device": "cpu"}
+MOVING = "tiepoint_images", "tiepoint_refined", "tiepoint_refinement"  # whose rows a later run may change
 
 
 def test_features():
@@ -187,3 +189,43 @@ def test_a_collection_is_continued(tmp_path, name):
     after = contents(path)
     for table in before.keys() - {"tiepoint_images", "sqlite_sequence"}:  # these hold times and counters
         assert set(before[table]) <= set(after[table]), table
+
+
+def own_features(image):
+    found = tp.SIFT(max_features=40).extract(image, device="cpu")
+    return tp.Features(found.xy, size=found.size, descriptors=found.descriptors.astype(np.float32))
+
+
+def collected(name, folder):
+    """As the stored databases were made. 2.jpg is part of 0.png, with an orientation, a lens and a place."""
+    options = {"pairs": "sequential", "overlap": 1, "expand": 1, "masks": folder / "masks", "device": "cpu"}
+    if name == "function":
+        return tp.collect(folder / "photos", hloc=folder, features=own_features, **options)
+    return tp.collect(folder / "photos", folder / "tiepoint.db", features=COLLECTING["features"], **options)
+
+
+@pytest.mark.filterwarnings("ignore:.*have no mask")
+@pytest.mark.parametrize(("name", "table"), [("refined", "pose_priors"), ("function", "tiepoint_inliers")])
+def test_a_collection_with_the_later_tables_is_continued(tmp_path, name, table):
+    pytest.importorskip("h5py")
+    stored, path = HERE / "collection_1", tmp_path / "tiepoint.db"
+    photos = shutil.copytree(HERE / "photos", tmp_path / "photos")
+    shutil.copytree(stored / "masks", tmp_path / "masks")
+    shutil.copy(stored / "2.jpg", photos)
+    path.write_bytes(lzma.decompress((stored / f"{name}.db.xz").read_bytes()))
+    before = contents(path)
+    later = "masks", "added", "retries", "refined", "refinement"
+    assert before[table] and all(before[f"tiepoint_{one}"] for one in later)
+    same = collected(name, tmp_path)
+    assert (same.extracted, same.matched, len(same.pairs)) == (0, 0, 3)
+    after = contents(path)
+    assert {one for one in before if after[one] != before[one]} <= {"tiepoint_images"}  # the files' times
+
+    # A new photo matches the stored descriptors, and is aligned to the stored tracks.
+    save(photos / "3.png", tp.read_image(PHOTOS[0])[1:, 2:])
+    assert [2, 3] in collected(name, tmp_path).pairs.tolist()
+    after = contents(path)
+    for one in before.keys() - {"sqlite_sequence", "keypoints", *MOVING}:
+        assert set(before[one]) <= set(after[one]), one
+    first, *_, last = (np.frombuffer(xy, "f4").reshape(-1, 2) for *_, xy in after["tiepoint_refined"])
+    assert (abs(first[:, None] - last - (2, 1)).max(axis=2) < 0.05).sum() >= 10
