@@ -1,6 +1,5 @@
 """Fits from start to end, for all the sets of a call together: search them, and verify the winners."""
 
-import importlib
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
@@ -61,7 +60,7 @@ def fit_sets(
         if not found or found.verdict != consensus.ACCEPTED:
             fits.append(NoFitError(_reason(model, sets, row, found, iterations)))
         elif model.is_pose:
-            fits.append(_poses("results").pose_fit(model, matched[row].seen, found, iterations, options))
+            fits.append(_poses().pose_fit(model, matched[row].seen, found, iterations, options))
         else:
             fits.append(
                 Fit(model.name, found.matrix, found.inliers, found.rms, iterations, options.threshold)
@@ -75,9 +74,9 @@ def taken(
     """A caller's two arrays of points and their quality or None, as a model's matches, or InputError."""
     first, second, quality = arrays
     if model.is_pose:
-        return _poses("rays").checked_rays(  # type: ignore[no-any-return]
-            call, first, second, quality, cameras, empty
-        )
+        from tiepoint.geometry.pose.rays import checked_rays
+
+        return checked_rays(call, first, second, quality, cameras, empty)
     return checked_matches(call, first, second, quality, empty)
 
 
@@ -92,14 +91,16 @@ def given_back(call: Call, fit: _AFit) -> _AFit:
 
 
 @cache
-def _poses(name: str) -> Any:
-    """A module of the poses, whose kernels the other models have no need to load."""
-    return importlib.import_module(f"tiepoint.geometry.pose.{name}")
+def _poses() -> Any:
+    """The last steps of poses, whose kernels the other models have no need to load."""
+    from tiepoint.geometry.pose import results
+
+    return results
 
 
 def _winners(sets: Sets, searches: Searches, options: Options) -> list[_Winner]:
     if searches.model.is_pose:
-        found = _poses("results").consensus_of(sets, searches, options)
+        found = _poses().consensus_of(sets, searches, options)
     else:
         found = consensus_of(searches.model, sets, searches.matrices, options, searches.empty)
     rows = zip(found, searches.table.tolist(), strict=True)
