@@ -20,7 +20,7 @@ from PIL import Image
 from album import save, save_views
 from benchmarks.plates import converging_rig, photographed, save_calibration
 from benchmarks.speckle import as_bytes, motion, moved
-from docs.make_tensile import save_test
+from docs.pictures.make_tensile import save_test
 from support import texture
 from tiepoint.cli import main
 

@@ -94,6 +94,7 @@ def track(
             rate = track_rest(setup.views, results, signals, options)
     if rate:
         say(f"Tracked {rate:.2f} frames a second on {options['device']}")
-    say(f"Wrote {', '.join([ARCHIVE, *reports.extras(0)])} and a table for each frame to {output}")
+    written = [ARCHIVE, *reports.extras(0)] + ["maps"] * (outputs.maps != "none")
+    say(f"Wrote {', '.join(written)} and a table for each frame to {output}")
     if not results.solved:
         raise NoFitError(f"no point was solved; {setup.remedy}")

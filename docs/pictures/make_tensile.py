@@ -1,7 +1,7 @@
 """Makes the tensile test of the guide, and runs its command. In the checkout's root:
 
-`python -m docs.make_tensile` redraws the guide's picture.
-`python -m docs.make_tensile FOLDER` saves the frames and the machine's table there, to try the guide on.
+`python -m docs.pictures.make_tensile` redraws the guide's picture.
+`python -m docs.pictures.make_tensile FOLDER` saves the frames and the machine's table there, to try the guide on.
 """
 
 import re
@@ -17,7 +17,8 @@ from PIL import Image
 from benchmarks.speckle import photographed, speckle
 from tiepoint.cli import main
 
-GUIDE = Path(__file__).with_name("tensile-test.md")
+PICTURE = Path(__file__).with_name("tensile-test.png")
+GUIDE = PICTURE.parents[1] / "guides" / "tensile-test.md"
 SHAPE, FRAMES, FPS = (300, 960), 41, 2
 # An aluminium alloy. In MPa and mm².
 MODULUS, POISSON, YIELD, AREA = 70_000, 0.33, 280, 25
@@ -68,7 +69,7 @@ def draw(folder):
     picture = Image.new("RGB", (curve.width, top.height + curve.height), "white")
     picture.paste(top, ((curve.width - top.width) // 2, 0))
     picture.paste(curve, (0, top.height))
-    picture.quantize(128, Image.Quantize.FASTOCTREE).save(GUIDE.with_suffix(".png"), optimize=True)
+    picture.quantize(128, Image.Quantize.FASTOCTREE).save(PICTURE, optimize=True)
 
 
 if __name__ == "__main__":
