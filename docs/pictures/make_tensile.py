@@ -1,7 +1,7 @@
 """Makes the tensile test of the guide, and runs its command. In the checkout's root:
 
 `python -m docs.pictures.make_tensile` redraws the guide's picture.
-`python -m docs.pictures.make_tensile FOLDER` saves the frames and the machine's table there, to try the guide on.
+`python -m docs.pictures.make_tensile FOLDER` saves the frames and the machine's table there, to try it on.
 """
 
 import re
