@@ -105,7 +105,7 @@ def test_a_signal_leaves_the_results_so_far(track, signalled, name):
     with handled(number := getattr(signal, name), the_callers):
         result = signalled(numbers=[number])
         assert signal.getsignal(number) is the_callers
-    assert result.status == 128 + number and "up to 3.bmp" in result.errors[0]
+    assert result.status == 128 + number and "up to 3.bmp" in result.errors[-2]
     assert sorted(contents()) == ["frame_0001.csv", "frame_0002.csv", "frame_0003.csv", "tracks.npz"]
     with np.load("out/tracks.npz") as archive:
         assert archive["frames"].tolist() == ["1.bmp", "2.bmp", "3.bmp"] and np.isnan(archive["scale"])
