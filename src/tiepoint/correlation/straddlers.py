@@ -46,4 +46,4 @@ def straddlers(settings: Settings, places: Places, found: Solution, trusted: Fla
     # A dim backdrop beside the specimen also fits poorly and moves otherwise, but it is not distorted.
     bend = abs(warps[:, :, 1:3] - found.warps[rows, None, 1:3]).max(3) @ settings.halves
     outdone = near & (_WORSE * residual[guides] < residual[rows, None]) & (bend > _BEND * miss)
-    return rows.compress(outdone.any(1) & ~borne_out.any(1))
+    return np.asarray(rows[outdone.any(1) & ~borne_out.any(1)])
