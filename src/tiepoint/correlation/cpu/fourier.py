@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import helper, i64
+from tiepoint.devices.cpu.levels import LEVEL
 from tiepoint.devices.cpu.simd import REGISTER_BYTES, Vector
 
 Doubles = NDArray[np.float64]
@@ -22,6 +23,7 @@ Complex = tuple[Vector, Vector]
 LANES = REGISTER_BYTES // 8
 # Keeps the two halves of a strip out of each other's sets of the cache.
 GAP = 24
+_HAS_FMA = not LEVEL.features.isdisjoint({"fma", "neon"})
 _HALF_ROOT_THREE = 0.75**0.5
 
 
@@ -42,7 +44,8 @@ def lengths_up_to(least: int) -> list[int]:
 @lru_cache(maxsize=16)
 def roots_of_unity(length: int) -> Doubles:
     """(length, 2): the real and imaginary parts of exp(-2πik / length)."""
-    return np.exp(np.arange(length) * (-2j * np.pi / length)).view(np.float64).reshape(-1, 2)
+    angles = np.arange(length) * (-2 * np.pi / length)
+    return np.column_stack([np.cos(angles), np.sin(angles)])
 
 
 @helper
@@ -67,7 +70,7 @@ def set_row(strip: Strip, row: int, value: Complex) -> None:
 @helper
 def multiply_add(a: Vector, b: Any, c: Vector) -> Vector:
     """Fused only where that is an instruction."""
-    return simd.fma(a, b, c) if REGISTER_BYTES > 16 else a * b + c
+    return simd.fma(a, b, c) if _HAS_FMA else a * b + c
 
 
 @helper
