@@ -14,8 +14,8 @@ from tiepoint.devices.cpu.simd import maximum
 from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.plans import Workspace, checkout
 from tiepoint.features.columns import empty_columns
-from tiepoint.features.fast.cpu_segments import PIECE, Pixels
-from tiepoint.features.fast.cpu_sieve import SPAN, WORD, Band, Places, append_if, score_band
+from tiepoint.features.fast.cpu_segments import PIECE, Pieces, Pixels, centres, shifted
+from tiepoint.features.fast.cpu_sieve import SPAN, WORD, Band, Places, score_band
 from tiepoint.features.fast.settings import DIAMETER, RADIUS, Search, Settings
 from tiepoint.features.selection import Budget
 from tiepoint.features.selection.cpu import candidate_key, response_of, select
@@ -44,26 +44,30 @@ def in_image(index: int, length: int, image_length: int) -> Any:
 
 
 @helper
-def survivors(strengths: Pixels, at: int, pitch: int, nonmax: bool) -> Any:
-    """A bit for each of PIECE pixels that is a corner and is not suppressed."""
+def survivors(strengths: Pixels, at: Pieces, pitch: int, nonmax: bool) -> Any:
+    """A bit for each pixel of two pieces that is a corner and is not suppressed."""
     if not nonmax:
-        return simd.mask_bits(simd.load(strengths, at, PIECE) > 0)
-    rival = maximum(simd.load(strengths, at - 1, PIECE), simd.load(strengths, at + 1, PIECE))
+        return simd.mask_bits(centres(strengths, at) > 0)
+    rival = maximum(shifted(strengths, at, i64(-1)), shifted(strengths, at, i64(1)))
     for side in range(-1, 2):
-        rival = maximum(rival, simd.load(strengths, at - pitch + side, PIECE))
-        rival = maximum(rival, simd.load(strengths, at + pitch + side, PIECE))
-    return simd.mask_bits(simd.load(strengths, at, PIECE) > rival)
+        rival = maximum(
+            rival, maximum(shifted(strengths, at, side - pitch), shifted(strengths, at, side + pitch))
+        )
+    return simd.mask_bits(centres(strengths, at) > rival)
 
 
 @helper
 def suppress(strengths: Pixels, pitch: int, nonmax: bool, found: Places, count: int, kept: Places) -> int:
-    """List the pieces that have survivors, as place << PIECE | a bit for each. Returns how many do."""
-    kept_count = i64(0)
-    for index in range(count):
-        at = simd.load_one(found, index)
-        lanes = survivors(strengths, at, pitch, nonmax)
-        kept_count = append_if(kept, kept_count, at << PIECE | lanes, lanes)
-    return int(kept_count)
+    """Write a word of survivors' bits for each four pieces, repeating the last. Returns how many words."""
+    for index in range(count, count + 3 if count else 0):
+        found[index] = found[count - 1]
+    words = (count + 3) // 4
+    for word in range(words):
+        pieces = simd.load(found, 4 * word, 4)
+        low = survivors(strengths, (pieces[0], pieces[1]), pitch, nonmax)
+        high = survivors(strengths, (pieces[2], pieces[3]), pitch, nonmax)
+        simd.store_one(kept, word, low | high << 2 * PIECE)
+    return words
 
 
 @helper
@@ -94,10 +98,9 @@ def find_corners(
     rows, border = planes[0, 2], search.border
     room = (min(BAND, stop - first + 1) + 4) * planes[0, 1] + 2 * WORD
     strengths, batch, count = np.zeros(room, pixels.dtype), np.empty(_BATCH, np.uint64), i64(0)
-    bits, short = np.empty((2, room // WORD * 2 + 16), i64), np.empty((3, SPAN // PIECE + 16), i64)
-    long = np.empty((2, room // PIECE * 3 + 32), i64)
+    bits, long = np.empty((2, room // WORD * 2 + 16), i64), np.empty((2, room // PIECE + 32), i64)
     found, kept = long[0], long[1]
-    lists = bits[0], bits[1], short[0], short[1], short[2], found
+    lists = bits[0], bits[1], np.empty(SPAN // PIECE + 16, i64), found
     for level in range(len(planes)):
         offset, pitch, height, width = plane_at(planes, level)
         end = min(stop * height // rows, height - border) if width > 2 * border else 0
@@ -109,18 +112,18 @@ def find_corners(
             finish = min(bottom, height - RADIUS - 1) * pitch + width - RADIUS - origin
             band = Band(offset + origin, pitch, width, start, finish)
             found_count = score_band(pixels, band, search, strengths, lists)
-            for index in range(suppress(strengths, pitch, search.nonmax, found, found_count, kept)):
-                at, lanes = kept[index] >> PIECE, kept[index] & (1 << PIECE) - 1
+            for word in range(suppress(strengths, pitch, search.nonmax, found, found_count, kept)):
+                lanes = simd.load_one(kept, word)
                 while lanes:
-                    place = at + simd.trailing_zeros(lanes)
-                    lanes &= lanes - 1
+                    lane, lanes = simd.trailing_zeros(lanes), lanes & lanes - 1
+                    place = simd.load_one(found, 4 * word + lane // PIECE) + lane % PIECE
                     y = i64(u32(origin + place) // u32(pitch))
                     x = origin + place - y * pitch
                     wanted = strengths[place] > 0 and top <= y < bottom and border <= x < width - border
                     if wanted and (not len(mask) or is_allowed(mask, planes, level, x, y)):
                         batch[count] = candidate_key(strengths[place], band.origin + place)
                         count, strengths[place] = count + 1, 0  # a piece can be listed twice
-                if count + PIECE > _BATCH:
+                if count + WORD > _BATCH:
                     append_keys(keys, batch, count)
                     count = 0
             for index in range(found_count):

@@ -106,26 +106,20 @@ def summed_strength(pixels: Pixels, at: Pieces, pitch: int, threshold: Vector) -
 
 
 @helper
-def possible_arcs(pixels: Pixels, at: Pieces, pitch: int, threshold: Vector) -> tuple[int, int]:
-    """Bits for the lanes where four pairs of opposite pixels allow a brighter arc, and a darker one."""
+def possible_arcs(pixels: Pixels, at: Pieces, pitch: int, threshold: Vector) -> int:
+    """Bits for the lanes where four pairs of opposite pixels allow a brighter or a darker arc."""
     centre, even = centres(pixels, at), every_other(pixels, at, pitch, i64(0))
     highs, lows = larger_of(even, even[4:] + even[:4]), smaller_of(even, even[4:] + even[:4])
     bright = minimum(minimum(highs[0], highs[1]), minimum(highs[2], highs[3]))
     dark = maximum(maximum(lows[0], lows[1]), maximum(lows[2], lows[3]))
-    brighter, darker = excess(bright, centre), excess(centre, dark)
-    return simd.mask_bits(brighter > threshold), simd.mask_bits(darker > threshold)
+    return int(simd.mask_bits(maximum(excess(bright, centre), excess(centre, dark)) > threshold))
 
 
 @helper
-def bright_strength(pixels: Pixels, at: Pieces, pitch: int) -> Vector:
+def nine_strength(pixels: Pixels, at: Pieces, pitch: int) -> Vector:
     even, odd = every_other(pixels, at, pitch, i64(0)), every_other(pixels, at, pitch, i64(1))
-    return excess(brightest_nine(even, odd), centres(pixels, at))
-
-
-@helper
-def dark_strength(pixels: Pixels, at: Pieces, pitch: int) -> Vector:
-    even, odd = every_other(pixels, at, pitch, i64(0)), every_other(pixels, at, pitch, i64(1))
-    return excess(centres(pixels, at), darkest_nine(even, odd))
+    bright, dark, centre = brightest_nine(even, odd), darkest_nine(even, odd), centres(pixels, at)
+    return maximum(excess(bright, centre), excess(centre, dark))
 
 
 @helper

@@ -15,9 +15,7 @@ from tiepoint.features.fast.cpu_segments import (
     PIECE,
     Pieces,
     Pixels,
-    bright_strength,
-    centres,
-    dark_strength,
+    nine_strength,
     other_strength,
     possible_arcs,
 )
@@ -31,6 +29,10 @@ Bits = tuple[Places, Places]
 WORD = 64
 # Pixels that go through the tests together, so that they stay in the L1 cache.
 SPAN = 1 << 14
+# Pieces whose results share an integer. Listing each at once would make every store wait for its address.
+GROUP = 62
+# In a span with more likely pieces than this, so many have corners that sifting them does not pay.
+SPARSE = SPAN // PIECE // 4
 LANES, FIRST_PIECE = 2 * PIECE, (1 << PIECE) - 1
 
 
@@ -45,15 +47,18 @@ class Band(NamedTuple):
 
 
 @helper
-def append_if(places: Places, count: int, place: int, wanted: int) -> int:
-    """Add to a list without a branch. Returns its new length."""
-    simd.store_one(places, count, place)
-    return count + (wanted != 0)
+def pieces_of(lanes: int) -> int:
+    """A bit for each of a vector's two pieces in which a lane's bit is set."""
+    return int(i64(lanes & FIRST_PIECE != 0) | i64(lanes > FIRST_PIECE) << 1)
 
 
 @helper
-def append_pieces(places: Places, count: int, at: Pieces, lanes: int) -> int:
-    return append_if(places, append_if(places, count, at[0], lanes & FIRST_PIECE), at[1], lanes >> PIECE)
+def append_chosen(places: Places, count: int, source: Places, first: int, chosen: int) -> int:
+    """Add the places from `first` on whose bits are set. Returns the list's new length."""
+    while chosen:
+        simd.store_one(places, count, simd.load_one(source, first + simd.trailing_zeros(chosen)))
+        count, chosen = count + 1, chosen & chosen - 1
+    return count
 
 
 @helper
@@ -109,7 +114,8 @@ def list_likely(pixels: Pixels, band: Band, start: int, threshold: Any, bits: Bi
             simd.store(likely, count, simd.convert(simd.set_bits(byte), i64) * PIECE + place)
             count += simd.popcount(byte)
     for place in range(start + words * WORD, stop, PIECE):
-        count = append_if(likely, count, max(min(place, band.finish - PIECE), band.start), i64(1))
+        simd.store_one(likely, count, max(min(place, band.finish - PIECE), band.start))
+        count += 1
     return int(count)
 
 
@@ -120,12 +126,40 @@ def put(strengths: Pixels, at: Pieces, values: Vector) -> None:
 
 
 @helper
+def sift(pixels: Pixels, band: Band, threshold: Vector, likely: Places, count: int) -> int:
+    """Keep the pieces that may have an arc. Returns how many those are."""
+    kept = i64(0)
+    for first in range(0, count, GROUP):
+        bits, size = i64(0), min(GROUP, count - first)
+        for index in range(0, size, 2):
+            at = pair_from(likely, first + index, count)
+            lanes = possible_arcs(pixels, (band.origin + at[0], band.origin + at[1]), band.pitch, threshold)
+            bits |= pieces_of(lanes) << index
+        kept = append_chosen(likely, kept, likely, first, bits & (1 << size) - 1)
+    return int(kept)
+
+
+@helper
 def enter(
-    strengths: Pixels, at: Pieces, strength: Vector, threshold: Vector, found: Places, count: int
+    pixels: Pixels,
+    band: Band,
+    threshold: Vector,
+    strengths: Pixels,
+    places: Places,
+    count: int,
+    found: Places,
 ) -> int:
-    """Write the strengths that make corners, and list their pieces. No pixel is both bright and dark."""
-    put(strengths, at, simd.select(strength > threshold, strength, centres(strengths, at)))
-    return append_pieces(found, count, at, simd.mask_bits(strength > threshold))
+    """Write the strengths that make corners, and list their pieces. Returns how many those are."""
+    found_count = i64(0)
+    for first in range(0, count, GROUP):
+        bits, size = i64(0), min(GROUP, count - first)
+        for index in range(0, size, 2):
+            at = pair_from(places, first + index, count)
+            strength = nine_strength(pixels, (band.origin + at[0], band.origin + at[1]), band.pitch)
+            put(strengths, at, simd.select(strength > threshold, strength, 0))
+            bits |= pieces_of(simd.mask_bits(strength > threshold)) << index
+        found_count = append_chosen(found, found_count, places, first, bits & (1 << size) - 1)
+    return int(found_count)
 
 
 @helper
@@ -133,26 +167,15 @@ def score_band(
     pixels: Pixels, band: Band, search: Search, strengths: Pixels, lists: tuple[Places, ...]
 ) -> int:
     """Write the corners' strengths, into zeros. Returns how many pieces it put on the last list."""
-    rights, downs, likely, brights, darks, found = lists
+    rights, downs, likely, found = lists
     origin, pitch, width, start, finish = band
     threshold = simd.convert(simd.splat(f32(search.threshold), LANES), pixels.dtype)
     found_count = i64(0)
     for span in range(start, finish, SPAN):
         count = list_likely(pixels, band, span, threshold[0], (rights, downs), likely)
-        bright_count = dark_count = i64(0)
-        for index in range(0, count, 2):
-            at = pair_from(likely, index, count)
-            bright, dark = possible_arcs(pixels, (origin + at[0], origin + at[1]), pitch, threshold)
-            bright_count = append_pieces(brights, bright_count, at, bright)
-            dark_count = append_pieces(darks, dark_count, at, dark)
-        for index in range(0, bright_count, 2):
-            at = pair_from(brights, index, bright_count)
-            strength = bright_strength(pixels, (origin + at[0], origin + at[1]), pitch)
-            found_count = enter(strengths, at, strength, threshold, found, found_count)
-        for index in range(0, dark_count, 2):
-            at = pair_from(darks, index, dark_count)
-            strength = dark_strength(pixels, (origin + at[0], origin + at[1]), pitch)
-            found_count = enter(strengths, at, strength, threshold, found, found_count)
+        if count < SPARSE:
+            count = sift(pixels, band, threshold, likely, count)
+        found_count += enter(pixels, band, threshold, strengths, likely, count, found[found_count:])
     for index in range(0, found_count if search.arc_length > 9 or search.summed else 0, 2):
         at = pair_from(found, index, found_count)
         put(strengths, at, other_strength(pixels, (origin + at[0], origin + at[1]), pitch, threshold, search))
