@@ -81,6 +81,28 @@ def early_stop() -> Case:
     return Case(lambda: tp.find_homography(a, b, device="cpu"), check, lambda: magsac(a, b))
 
 
+def fountain_pairs() -> Case:
+    pairs = [pair for gap in GAPS for pair in fountain.pairs(data_path(FOUNTAIN), gap)]
+
+    def mean_distance(matrices: list[Any]) -> float:
+        return float(
+            np.mean([fountain.distance(one, *pair) for one, pair in zip(matrices, pairs, strict=True)])
+        )
+
+    def theirs() -> list[Any]:
+        return [fountain.magsac(a, b) for a, b, _ in pairs]
+
+    def check_all(matrices: list[Any]) -> None:
+        assert mean_distance(matrices) <= mean_distance(theirs())
+
+    return Case(
+        lambda: [tp.find_fundamental(a, b, device="cpu").matrix for a, b, _ in pairs],
+        check_all,
+        theirs,
+        len(pairs),
+    )
+
+
 def accuracy(device: str) -> Iterator[str]:
     for noise in (0.3, 1.0, 2.0):
         ours, theirs = mean_corner_errors(device, noise)
@@ -137,6 +159,7 @@ ROWS = [
         every_sample,
     ),
     CpuRow("C7", "homography as G10, early stop allowed", cpu_target(4, 3), "OpenCV USAC_MAGSAC", early_stop),
+    CpuRow("C14", "fundamental matrix, a pair of the fountain's 27", 2, "OpenCV USAC_MAGSAC", fountain_pairs),
     Report("homography", f"mean corner error over {ACCURACY_SETS} sets as G10", accuracy),
     Report("fundamental", "fountain-P11, 1, 2 and 3 views apart: distance from the truth", epipolar_accuracy),
     Report("J6", f"fit_many on fountain-P11 pairs of {REAL} matches and {WRONG} wrong ones", pairs_a_second),

@@ -26,6 +26,7 @@ from tiepoint.devices.cpu.simd import (
     store,
     store_one,
     total,
+    trailing_zeros,
 )
 from tiepoint.geometry.columns import (
     DRAWN,
@@ -53,7 +54,8 @@ from tiepoint.geometry.refining_cpu import COLUMN_SIZE, refined
 from tiepoint.geometry.samples_cpu import PICKS_SIZE, draw_samples, put
 
 # Scoring asks after so many matches whether a model can still win.
-_STRETCH = 8 * LANES
+_STRETCH = 16 * LANES
+_ALL_BLOCKS = (1 << _STRETCH // LANES) - 1
 
 Work = tuple[bool, tuple[int, int, int, int, int], int, float, In2[i32], In1[f32], Out1[i32], Out3[f32]]
 """Whether to refine, or else to score; the model's sample size, solutions, parameters, residuals and axes;
@@ -84,18 +86,27 @@ def _score(
 
     It gives up once the score is sure to be below `to_beat`, even if all the other matches fit exactly.
     """
-    slope = f32(-FULL_SCORE) / limit
+    slope, marks = f32(-FULL_SCORE) / limit, i64(0)
     score = support = splat(i32(0), LANES)
     for start in range(0, count, _STRETCH):
         short = to_beat - (FULL_SCORE + 1) * (count + LANES - start)
         if short > 0 and total(score) < short:
             break
-        for i in range(start, min(start + _STRETCH, count), LANES):
-            matches = matches_at(points, i)
-            if mask_bits(may_agree(matrix, matches, limit * f32(ROUNDING_SLACK))):
-                earned = convert(maximum(fma(squared_error(matrix, matches), slope, FULL_SCORE + 1), 0), i32)
-                score += earned
-                support += select(lane_numbers(LANES) < sampled - i, minimum(earned, 1), 0)
+        blocks = (min(count - start, _STRETCH) + LANES - 1) // LANES
+        if marks != _ALL_BLOCKS:  # after a stretch in which it spared nothing, the cheap test is left out
+            marks = i64(0)
+            for block in range(blocks):
+                may = may_agree(
+                    matrix, matches_at(points, start + block * LANES), limit * f32(ROUNDING_SLACK)
+                )
+                marks |= i64(mask_bits(may) != 0) << block
+        left = marks & (1 << blocks) - 1
+        while left:
+            i, left = start + trailing_zeros(left) * LANES, left & left - 1
+            error = squared_error(matrix, matches_at(points, i))
+            earned = convert(maximum(fma(error, slope, FULL_SCORE + 1), 0), i32)
+            score += earned
+            support += select(lane_numbers(LANES) < sampled - i, minimum(earned, 1), 0)
     return total(score), total(support)
 
 
