@@ -13,11 +13,12 @@ from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.gpu.rows import DeviceRows, laid_out
 from tiepoint.geometry import gpu, on_device, single
 from tiepoint.geometry.columns import FIRST
+from tiepoint.geometry.constants import SCORE_AT
 from tiepoint.geometry.find import ALL_MODELS, FINDERS, MODELS
 from tiepoint.geometry.fitting import fit_sets
 from tiepoint.geometry.options import Options
 from tiepoint.geometry.points import checked_matches
-from tiepoint.geometry.search import Searches
+from tiepoint.geometry.search import NO_CANDIDATES, Searches
 
 COLUMNS = {"xy_a": (np.float32, (2,)), "xy_b": (np.float32, (2,)), "ratio": (np.float32, ())}
 CAPACITY, LONGEST = 1500, 400
@@ -172,6 +173,25 @@ def test_poses_are_those_of_single_calls_and_need_no_rounds_from_the_host(gpu_de
     for (a, b, ratio), fit in zip(sets, fits, strict=False):
         alone = tp.find_relative_pose(a, b, *lenses, quality=-ratio, device=gpu_device, **options)
         np.testing.assert_equal(vars(fit), vars(alone))
+
+
+@pytest.mark.parametrize("model", ["homography", "relative_pose"])
+def test_devices_refine_the_same_candidates(gpu_device, model, monkeypatch):
+    """The CPU gives up on beaten models, and a GPU keeps a pose for each group and bucket."""
+    sizes = [(300, 210), (200, 170), (150, 130)]  # three motions, so that the buckets' best differ
+    parts = [views(*size, seed=i, planar=size[1], move=np.roll(MOVE, i)) for i, size in enumerate(sizes)]
+    (a, b, _), scores, advance = map(np.vstack, zip(*parts, strict=True)), [], Searches.advance
+
+    def noting(searches, candidates=NO_CANDIDATES):
+        scores.extend(candidates.view(np.int32)[:, :, SCORE_AT])
+        return advance(searches, candidates)
+
+    monkeypatch.setattr(Searches, "advance", noting)
+    options = Options(1, 1, 700, 0, False, None, cameras=(PINHOLE, PINHOLE) * (model == "relative_pose"))
+    for device in ("cpu", gpu_device):
+        single.fit_one(ALL_MODELS[model], a, b, None, options, device)
+    assert np.ptp(scores[0]) > 0.1 * max(scores[0])
+    np.testing.assert_allclose(*scores, rtol=0.02)
 
 
 @pytest.mark.parametrize("model", ["homography", "relative_pose"])
