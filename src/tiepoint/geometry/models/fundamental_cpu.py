@@ -161,8 +161,8 @@ def _squared_error(matrix: Any, matches: Any) -> Any:
 
 @helper
 def _may_agree(matrix: Any, matches: Any, limit: Any) -> Any:
-    _, _, product, gradient = _lines_of(matrix, matches)
-    return product * product < gradient * limit
+    """All may: no test is much cheaper than the error itself."""
+    return lane_numbers(LANES) >= 0
 
 
 @helper
