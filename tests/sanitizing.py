@@ -1,11 +1,13 @@
-"""The pytest plugin of tests/sanitize: it chooses the tests, and fails unless they launch every kernel."""
+"""The pytest plugin of tests/sanitize and tests/other_machines.
 
+It chooses the tests, and fails unless they launch every kernel.
+"""
+
+import os
 import re
 
-import cupy
 import pytest
 
-from tiepoint.devices.gpu import cuda
 from tiepoint.devices.gpu.program import PACKAGE
 
 # Patterns for the names of tests, by file. These have small inputs of awkward sizes, and need no CPU kernels.
@@ -41,6 +43,8 @@ CHOSEN = {
 }
 KERNEL = re.compile(r"^(?:\w*KERNEL(?:\(.*?\))? |DEFINE_(?:WARP|FILTER)\()(\w+)", re.MULTILINE)
 
+ON_CUDA = os.environ.get("TIEPOINT_TEST_DEVICES") == "cuda"
+
 launched = set()
 
 
@@ -51,15 +55,26 @@ def kernels_in(name):
 
 def pytest_configure():
     # A pool, or a size that is rounded up, would hide an overrun.
-    cupy.cuda.set_allocator(None)
-    cuda.size_class = lambda nbytes: max(nbytes, 1)
-    load = cuda.CudaGpu.load
+    if ON_CUDA:
+        import cupy
 
-    def load_and_note(gpu, program, kernel):
+        from tiepoint.devices.gpu import cuda
+
+        cupy.cuda.set_allocator(None)
+        cuda.size_class = lambda nbytes: max(nbytes, 1)
+        runtime = cuda.CudaGpu
+    else:
+        from tiepoint.devices.gpu import opencl
+
+        opencl.OpenClQueue._from_pool = lambda queue, nbytes: queue.gpu.reserve(nbytes)
+        runtime = opencl.OpenClGpu
+    load = runtime.load
+
+    def load_and_note(gpu, program, kernel, *others):
         launched.update(f"{name}: {kernel}" for name in program.files)
-        return load(gpu, program, kernel)
+        return load(gpu, program, kernel, *others)
 
-    cuda.CudaGpu.load = load_and_note
+    runtime.load = load_and_note
 
 
 def _patterns(path):
@@ -84,10 +99,14 @@ def pytest_testnodedown(node):
 def pytest_sessionfinish(session):
     if hasattr(session.config, "workeroutput"):
         session.config.workeroutput["launched"] = sorted(launched)
-        return
-    files = [path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.c[lu]")]
+    elif not all_were_launched():
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def all_were_launched():
+    files = [path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.c[lu]" if ON_CUDA else "*.cl")]
     kernels = set().union(*map(kernels_in, files))
     print(f"\n{len(kernels & launched)} of {len(kernels)} kernels ran")
     for kernel in sorted(kernels - launched):
         print(f"No test launches {kernel}")
-        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+    return kernels <= launched

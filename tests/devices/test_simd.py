@@ -51,12 +51,13 @@ def integer_operations(a: In1[u8], b: In1[u8], out: Out2[u8], dots: Out2[i32], z
     first, second = simd.reinterpret(x, i32), simd.reinterpret(y, i32)
     simd.store(dots, 0, simd.dot_bytes(simd.lane_numbers(LANES), first, second))
     simd.store(dots, LANES, simd.dot_shorts(simd.splat(i32(1), LANES), first, second[0]))
+    simd.store(dots, 2 * LANES, simd.dot_unsigned_bytes(simd.lane_numbers(LANES), first, second))
     zeros[0] = simd.trailing_zeros(40)
 
 
 def test_integer_operations_equal_numpys():
     a, b = RANDOM.integers(0, 256, (2, 4 * LANES), np.uint8)
-    out, dots = np.empty((4, 4 * LANES), np.uint8), np.empty((2, LANES), np.int32)
+    out, dots = np.empty((4, 4 * LANES), np.uint8), np.empty((3, LANES), np.int32)
     integer_operations(a, b, out, dots, zeros := np.zeros(1, np.int64))
     assert zeros[0] == 3
     wide = a.astype(int)
@@ -71,6 +72,7 @@ def test_integer_operations_equal_numpys():
     np.testing.assert_array_equal(
         dots[1], a.view(np.int16).reshape(-1, 2) @ b.view(np.int16)[:2].astype(int) + 1
     )
+    np.testing.assert_array_equal(dots[2], (wide * b).reshape(-1, 4).sum(1) + np.arange(LANES))
 
 
 @kernel

@@ -106,7 +106,7 @@ def test_the_name_changes_with_whatever_changes_the_code_and_with_nothing_else(i
     assert len({name for (name,) in names}) == len(names)
 
 
-@pytest.mark.skipif(len(levels.LEVELS) == 1, reason="this architecture has one level")
+@pytest.mark.skipif("avx2" not in levels.LEVELS, reason="it hides a feature of x86-64")
 def test_code_for_instructions_that_the_cpu_lacks_is_not_run(install):
     lesser = (
         "import llvmlite.binding as llvm\nfeatures = llvm.get_host_cpu_features()\n"

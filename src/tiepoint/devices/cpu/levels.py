@@ -5,6 +5,7 @@ import platform
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
+import numpy as np
 
 from tiepoint.errors import InputError
 
@@ -30,13 +31,24 @@ def _x86_levels() -> list[Level]:
     return [generic, avx2, more(avx2, "avx2-vnni", "avxvnni"), avx512, vnni, icelake]
 
 
-_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
-LEVELS = {level.name: level for level in (_x86_levels() if _IS_X86 else [Level("generic", "", frozenset())])}
+def _levels_and_host_features() -> tuple[list[Level], set[str]]:
+    machine = platform.machine().lower()
+    if machine in ("x86_64", "amd64"):
+        return _x86_levels(), {name for name, has in llvm.get_host_cpu_features().items() if has}
+    if machine not in ("aarch64", "arm64"):
+        return [Level("generic", "", frozenset())], set()
+    neon = Level("generic", "", frozenset({"neon"}))
+    # NumPy knows how to ask each system for Arm's extensions.
+    extensions = np.show_config("dicts").get("SIMD Extensions", {})
+    has_dots = "ASIMDDP" in (*extensions.get("baseline", ()), *extensions.get("found", ()))
+    dots = Level("neon-dotprod", "", neon.features | {"dotprod"})
+    return [neon, dots], set((dots if has_dots else neon).features)
+
+
+_levels, HOST_FEATURES = _levels_and_host_features()
+LEVELS = {level.name: level for level in _levels}
 """From the slowest to the fastest."""
 
-HOST_FEATURES = (
-    frozenset(name for name, has in llvm.get_host_cpu_features().items() if has) if _IS_X86 else ()
-)
 RUNNABLE = [level for level in LEVELS.values() if level.features.issubset(HOST_FEATURES)]
 
 
@@ -57,4 +69,5 @@ IS_COMPILER = "_TIEPOINT_COMPILER" in os.environ
 REGISTER_BYTES = 64 if "avx512bw" in LEVEL.features else 32 if "avx2" in LEVEL.features else 16
 FLOAT_LANES = REGISTER_BYTES // 4
 HAS_VNNI = not LEVEL.features.isdisjoint({"avx512vnni", "avxvnni"})
+HAS_UNSIGNED_DOTS = "dotprod" in LEVEL.features
 HAS_VECTOR_POPCOUNT = "avx512vpopcntdq" in LEVEL.features

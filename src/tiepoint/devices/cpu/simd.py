@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tiepoint.devices.cpu.levels import (
     FLOAT_LANES,
+    HAS_UNSIGNED_DOTS,
     HAS_VECTOR_POPCOUNT,
     HAS_VNNI,
     IS_COMPILER,
@@ -19,6 +20,7 @@ from tiepoint.devices.cpu.levels import (
 
 __all__ = [
     "FLOAT_LANES",
+    "HAS_UNSIGNED_DOTS",
     "HAS_VECTOR_POPCOUNT",
     "HAS_VNNI",
     "REGISTER_BYTES",
@@ -28,6 +30,7 @@ __all__ = [
     "dot_byte_pairs",
     "dot_bytes",
     "dot_shorts",
+    "dot_unsigned_bytes",
     "evens",
     "floor",
     "fma",
@@ -79,7 +82,7 @@ if TYPE_CHECKING or IS_COMPILER:
         sqrt,
         trailing_zeros,
     )
-    from tiepoint.devices.cpu.compiler.dots import dot_byte_pairs, dot_bytes, dot_shorts
+    from tiepoint.devices.cpu.compiler.dots import dot_byte_pairs, dot_bytes, dot_shorts, dot_unsigned_bytes
     from tiepoint.devices.cpu.compiler.lanes import (
         convert,
         evens,

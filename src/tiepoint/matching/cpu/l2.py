@@ -4,6 +4,7 @@ A panel of queries, one in each lane, meets the train rows in turn, so no sum cr
 as int32 words, and ‖q − t‖² = term(q) + term(t) − 2·product(q, t), with the product that suits the CPU:
 
 - With VNNI a word is four bytes, and the product is Σ (q − 128)·t, since one operand must be signed.
+- With Arm's dot products a word is four bytes too, and the product is Σ q·t.
 - Otherwise a word is two int16, and the product is Σ (q₀ + t₁)(q₁ + t₀) over pairs of words (Winograd,
   1968). That halves the multiplications, which fewer ports can do than additions.
 """
@@ -35,9 +36,9 @@ CHUNK = 16  # rows are padded to a multiple of this many words
 NONE = np.int32(2**31 - 1)  # the key of no row
 SIGNS = np.int32(-0x7F7F7F80)  # 0x80 in each byte
 
-if simd.HAS_VNNI:
+if simd.HAS_VNNI or simd.HAS_UNSIGNED_DOTS:
     ELEMENT: Any = np.uint8
-    QUERY_FLIP = SIGNS
+    QUERY_FLIP, dot = (SIGNS, simd.dot_bytes) if simd.HAS_VNNI else (np.int32(0), simd.dot_unsigned_bytes)
 
     @helper
     def products(panel: Ints, train: Ints, row: int) -> tuple[Vector, ...]:
@@ -46,17 +47,17 @@ if simd.HAS_VNNI:
         sums0 = sums1 = sums2 = sums3 = simd.splat(i32(0), PANEL)
         for word in range(words):
             queries, at = simd.load(panel, word * PANEL, PANEL), row * words + word
-            sums0 = simd.dot_bytes(sums0, simd.load_one(train, at), queries)
-            sums1 = simd.dot_bytes(sums1, simd.load_one(train, at + step), queries)
-            sums2 = simd.dot_bytes(sums2, simd.load_one(train, at + 2 * step), queries)
-            sums3 = simd.dot_bytes(sums3, simd.load_one(train, at + 3 * step), queries)
+            sums0 = dot(sums0, simd.load_one(train, at), queries)
+            sums1 = dot(sums1, simd.load_one(train, at + step), queries)
+            sums2 = dot(sums2, simd.load_one(train, at + 2 * step), queries)
+            sums3 = dot(sums3, simd.load_one(train, at + 3 * step), queries)
         return sums0, sums1, sums2, sums3
 
     @helper
     def terms_of(chunk: Vector) -> tuple[int, int]:
-        """As a query Σ x², and as a train row Σ x·(x − 256)."""
+        """As a query Σ x². As a train row the same, or with VNNI Σ x·(x − 256)."""
         zero = simd.splat(i32(0), CHUNK)
-        middle, step = simd.dot_bytes(zero, chunk, chunk ^ SIGNS), simd.dot_bytes(zero, chunk, SIGNS)
+        middle, step = dot(zero, chunk, chunk ^ QUERY_FLIP), dot(zero, chunk, QUERY_FLIP)
         return simd.total(middle - step), simd.total(middle + step)
 
 else:
