@@ -192,7 +192,7 @@ class _Job:
     def mask(self, matrix: Doubles | None, threshold: float, output: Any) -> NDArray[np.uint8]:
         """The matches within the threshold of the matrix."""
         if matrix is None:
-            inliers = np.zeros(self.points.shape[1], bool)
+            inliers: Any = np.zeros(self.points.shape[1], bool)
         elif threshold == math.inf:
             inliers = np.isfinite(self.points).all(axis=0)
         elif (fit := self._fit) and fit.threshold == threshold and self._usable is self.points:
