@@ -14,7 +14,8 @@ CHANNELS = ((1,), (3,), (4,))
 
 ValueRange = tuple[float, float]
 BYTE_RANGE = (0.0, 255.0)
-_KEPT_DTYPES, _FLOAT32 = {"B": np.dtype(np.uint8), "H": np.dtype(np.uint16)}, np.dtype(np.float32)
+_KEPT_DTYPES: dict[str, np.dtype[Any]] = {"B": np.dtype(np.uint8), "H": np.dtype(np.uint16)}
+_FLOAT32 = np.dtype(np.float32)
 
 
 class Frame(NamedTuple):
