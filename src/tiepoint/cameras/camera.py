@@ -118,7 +118,7 @@ class Camera:
             turned = self.shape == (width, height)
             raise InputError(
                 f"{size}, but the calibration is for another image size, {self.shape[1]} × {self.shape[0]}. "
-                + ("Turn the image as it was then" if turned else "Use that size, or Camera.resized")
+                + ("Rotate the image to match" if turned else "Use that size, or Camera.resized")
             )
 
 

@@ -80,7 +80,12 @@ def collect(
         ),
     ] = None,
     retry: Annotated[
-        bool | None, _option("Pairs", "Try harder for photos that matched little.", show_default="on")
+        bool | None,
+        _option(
+            "Pairs",
+            "Try harder for photos that matched little.",
+            show_default="as the database has it, or on",
+        ),
     ] = None,
     ratio: Annotated[float, _option("Pairs", "The ratio test's limit: lower is stricter.")] = 0.8,
     threshold: Annotated[
