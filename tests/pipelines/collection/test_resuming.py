@@ -134,6 +134,18 @@ def test_a_second_run_cannot_take_the_database_from_the_first(tmp_path, collect)
     assert len(collect(progress=intrude).pairs) == 1
 
 
+def test_other_processes_stay_locked_out_after_pages_were_flushed(tmp_path, collect):
+    save_strip(tmp_path / "photos", 2)
+    read, errors = "import sqlite3; sqlite3.connect('scene.db', 0).execute('SELECT * FROM images')", []
+
+    def intrude(stage, done, total):
+        if stage == "Matching" and not done:
+            errors.append(subprocess.run([sys.executable, "-c", read], cwd=tmp_path, capture_output=True))
+
+    collect(progress=intrude)
+    assert b"database is locked" in errors[0].stderr
+
+
 @pytest.mark.parametrize("seed", [0, 1])
 def test_killed_runs_add_up_to_an_undisturbed_one(tmp_path, collect, seed):
     photos, moments = save_strip(tmp_path / "photos", 40), random.Random(seed)
