@@ -107,6 +107,14 @@ def test_the_name_changes_with_whatever_changes_the_code_and_with_nothing_else(i
 
 
 @pytest.mark.skipif("avx2" not in levels.LEVELS, reason="it hides a feature of x86-64")
+def test_source_that_changes_under_a_running_program_is_not_compiled_under_the_old_name(install):
+    edit = f"open({str(install.package / 'probe_constant.py')!r}, 'w').write('STEP = 2')"
+    output = install.run(SCRIPT.replace("advance(values :=", f"{edit}\nadvance(values :="))
+    assert output[-1].endswith("start it again")
+    install.edit("probe_constant", MODULES["probe_constant"])
+    assert install.run() == ["compiling", "11"]
+
+
 def test_code_for_instructions_that_the_cpu_lacks_is_not_run(install):
     lesser = (
         "import llvmlite.binding as llvm\nfeatures = llvm.get_host_cpu_features()\n"

@@ -18,7 +18,7 @@ from pathlib import Path
 from tiepoint.devices import compiling
 from tiepoint.devices.cpu import store
 from tiepoint.devices.cpu.levels import CHECKS_BOUNDS, LEVEL
-from tiepoint.devices.cpu.variant import Variant
+from tiepoint.devices.cpu.variant import IMPORTED_AT, Variant
 from tiepoint.devices.threads import thread_count
 from tiepoint.errors import DeviceError
 
@@ -56,7 +56,7 @@ class _Process:
         requests, answers, module = self._process.stdin, self._process.stdout, variant.function.__module__
         assert requests and answers
         place = module, sys.modules[module].__file__, variant.function.__name__
-        pickle.dump((*place, variant.number, variant.name), requests)
+        pickle.dump((*place, variant.number, variant.name, IMPORTED_AT), requests)
         requests.flush()
         answer: bytes | str = pickle.load(answers)
         return answer

@@ -8,6 +8,7 @@ It does not depend on Numba's version, since the code needs nothing of Numba's t
 import hashlib
 import platform
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -19,6 +20,9 @@ import numpy as np
 
 from tiepoint.devices.cpu.levels import CHECKS_BOUNDS, LEVEL
 from tiepoint.devices.cpu.signatures import Group, described
+
+IMPORTED_AT = time.time()
+"""Source that is newer than this may not be what this process has read."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,10 @@ import importlib.util
 import os
 import pickle
 import sys
+import time
 import traceback
 from contextlib import suppress
+from pathlib import Path
 from types import ModuleType
 
 
@@ -23,12 +25,22 @@ def _module(name: str, path: str) -> ModuleType:
     return sys.modules[path]
 
 
-def _answer(module: str, path: str, function: str, number: int, symbol: str) -> bytes | str:
+def _changed_since(moment: float) -> bool:
+    """Whether any of our source that this process has read is newer. A date in the future says nothing."""
+    ours = [module for name, module in sys.modules.items() if name.startswith("tiepoint.")]
+    files = filter(None, (vars(module).get("__file__") for module in ours))
+    return any(moment < Path(file).stat().st_mtime <= time.time() for file in files)
+
+
+def _answer(module: str, path: str, function: str, number: int, symbol: str, imported: float) -> bytes | str:
     try:
         from tiepoint.devices.cpu.compiled_function import declared
         from tiepoint.devices.cpu.compiler.objects import object_code
 
         place = _module(module, path).__name__, function
+        # The caller would run the new code with the old arguments, and keep it under the old name.
+        if _changed_since(imported):
+            return "tiepoint was upgraded or edited after this program had started; start it again"
         (found,) = (one for one in declared if (one.function.__module__, one.function.__name__) == place)
         return object_code(found.variants[number], symbol)
     except Exception:
