@@ -61,6 +61,7 @@ def test_a_flat_template_or_window_scores_zero(image):
     [
         ((GREY, GREY, None), "method"),
         ((COLOUR, GREY, cv2.TM_CCOEFF_NORMED), "channels"),
+        ((GREY[:, :1], GREY[:5, :5], cv2.TM_CCORR), "larger than the image"),
         ((GREY, None, cv2.TM_CCOEFF_NORMED), "templ is empty"),
     ],
 )

@@ -51,4 +51,4 @@ def check_options(where: Where, how: How, cameras: Cameras, test: Test, outputs:
     if test.time_offset and not (test.fps or test.frame_times):
         raise InputError("--time-offset needs --fps or --frame-times too")
     if outputs.movie and not find_spec("av"):
-        raise InputError("--movie needs PyAV; install it with pip install 'tiepoint[video]'")
+        raise InputError("--movie needs PyAV; in tiepoint's folder, pip install '.[video]'")

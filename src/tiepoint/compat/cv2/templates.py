@@ -58,6 +58,8 @@ def matchTemplate(image: Any, templ: Any, method: int, result: Any = None, mask:
         raise InputError(f"image has {image.shape[2]} channels and templ {templ.shape[2]}; convert one")
     if image.shape != templ.shape and np.less_equal(image.shape, templ.shape).all():
         image, templ = templ, image
+    if np.greater(templ.shape, image.shape).any():
+        raise InputError(f"the template {templ.shape[:2]} is larger than the image {image.shape[:2]} one way")
     planes = np.ascontiguousarray(np.moveaxis(image, 2, 0))
     patterns = np.moveaxis(templ, 2, 0)
     # On the CPU all channels can share one pass of FFTs, unless the pixels need normxcorr's care.
