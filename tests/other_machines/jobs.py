@@ -9,8 +9,10 @@ import re
 import sys
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
 from results import leaves
@@ -30,6 +32,24 @@ def follow(frames, device):
 def search_poses(poses, device):
     index = tp.PoseIndex(poses, device=device)
     return index.knn(poses[:3], 2), index.radius_search(poses[:3], 2.0), index.distances(poses[:2])
+
+
+def search_sorted_poses(poses, device):
+    """Only large sets are sorted by themselves."""
+    with mock.patch("tiepoint.poses.gpu._MANY_POSES", 1):
+        return tp.PoseIndex(poses, device=device).knn(poses[:32], 2)
+
+
+def fit_fundamental(a, b, device):
+    """The matrix's sign is arbitrary."""
+    fit = tp.find_fundamental(a, b, max_iterations=32, device=device)
+    return fit.matrix * np.sign(fit.matrix[1, 2]), fit.inliers
+
+
+def register_with_parallax(image, device):
+    bands = [np.roll(band, 3 * depth, 1) for depth, band in enumerate(np.split(image, 3), 1)]
+    options = {"features": tp.ORB(max_features=40, levels=1), "model": "fundamental", "min_inliers": 8}
+    return tp.register(image, np.vstack(bands), device=device, **options).matches
 
 
 def match_many(sets, device):
@@ -57,10 +77,10 @@ def image_jobs(a, b):
     yield "fast", partial(tp.FAST(threshold=10).extract, small * np.uint16(16))
     yield "fast spread", partial(tp.FAST(max_features=9, spread=(2, 2)).extract, a, mask)
     yield "corners", partial(tp.Corners(max_features=9).extract, small)
-    yield "orb", partial(tp.ORB(max_features=9, levels=2).extract, a)
+    yield "orb", partial(tp.ORB(max_features=9, levels=2).extract, np.tile(a, (2, 2))[:85, :91])
     yield "sift", partial(tp.SIFT(max_features=9).extract, a, mask)
     yield "sift upsampled", partial(tp.SIFT(max_features=3, upsample=True).extract, small[:21, :27])
-    yield "akaze", partial(tp.AKAZE(max_features=5).extract, np.tile(a, (2, 2))[:81, :163])
+    yield "akaze", partial(tp.AKAZE(max_features=5).extract, np.tile(a, (2, 2))[:121, :123])
     yield (
         "tilted",
         partial(tp.Tilted(tp.ORB(max_features=9, levels=1), tilts=(2,)).extract, np.tile(a, (2, 2))),
@@ -86,16 +106,18 @@ def search_jobs(random):
     poses = np.tile(np.eye(4), (300, 1, 1))
     poses[:, :3, 3] = random.normal(0, 3, (300, 3))
     yield "poses", partial(search_poses, poses)
+    yield "poses sorted", partial(search_sorted_poses, poses)
 
 
 def point_jobs(random):
     xyz, camera = random.uniform((-2, -2, 4), (2, 2, 9), (41, 3)), tp.Camera(np.diag([500, 500, 1]))
-    a, b = (camera.project(xyz + move) for move in ((0, 0, 0), (1, 0.2, 0.1)))
+    turned = Rotation.from_rotvec([0.05, -0.1, 0.02]).apply(xyz)
+    a, b = camera.project(xyz), camera.project(turned + np.array([1, 0.2, 0.1]))
     flat = a + np.array([3, 4]) + random.normal(0, 0.2, a.shape)
     b[:3], flat[:3] = a[3:6], a[3:6]
     for model in ("homography", "affine", "similarity", "rigid"):
         yield f"fit {model}", partial(getattr(tp, f"find_{model}"), a, flat, max_iterations=32)
-    yield "fit fundamental", partial(tp.find_fundamental, a, b, max_iterations=32)
+    yield "fit fundamental", partial(fit_fundamental, a, b)
     yield "fit relative pose", partial(tp.find_relative_pose, a, b, camera, max_iterations=32)
     yield "fit absolute pose", partial(tp.find_absolute_pose, b, xyz, camera, max_iterations=32)
     xy = tp.grid((70, 80), 10)
@@ -109,7 +131,12 @@ def all_jobs():
     from support import texture
 
     image, random = texture(90, 100), np.random.default_rng(0)
-    return [*image_jobs(image[:75, :83], image[1:76, 2:85]), *search_jobs(random), *point_jobs(random)]
+    return [
+        *image_jobs(image[:75, :83], image[1:76, 2:85]),
+        *search_jobs(random),
+        *point_jobs(random),
+        ("register with parallax", partial(register_with_parallax, texture(132, 120))),
+    ]
 
 
 def difference(name, found, expected):
