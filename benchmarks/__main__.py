@@ -31,6 +31,7 @@ from tiepoint.devices.threads import thread_count
 GPU_SECONDS, GPU_TURNS = 0.2, 3
 # OpenCL may take this many times as long as CUDA.
 OPENCL_RATIO = 3
+_NUMBERED = re.compile(r"^([GCJS])(\d+)[A-Z]?$")
 
 
 def all_rows() -> list[Row]:
@@ -40,7 +41,7 @@ def all_rows() -> list[Row]:
     ]
 
     def order(row: Row) -> tuple[bool, str, int]:
-        numbered = re.fullmatch(r"([GCJS])(\d+)", row.name)
+        numbered = _NUMBERED.match(row.name)
         return (False, numbered[1], int(numbered[2])) if numbered else (True, row.name, 0)
 
     return sorted((row for module in modules for row in getattr(module, "ROWS", ())), key=order)
@@ -126,7 +127,7 @@ def main() -> None:
         "--profile", action="store_true", help="split each CUDA time into its parts (needs torch)"
     )
     options = parser.parse_args()
-    names = {row.name: {row.name, row.name.rstrip("0123456789")} for row in everything}
+    names = {row.name: {row.name, _NUMBERED.sub(r"\1", row.name)} for row in everything}
     if unknown := set(options.rows).difference(*names.values()):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
     devices = options.device or list(dict.fromkeys(device.kind for device in tp.available_devices()))
