@@ -6,6 +6,7 @@ import os
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # PoCL's time goes into compiling, and much of that into loops that the kernels unroll for a GPU's sake.
 os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-D_Pragma(hint)=__attribute__((opencl_unroll_hint(1)))")
+os.environ.setdefault("POCL_WORK_GROUP_METHOD", "loops")  # and some into vectorising
 
 import pytest
 from hypothesis import settings
