@@ -13,21 +13,20 @@ TARGET = {"marker": "|", "color": "black", "s": 160}
 GPU_SERIES = {
     "Target": ("Target", TARGET),
     "CUDA": ("tiepoint, CUDA", {"color": "C0"}),
-    "Peer on CUDA": ("Peer on CUDA (some quoted)", {"color": "grey", "marker": "s"}),
-    "OpenCV's OpenCL": ("OpenCV's OpenCL (G4 quoted)", {"color": "grey", "marker": "^"}),
+    "Peer on CUDA": ("Peer on CUDA, H100", {"color": "grey", "marker": "s"}),
+    "OpenCV's OpenCL": ("OpenCV's OpenCL, H100", {"color": "grey", "marker": "^"}),
 }
 CPU_SERIES = {
-    "Target": ("Target (C5, C6 and C8: less on AVX2)", TARGET),
-    "Xeon, 1 thread": ("Xeon, 1 thread", {"color": "C0"}),
-    "Xeon, 16 threads": ("Xeon, 16 threads", {"color": "C0", "marker": "D"}),
-    "EPYC, 1 thread": ("EPYC, 1 thread", {"color": "C1"}),
+    "Target": ("Target", TARGET),
+    "1 thread": ("1 thread", {"color": "C0"}),
+    "2 threads": ("2 threads", {"color": "C1", "marker": "D"}),
 }
 
 
 def table(letter):
     """The rows whose names start with a letter, by their headings."""
     text = PAGE.read_text(encoding="utf-8")
-    lines = re.search(rf"^\| Row .*\n.*\n(\| {letter}\d+ .*\n)+", text, re.MULTILINE)[0].splitlines()
+    lines = re.search(rf"^.* Row \|\n.*\n(.* {letter}\d+\w? \|\n)+", text, re.MULTILINE)[0].splitlines()
     headings, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
     return [dict(zip(headings, row, strict=True)) for row in rows]
 
@@ -38,7 +37,7 @@ def draw(ax, rows, series, figure_pattern, title):
         ax.scatter(
             [float(one[1]) if one else np.nan for one in found], range(len(rows)), label=label, **style
         )
-    ax.set_yticks(range(len(rows)), [f"{row['Row']}  {row['Work']}".replace("`", "") for row in rows])
+    ax.set_yticks(range(len(rows)), [row["Work"].replace("`", "") for row in rows])
     ax.set(xscale="log", title=title, ylim=(len(rows) - 0.5, -0.5))
     ax.xaxis.set(
         major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter()
@@ -48,11 +47,11 @@ def draw(ax, rows, series, figure_pattern, title):
 
 
 def main():
-    figure = Figure((11, 8), layout="constrained")
-    gpu, cpu = figure.subplots(2, height_ratios=(3, 2))
-    draw(gpu, table("G"), GPU_SERIES, r"^\**([\d.]+)", "H100: milliseconds, less is better")
-    draw(cpu, table("C"), CPU_SERIES, r"([\d.]+)×", "CPU: times as fast as the peer")
-    cpu.set_xticks([1, 2, 3, 5, 10, 20])
+    figure = Figure((11, 9), layout="constrained")
+    gpu, cpu = figure.subplots(2)
+    draw(gpu, table("G"), GPU_SERIES, r"^\**([\d.]+)", "H200: milliseconds on the quickest host")
+    draw(cpu, table("C"), CPU_SERIES, r"([\d.]+)×", "CPU with AVX2: times as fast as the peer")
+    cpu.set_xticks([1, 2, 3, 5, 10])
     figure.savefig(Path(__file__).with_name("speed.png"), dpi=90)
 
 
