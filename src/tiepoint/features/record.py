@@ -167,8 +167,8 @@ def chosen_rows(rows: Any, count: int, noun: str) -> Any:
     return chosen
 
 
-def trusted_features(**fields: Any) -> Features:
+def trusted_features(record: type[Features] = Features, /, **fields: Any) -> Features:
     """Features from every field, already in its final form. Checking would cost more than a GPU's work."""
-    features = object.__new__(Features)
+    features = object.__new__(record)
     vars(features).update(fields)
     return features

@@ -22,6 +22,12 @@ _SMALL_BYTES = 1 << 20
 _Real = TypeVar("_Real", np.float32, np.float64)
 
 
+def check_count(count: int) -> None:
+    """Refuse more matches than a search can take."""
+    if count > MAX_MATCHES:
+        raise InputError(f"{count:,} matches are too many; give the best {MAX_MATCHES:,} at most")
+
+
 def checked_matches(
     call: Call, xy_a: Any, xy_b: Any, quality: Any = None, empty: Empty = np.empty, rows: int = 5
 ) -> Matched:
@@ -29,8 +35,7 @@ def checked_matches(
     a, b = as_points("xy_a", xy_a), as_points("xy_b", xy_b)
     if (count := len(a)) != len(b):
         raise InputError(f"xy_a has {count} points and xy_b has {len(b)}; give a row of each for every match")
-    if count > MAX_MATCHES:
-        raise InputError(f"{count:,} matches are too many; give the best {MAX_MATCHES:,} at most")
+    check_count(count)
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
         a, b = _on_host(call, a, b)
     points = empty((rows, count), np.float64)

@@ -28,7 +28,6 @@ from tiepoint.compat.cv2.handover import overloaded
 from tiepoint.devices.call import Call
 from tiepoint.errors import InputError, NoFitError
 from tiepoint.geometry.consensus import float64_of
-from tiepoint.geometry.constants import MAX_MATCHES
 from tiepoint.geometry.fit import Fit
 from tiepoint.geometry.fitting import fit_sets
 from tiepoint.geometry.model import Doubles, Matched, Model
@@ -37,6 +36,7 @@ from tiepoint.geometry.models.fundamental import FUNDAMENTAL
 from tiepoint.geometry.models.homography import HOMOGRAPHY
 from tiepoint.geometry.models.similarity import SIMILARITY
 from tiepoint.geometry.options import Options
+from tiepoint.geometry.points import check_count
 from tiepoint.geometry.sets import QUALITY
 
 Result = tuple[Doubles | None, NDArray[np.uint8] | None]
@@ -216,8 +216,7 @@ class _Job:
 
     def _search(self, threshold: float) -> Doubles:
         points, ordered = self._usable, self.kind == "best first"
-        if (count := points.shape[1]) > MAX_MATCHES:
-            raise InputError(f"{count:,} matches are too many; give the best {MAX_MATCHES:,} at most")
+        check_count(count := points.shape[1])
         if ordered:
             points = points.copy()
             points[QUALITY] = -np.arange(count)

@@ -145,11 +145,13 @@ class ScaleSpace:
         in_stages(find_extrema, parts, *space, mask_of(frame), keys, count, in_order=False)
         return select(keys[: count[0]], layout.budget(self._settings))
 
-    def orient(self, keys: NDArray[np.uint64], order: NDArray[np.int64]) -> list[NDArray[Any]]:
-        """The columns xy, size, angle, response and level, computed in the given order."""
+    def find(self, frame: Frame) -> tuple[list[NDArray[Any]], NDArray[np.int64]]:
+        """The columns xy, size, angle, response and level, and the order in which to describe their rows."""
+        keys = self.choose(frame)
+        order = np.argsort(keys.astype(np.uint32))  # by place, so that neighbours share the cache
         columns = empty_columns(len(keys), 0)[:-1]
         self._for_each(cpu_patches.orient, order, keys, *columns)
-        return columns
+        return columns, order
 
     def describe(self, points: Points, order: NDArray[np.int64]) -> NDArray[np.uint8]:
         """The points' descriptors, computed in the given order."""
@@ -167,18 +169,14 @@ class ScaleSpace:
 def detect(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
     """The columns of a frame's features, but for the descriptors."""
     with checkout("akaze", Workspace) as workspace:
-        space = ScaleSpace(settings, frame, workspace)
-        keys = space.choose(frame)
-        return space.orient(keys, np.argsort(keys.astype(np.uint32)))
+        return ScaleSpace(settings, frame, workspace).find(frame)[0]
 
 
 def extract(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
     """The columns of a frame's features."""
     with checkout("akaze", Workspace) as workspace:
         space = ScaleSpace(settings, frame, workspace)
-        keys = space.choose(frame)
-        order = np.argsort(keys.astype(np.uint32))  # by place, so that neighbours share the cache
-        columns = space.orient(keys, order)
+        columns, order = space.find(frame)
         return [*columns, space.describe(Points(*columns[:3]), order)]
 
 

@@ -83,6 +83,10 @@ class ScaleSpace:
             in_parallel(double_image, pyramid.input.height, source, images, pyramid.input, grain=grain)
         blurs.run(images if settings.upsample else source, images)
 
+    def find(self, frame: Frame, settings: Settings) -> list[NDArray[Any]]:
+        """The columns xy, size, angle, response and level of the extrema that are kept."""
+        return self.orient(select(self.find_extrema(frame), self.pyramid.budget), settings)
+
     def find_extrema(self, frame: Frame) -> NDArray[np.uint64]:
         """The keys of all extrema."""
         # No 2 x 2 pixels of a layer hold more than a maximum and a minimum. Untouched pages cost nothing.
@@ -138,16 +142,14 @@ class ScaleSpace:
 def detect(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
     """The columns of a frame's features, but for the descriptors."""
     with checkout("sift", Workspace) as workspace:
-        space = ScaleSpace(settings, frame, workspace)
-        return space.orient(select(space.find_extrema(frame), space.pyramid.budget), settings)
+        return ScaleSpace(settings, frame, workspace).find(frame, settings)
 
 
 def extract(settings: Settings, frame: Frame) -> list[NDArray[Any]]:
     """The columns of a frame's features."""
     with checkout("sift", Workspace) as workspace:
         space = ScaleSpace(settings, frame, workspace)
-        keys = select(space.find_extrema(frame), space.pyramid.budget)
-        xy, size, angle, response, level = space.orient(keys, settings)
+        xy, size, angle, response, level = space.find(frame, settings)
         order = np.argsort(level * frame.shape[0] + xy[:, 1])
         return [xy, size, angle, response, level, space.describe(Points(xy, size, angle), order)]
 

@@ -1,13 +1,13 @@
 """A photo's features together with its lens, as they go to whoever matches them."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.cameras.camera import Camera
-from tiepoint.features.record import Features
+from tiepoint.features.record import Features, trusted_features
 from tiepoint.pipelines.collection.functions import Form
 
 
@@ -38,8 +38,9 @@ def stored_view(
     optics: Optics | None,
 ) -> View:
     """From a database's x, y, size, angle and response. Checking and copying them again would delay a GPU."""
-    view, (size, angle, response) = object.__new__(View), points[:, 2:].T.copy()
-    vars(view).update(
+    size, angle, response = points[:, 2:].T.copy()
+    view = trusted_features(
+        View,
         xy=points[:, :2].copy(),
         size=size,
         angle=angle,
@@ -51,7 +52,7 @@ def stored_view(
         image_shape=shape,
         optics=optics,
     )
-    return view
+    return cast(View, view)
 
 
 def optics_of(features: Features) -> Optics | None:
