@@ -121,10 +121,19 @@ def test_features_survive_a_turn_and_a_zoom(device):
 
 
 @pytest.mark.parametrize("options", [{"layers": 2, "sigma": 2.5}, {"layers": 5, "sigma": 0.6}])
-def test_the_extremes_of_the_options_agree_across_devices(gpu_device, options):
-    cpu, gpu = (tp.SIFT(**options).extract(texture(90, 110), device=device) for device in ("cpu", gpu_device))
+@pytest.mark.parametrize("shape", [(90, 110), (45, 1301)])
+def test_the_extremes_of_the_options_agree_across_devices(gpu_device, options, shape):
+    """The CPU sweeps a wide image in strips, whose seams a GPU does not have."""
+    cpu, gpu = (tp.SIFT(**options).extract(texture(*shape), device=device) for device in ("cpu", gpu_device))
     assert len(cpu) > 0
     assert_same(gpu, cpu)
+
+
+def test_more_extrema_than_the_cpu_expects_are_all_found(monkeypatch):
+    expected = tp.SIFT().extract(texture(90, 110), device="cpu")
+    monkeypatch.setattr("tiepoint.features.sift.cpu._PIXELS_PER_EXTREMUM", 1000)
+    assert len(expected) > 100
+    assert_same(tp.SIFT().extract(texture(90, 110), device="cpu"), expected)
 
 
 @pytest.mark.parametrize(

@@ -1,56 +1,59 @@
 """Finding and fitting the extrema of the difference of Gaussians on the CPU."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd, system
-from tiepoint.devices.cpu.jit import f32, helper, i64, kernel, u8, u64
-from tiepoint.devices.cpu.signatures import In1, In2, Out1
-from tiepoint.devices.cpu.simd import Vector, maximum, minimum
-from tiepoint.devices.cpu.stages import Schedule, first_part, next_part
+from tiepoint.devices.cpu.jit import f32, helper, i64, u64
+from tiepoint.devices.cpu.signatures import Out1, Out2
+from tiepoint.devices.cpu.simd import Vector, load, load_one, maximum, minimum
 from tiepoint.features.selection.cpu import candidate_key
 from tiepoint.features.sift.tables import BORDER, MAX_OFFSET, Parameters
-from tiepoint.primitives.cpu_planes import Planes, plane_at, plane_holding
+from tiepoint.primitives.blur.cpu import BAND
 from tiepoint.primitives.elementary.cpu import power_of_two
+from tiepoint.primitives.plane import Plane
 
 Floats = NDArray[np.float32]
+Integers = NDArray[np.int64]
+Found = tuple[Out1[u64], Out2[f32], Out1[i64]]
+"""The extrema's keys, their x, y, size and level, and their count, which goes on when there is no room."""
 
-LANES = 2 * simd.FLOAT_LANES
+LANES = 16
+# A cube holds the differences around a pixel: three layers of three rows, with a spare fourth column.
+ROW, LAYER, CUBE, CENTRE = 4, 12, 36, 17
+SEARCHED_ROWS = BAND + 2
 
 
-@helper
-def difference(images: Floats, at: int, stride: int) -> Any:
-    return simd.load_one(images, at + stride) - simd.load_one(images, at)
+class Window(NamedTuple):
+    """Up to `BAND` rows of a strip, in a Gaussian image or in its difference from the next."""
+
+    octave: int
+    image: int
+    left: int
+    top: int
+    width: int
+    height: int
 
 
 @helper
 def fit_extremum(
-    images: Floats,
-    at: int,
-    pitch: int,
-    stride: int,
-    x: int,
-    y: int,
-    layer: int,
-    octave: int,
-    given: Parameters,
+    cube: Floats, x: int, y: int, layer: int, octave: int, given: Parameters
 ) -> tuple[Any, Any, Any, Any]:
-    """The position and size in the image, and the response, of the extremum at element `at`.
+    """An extremum's position and size in the image, and its response.
 
     The response is 0 for one that is faint, on an edge, or far from its pixel.
     """
-    centre = difference(images, at, stride)
-    left, right = difference(images, at - 1, stride), difference(images, at + 1, stride)
-    up, down = difference(images, at - pitch, stride), difference(images, at + pitch, stride)
-    finer, coarser = difference(images, at - stride, stride), difference(images, at + stride, stride)
+    centre, left, right = cube[CENTRE], cube[CENTRE - 1], cube[CENTRE + 1]
+    up, down = cube[CENTRE - ROW], cube[CENTRE + ROW]
+    finer, coarser = cube[CENTRE - LAYER], cube[CENTRE + LAYER]
     gx, gy, gs = f32(0.5) * (right - left), f32(0.5) * (down - up), f32(0.5) * (coarser - finer)
     twice = centre + centre
     xx, yy, ss = (left + right) - twice, (up + down) - twice, (finer + coarser) - twice
-    xy = mixed_derivative(images, at, i64(1), pitch, stride)
-    xs = mixed_derivative(images, at, i64(1), stride, stride)
-    ys = mixed_derivative(images, at, pitch, stride, stride)
+    xy = mixed_derivative(cube, i64(1), i64(ROW))
+    xs = mixed_derivative(cube, i64(1), i64(LAYER))
+    ys = mixed_derivative(cube, i64(ROW), i64(LAYER))
 
     # The Hessian's cofactors; the last is also the determinant of its spatial part.
     cxx, cxy, cxs = yy * ss - ys * ys, xs * ys - xy * ss, xy * ys - xs * yy
@@ -71,119 +74,100 @@ def fit_extremum(
 
 
 @helper
-def mixed_derivative(images: Floats, at: int, a: int, b: int, stride: int) -> Any:
-    same = difference(images, at + a + b, stride) + difference(images, at - a - b, stride)
-    opposite = difference(images, at + a - b, stride) + difference(images, at - a + b, stride)
+def mixed_derivative(cube: Floats, a: int, b: int) -> Any:
+    same, opposite = cube[CENTRE + a + b] + cube[CENTRE - a - b], cube[CENTRE + a - b] + cube[CENTRE - a + b]
     return f32(0.25) * (same - opposite)
 
 
 @helper
-def beats_neighbours(rows: Floats, above: int, at: int, below: int, layer_pitch: int) -> bool:
-    """Whether a pixel is an extremum. Of equal neighbours the first by layer, row and column is."""
-    centre = simd.load_one(rows, at)
+def row_of(starts: Integers, image: int, row: int) -> int:
+    return int(load_one(starts, image * SEARCHED_ROWS + row))
+
+
+@helper
+def fill_cube(rows: Floats, starts: Integers, row: int, x: int, cube: Floats) -> bool:
+    """Tell whether its centre is an extremum. Of equal neighbours, the first by layer, row and column is."""
+    centre = load_one(rows, row_of(starts, i64(2), row) + x) - load_one(rows, row_of(starts, i64(1), row) + x)
     height, sign = abs(centre), f32(1) if centre > 0 else f32(-1)
     higher = equal = 0
-    for layer in range(3):
-        start = (layer - 1) * layer_pitch - 1
-        top = simd.join(simd.load(rows, above + start, 4), simd.load(rows, at + start, 4)) * sign
-        bottom = simd.load(rows, below + start, 4) * sign
-        higher |= (simd.mask_bits(top > height) | simd.mask_bits(bottom > height) << 8) << 12 * layer
-        equal |= (simd.mask_bits(top == height) | simd.mask_bits(bottom == height) << 8) << 12 * layer
+    for line in range(3):
+        finer = load(rows, row_of(starts, i64(0), row - 1 + line) + x - 1, ROW)
+        for layer in range(3):
+            coarser = load(rows, row_of(starts, layer + 1, row - 1 + line) + x - 1, ROW)
+            at, differences, finer = layer * LAYER + line * ROW, coarser - finer, coarser
+            simd.store(cube, at, differences)
+            higher |= simd.mask_bits(differences * sign > height) << at
+            equal |= simd.mask_bits(differences * sign == height) << at
     # A hexadecimal digit stands for a row, whose fourth lane is no neighbour.
     return not (higher & 0x777_777_777) | (equal & 0x000_017_777)
 
 
 @helper
-def row_extremes(rows: Floats, at: int) -> tuple[Vector, Vector]:
-    left = simd.load(rows, at - 1, LANES)
-    middle = simd.load(rows, at, LANES)
-    right = simd.load(rows, at + 1, LANES)
-    return minimum(minimum(left, right), middle), maximum(maximum(left, right), middle)
+def row_extremes(rows: Floats, starts: Integers, row: int, x: int) -> tuple[Vector, Vector, Vector]:
+    """The middle layer's differences, and the least and greatest of each with those to its left and right."""
+    finer, coarser = row_of(starts, i64(1), row) + x, row_of(starts, i64(2), row) + x
+    left = load(rows, coarser - 1, LANES) - load(rows, finer - 1, LANES)
+    middle = load(rows, coarser, LANES) - load(rows, finer, LANES)
+    right = load(rows, coarser + 1, LANES) - load(rows, finer + 1, LANES)
+    return middle, minimum(minimum(left, right), middle), maximum(maximum(left, right), middle)
 
 
 @helper
-def list_candidates(
-    rows: Floats, above: int, middle: int, below: int, width: int, faint: Any, listed: NDArray[np.int64]
-) -> int:
-    """List the pixels of a row that are extreme within their layer, as x << 32 | a bit for each from x on."""
+def list_candidates(window: Window, rows: Floats, starts: Integers, faint: Any, listed: Integers) -> int:
+    """List the pixels that are extreme within their layer and along the scales.
+
+    An entry is row << 48 | x << 32 | a bit for each pixel from x on.
+    """
     count = 0
-    for x in range(0, width, LANES):
-        centre = simd.load(rows, middle + x, LANES)
-        low_above, high_above = row_extremes(rows, above + x)
-        low, high = row_extremes(rows, middle + x)
-        low_below, high_below = row_extremes(rows, below + x)
-        low = minimum(minimum(low_above, low), low_below)
-        high = maximum(maximum(high_above, high), high_below)
-        lanes = simd.mask_bits(
-            (centre == simd.select(centre > 0, high, low)) & (simd.absolute(centre) > faint)
-        )
-        # Stored whether or not there is one, because a branch here could not be predicted.
-        simd.store_one(listed, count, x << 32 | lanes)
-        count += lanes != 0
+    for x in range(0, window.width, LANES):
+        _, low_above, high_above = row_extremes(rows, starts, i64(0), x)
+        centre, low, high = row_extremes(rows, starts, i64(1), x)
+        for row in range(1, window.height + 1):
+            below, low_below, high_below = row_extremes(rows, starts, row + 1, x)
+            finer = load(rows, row_of(starts, i64(1), row) + x, LANES)
+            finer -= load(rows, row_of(starts, i64(0), row) + x, LANES)
+            coarser = load(rows, row_of(starts, i64(3), row) + x, LANES)
+            coarser -= load(rows, row_of(starts, i64(2), row) + x, LANES)
+            lowest = minimum(minimum(minimum(low_above, low), low_below), minimum(finer, coarser))
+            highest = maximum(maximum(maximum(high_above, high), high_below), maximum(finer, coarser))
+            lanes = simd.mask_bits(
+                (centre == simd.select(centre > 0, highest, lowest)) & (simd.absolute(centre) > faint)
+            )
+            # Stored whether or not there is one, because a branch here could not be predicted.
+            simd.store_one(listed, count, row << 48 | x << 32 | lanes)
+            count += lanes != 0
+            low_above, high_above, centre, low, high = low, high, below, low_below, high_below
     return count
 
 
-@kernel
-def find_extrema(
-    schedule: Schedule,
-    images: In1[f32],
-    stride: int,
-    octaves: In2[i64],
-    given: Parameters,
-    mask: In1[u8],
-    mask_width: int,
-    keys: Out1[u64],
-    count: Out1[i64],
-) -> None:
-    """Append the keys of the extrema. A stage is an octave, whose rows count from the border."""
-    # For each difference image, its three latest rows.
-    rows = np.empty((given.layers + 2) * 3 * octaves[0, 1] + 2 * LANES, np.float32)
-    listed, faint = np.empty(octaves[0, 1], np.int64), f32(0.5) * given.least_contrast
-    octave, first, stop = first_part(schedule)
-    while octave >= 0:
-        offset, pitch, height, width = plane_at(octaves, octave)
-        for y in range(BORDER + first - 2, BORDER + stop):
-            for x in range(0, width, LANES):
-                finer = simd.load(images, offset + (y + 1) * pitch + x, LANES)
-                for layer in range(given.layers + 2):
-                    coarser = simd.load(images, offset + (layer + 1) * stride + (y + 1) * pitch + x, LANES)
-                    simd.store(rows, (3 * layer + (y + 1) % 3) * pitch + x, coarser - finer)
-                    finer = coarser
-            if y < BORDER + first:
-                continue
-            for layer in range(1, given.layers + 1):
-                above, middle = (3 * layer + (y + 2) % 3) * pitch, (3 * layer + y % 3) * pitch
-                below = (3 * layer + (y + 1) % 3) * pitch
-                for entry in range(list_candidates(rows, above, middle, below, width, faint, listed)):
-                    lanes = listed[entry] & 0xFFFF_FFFF
-                    while lanes:
-                        x = (listed[entry] >> 32) + simd.trailing_zeros(lanes)
-                        lanes &= lanes - 1
-                        inside = BORDER <= x < width - BORDER
-                        if not (
-                            inside and beats_neighbours(rows, above + x, middle + x, below + x, 3 * pitch)
-                        ):
-                            continue
-                        at = offset + layer * stride + y * pitch + x
-                        fit = fit_extremum(images, at, pitch, stride, x, y, layer, octave, given)
-                        pixel = i64(simd.rint(fit[1])) * mask_width + i64(simd.rint(fit[0]))
-                        if fit[3] > 0 and (len(mask) == 0 or mask[pixel]):
-                            place = given.layers * offset + ((layer - 1) * height + y) * pitch + x
-                            keys[system.add(count, 0, 1)] = candidate_key(fit[3], place)
-        octave, first, stop = next_part(schedule)
-
-
 @helper
-def keypoint_of(
-    key: Any, images: Floats, stride: int, octaves: Planes, given: Parameters
-) -> tuple[tuple[Any, Any, Any, Any], int]:
-    """The fit of the extremum that a key names, and its level."""
-    place = i64(key) & 0xFFFF_FFFF
-    octave = plane_holding(octaves, place // given.layers)
-    offset, pitch, height, _ = plane_at(octaves, octave)
-    row, x = divmod(place - given.layers * offset, pitch)
-    layer, y = row // height + 1, row % height
-    fit = fit_extremum(
-        images, offset + layer * stride + y * pitch + x, pitch, stride, x, y, layer, octave, given
-    )
-    return fit, octave * given.layers + layer - 1
+def search_window(
+    window: Window,
+    octave: Plane,
+    rows: Floats,
+    starts: Integers,
+    given: Parameters,
+    mask: NDArray[np.uint8],
+    listed: Integers,
+    cube: Floats,
+    found: Found,
+) -> None:
+    """Append a window's extrema. `starts` lists its rows and one more on each side, in four images."""
+    keys, fits, count = found
+    for entry in range(list_candidates(window, rows, starts, f32(0.5) * given.least_contrast, listed)):
+        row, lanes = listed[entry] >> 48, listed[entry] & 0xFFFF_FFFF
+        while lanes:
+            column = (listed[entry] >> 32 & 0xFFFF) + simd.trailing_zeros(lanes)
+            lanes &= lanes - 1
+            x, y = window.left + column, window.top + row - 1
+            if not (BORDER <= x < octave.width - BORDER and fill_cube(rows, starts, row, column, cube)):
+                continue
+            u, v, size, response = fit_extremum(cube, x, y, window.image, window.octave, given)
+            if not (response > 0 and (mask.size == 0 or mask[i64(simd.rint(v)), i64(simd.rint(u))])):
+                continue
+            at = system.add(count, 0, 1)
+            if at < len(keys):
+                line = (window.image - 1) * octave.height + y
+                keys[at] = candidate_key(response, given.layers * octave.offset + line * octave.pitch + x)
+                fits[at, 0], fits[at, 1], fits[at, 2] = u, v, size
+                fits[at, 3] = window.octave * given.layers + window.image - 1

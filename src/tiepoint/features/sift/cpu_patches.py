@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8, u64
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8
 from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out2
 from tiepoint.devices.cpu.simd import Vector, fma, maximum, minimum
 from tiepoint.devices.cpu.stages import Schedule, first_part, next_part
-from tiepoint.features.sift.cpu_extrema import keypoint_of
 from tiepoint.features.sift.tables import (
     BYTE_SCALE,
     CELL_WEIGHTS,
@@ -75,7 +74,7 @@ def sample_grid(
         if layer > given.layers:
             octave, layer, next_bound, sigma, scale = octave + 1, 1, bound, f32(0.5) * sigma, f32(0.5) * scale
     offset, pitch, height, width = plane_at(octaves, octave)
-    start = offset + layer * stride
+    start = offset + (layer - 1) * stride
     x, y = (x - given.origin) * scale, (y - given.origin) * scale
     cosine, sine = unit_vector(angle)
     along_x, along_y = cosine * (sigma * spacing), sine * (sigma * spacing)
@@ -179,26 +178,22 @@ def peak_angles(histogram: Ints, peaks: Floats, angles: Floats, row: int) -> int
 def orient(
     schedule: Schedule,
     order: In1[i64],
-    keys: In1[u64],
+    fits: In2[f32],
     images: In1[f32],
     stride: int,
     octaves: In2[i64],
     given: Parameters,
-    fits: Out2[f32],
-    levels: Out1[i32],
     angles: Out2[f32],
     counts: Out1[i32],
 ) -> None:
-    """For each key: x, y, size and response in `fits`, its level, and its angles with their count."""
+    """For each x, y and size in `fits`, the angles and their count."""
     samples, votes = np.empty(3 * ROOM, np.float32), np.empty(3 * ROOM, np.int32)
     histogram = np.empty(4 * 64, np.int32)
     stage, first, stop = first_part(schedule)
     while stage >= 0:
         for turn in range(first, stop):
             row = order[turn]
-            (x, y, size, response), levels[row] = keypoint_of(keys[row], images, stride, octaves, given)
-            fits[row, 0], fits[row, 1], fits[row, 2], fits[row, 3] = x, y, size, response
-            point = (x, y, size, f32(0))
+            point = (fits[row, 0], fits[row, 1], fits[row, 2], f32(0))
             sample_grid(images, stride, octaves, given, point, f32(ORIENTATION_SPACING), samples)
             vote_for_directions(samples, votes, histogram)
             counts[row] = peak_angles(histogram, samples, angles, row)

@@ -17,6 +17,7 @@ Floats = NDArray[np.float32]
 
 # Four registers of sums hide the latency of the fused multiply-add.
 LANES = 4 * simd.FLOAT_LANES
+COLUMN_LANES = simd.FLOAT_LANES * (2 if simd.REGISTER_BYTES == 64 else 1)
 # Rows filtered together, so that a strip of their sources is read into the L1 cache once.
 BAND = 8
 WINDOW_ROWS = BAND + 2 * MAX_RADIUS
@@ -40,6 +41,59 @@ def scratch_floats(pitch: int) -> int:
 
 
 @helper
+def from_row(sources: Floats, starts: NDArray[np.int64], row: int, x: int) -> simd.Vector:
+    return simd.load(sources, simd.load_one(starts, row) + x, COLUMN_LANES)
+
+
+@helper
+def blur_down(
+    sources: Floats,
+    starts: NDArray[np.int64],
+    first: int,
+    count: int,
+    x: int,
+    taps: Floats,
+    weights: int,
+    radius: int,
+    lines: Floats,
+    at: int,
+    pitch: int,
+) -> None:
+    """Filter some columns of `count` rows, which `starts` lists from `first` on, among their neighbours.
+
+    Four at a time share the rows above and below, which slide outwards in registers.
+    """
+    for row in range(first, first + count, 4):
+        a0 = b0 = from_row(sources, starts, row, x)
+        a1 = b1 = from_row(sources, starts, row + 1, x)
+        a2 = b2 = from_row(sources, starts, row + 2, x)
+        a3 = b3 = from_row(sources, starts, row + 3, x)
+        tap = simd.load_one(taps, weights)
+        s0, s1, s2, s3 = a0 * tap, a1 * tap, a2 * tap, a3 * tap
+        for i in range(1, radius + 1):
+            a0, a1, a2, a3 = from_row(sources, starts, row - i, x), a0, a1, a2
+            b0, b1, b2, b3 = b1, b2, b3, from_row(sources, starts, row + 3 + i, x)
+            tap = simd.load_one(taps, weights + i)
+            s0, s1 = simd.fma(a0 + b0, tap, s0), simd.fma(a1 + b1, tap, s1)
+            s2, s3 = simd.fma(a2 + b2, tap, s2), simd.fma(a3 + b3, tap, s3)
+        line = at + (row - first) * pitch
+        simd.store(lines, line, s0)
+        simd.store(lines, line + pitch, s1)
+        simd.store(lines, line + 2 * pitch, s2)
+        simd.store(lines, line + 3 * pitch, s3)
+
+
+@helper
+def blurred_along(lines: Floats, at: int, taps: Floats, weights: int, radius: int) -> simd.Vector:
+    """The sums along a line, around the elements from `at` on."""
+    sums = simd.load(lines, at, LANES) * simd.load_one(taps, weights)
+    for i in range(1, radius + 1):
+        sides = simd.load(lines, at - i, LANES) + simd.load(lines, at + i, LANES)
+        sums = simd.fma(sides, simd.load_one(taps, weights + i), sums)
+    return sums
+
+
+@helper
 def blur_rows(
     first: int,
     stop: int,
@@ -54,20 +108,15 @@ def blur_rows(
 ) -> None:
     """Do some rows of a `BlurJob`, with the taps from `weights` on. A halved plane of pitch 0 is none."""
     (source, source_pitch, height, width), (target, pitch, _, _), (halved, halved_pitch, _, _) = job
-    line_pitch, central = pitch + _MARGINS, simd.load_one(taps, weights)
+    line_pitch = pitch + _MARGINS
     for top in range(first, stop, BAND):
         rows = min(BAND, stop - top)
-        for i in range(rows + 2 * radius):
+        for i in range(BAND + 2 * radius):
             starts[i] = source + mirrored(top - radius + i, height) * source_pitch
-        for x in range(0, width, LANES):
-            for row in range(rows):
-                centre = row + radius
-                sums = simd.load(sources, simd.load_one(starts, centre) + x, LANES) * central
-                for i in range(1, radius + 1):
-                    above = simd.load(sources, simd.load_one(starts, centre - i) + x, LANES)
-                    below = simd.load(sources, simd.load_one(starts, centre + i) + x, LANES)
-                    sums = simd.fma(above + below, simd.load_one(taps, weights + i), sums)
-                simd.store(lines, row * line_pitch + MAX_RADIUS + x, sums)
+        for x in range(0, width, COLUMN_LANES):
+            blur_down(
+                sources, starts, radius, rows, x, taps, weights, radius, lines, MAX_RADIUS + x, line_pitch
+            )
         for y in range(top, top + rows):
             line = (y - top) * line_pitch + MAX_RADIUS
             # A line is followed by its mirror image, and by zeros where garbage might be denormal.
@@ -76,10 +125,7 @@ def blur_rows(
                 lines[line - i] = lines[line + mirrored(-i, width)]
                 lines[line + width - 1 + i] = lines[line + mirrored(width - 1 + i, width)]
             for x in range(0, width, LANES):
-                sums = simd.load(lines, line + x, LANES) * central
-                for i in range(1, radius + 1):
-                    sides = simd.load(lines, line + x - i, LANES) + simd.load(lines, line + x + i, LANES)
-                    sums = simd.fma(sides, simd.load_one(taps, weights + i), sums)
+                sums = blurred_along(lines, line + x, taps, weights, radius)
                 simd.store(targets, target + y * pitch + x, sums)
                 # This pass leaves memory idle, so it fetches a row that the next band will need.
                 for ahead in range(x, x + LANES, 16):
