@@ -10,7 +10,7 @@ from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.plans import Workspace, checkout
 from tiepoint.features.columns import Points, empty_columns
 from tiepoint.features.fast.cpu import corners
-from tiepoint.features.orb import cpu_blur, cpu_patches
+from tiepoint.features.orb import cpu_blur, cpu_descriptors, cpu_patches
 from tiepoint.features.orb.tables import (
     DESCRIPTOR_SIZE,
     Pyramid,
@@ -23,7 +23,6 @@ from tiepoint.images.intensity.cpu import intensity
 from tiepoint.primitives.plane import SLACK
 from tiepoint.primitives.resize.cpu import resize_chain
 
-_PIXELS_PER_GRAIN = 1 << 16
 _POINTS_PER_GRAIN = 128
 
 
@@ -36,7 +35,7 @@ class Levels:
     """The pyramid of one frame, and the stages that read it."""
 
     def __init__(self, settings: Settings, frame: Frame, workspace: Workspace) -> None:
-        self._settings, self._frame, self._workspace = settings, frame, workspace
+        self._settings, self._frame = settings, frame
         self._pyramid = pyramid = _layout(settings, frame.shape)
         self._planes = pyramid.budget.level_table()
         image = frame.pixels if settings.search.in_eight_bits(frame) else intensity(frame, workspace)[:-SLACK]
@@ -66,16 +65,12 @@ class Levels:
         centres, turns = np.empty((count, 3), np.int64), np.empty(count, np.uint64)
         tiles = cpu_blur.no_tiles(len(planes), self._frame.shape)
         arguments = (planes, self._pyramid.scales, points.xy, points.size, centres, turns, tiles)
-        in_parallel(cpu_patches.locate, count, *arguments, grain=8 * _POINTS_PER_GRAIN)
-        if self._settings.blur:
-            pixels = self._workspace.array("blurred", len(pixels), pixels.dtype)
-            bands = len(planes) * tiles.shape[1]
-            grain = 1 + _PIXELS_PER_GRAIN // (cpu_blur.TILE_HEIGHT * planes.item(3))
-            in_parallel(cpu_blur.blur_tiles, bands, self._pixels, planes, tiles, pixels, grain=grain)
+        in_parallel(cpu_descriptors.locate, count, *arguments, grain=8 * _POINTS_PER_GRAIN)
         turns.sort()
         descriptors = np.empty((count, DESCRIPTOR_SIZE), np.uint8)
-        inputs = (turns, pixels, planes, pattern(wta_k), wta_k, centres, points.angle)
-        in_parallel(cpu_patches.describe, count, *inputs, descriptors, grain=_POINTS_PER_GRAIN)
+        ring_length = cpu_blur.ring_length(planes.item(1)) if self._settings.blur else 0
+        inputs = (turns, pixels, planes, tiles, ring_length, pattern(wta_k), wta_k, centres, points.angle)
+        in_parallel(cpu_descriptors.describe, count, *inputs, descriptors, grain=2 * _POINTS_PER_GRAIN)
         return descriptors
 
 

@@ -1,4 +1,8 @@
-"""ORB's blur on the CPU, only where descriptors will read: in the tiles that their patches touch."""
+"""ORB's blur on the CPU, only where and when descriptors read it: in the tiles that their patches touch.
+
+Points are described from the top down, so a *ring* in the cache holds the bands of tiles that are still
+needed. A pixel's place in it is its place in the pyramid, modulo the ring's length.
+"""
 
 from typing import Any
 
@@ -6,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i64, parallel_kernel
-from tiepoint.devices.cpu.signatures import ByteOrFloat, In1, In2, In3, Out1
+from tiepoint.devices.cpu.jit import f32, helper, i64
 from tiepoint.devices.cpu.simd import Vector
 from tiepoint.features.orb.tables import BLUR_RADIUS, BLUR_TAPS, REACH
 from tiepoint.primitives.blur.cpu import mirrored
-from tiepoint.primitives.cpu_planes import plane_at
+from tiepoint.primitives.plane import Plane
 
 Pixels = NDArray[Any]
 Floats = NDArray[np.float32]
@@ -23,6 +26,15 @@ TILE_HEIGHT, TILE_WIDTH = 16, 32
 # Neighbouring tiles are blurred together, as many as keep their sums in the L1 cache.
 RUN = 8
 LINE = RUN * TILE_WIDTH + 2 * LANES
+# Rows start at multiples of this, so no store of as many pixels runs over the ring's end.
+ALIGNMENT = 16
+# The most bands of tiles that one patch touches.
+RING_BANDS = 4
+
+
+def ring_length(pitch: int) -> int:
+    """The power of two that holds as many bands of a level with this pitch."""
+    return 1 << (RING_BANDS * TILE_HEIGHT * pitch).bit_length()
 
 
 def no_tiles(levels: int, shape: tuple[int, int]) -> Tiles:
@@ -32,8 +44,7 @@ def no_tiles(levels: int, shape: tuple[int, int]) -> Tiles:
 
 @helper
 def mark_patch(tiles: Tiles, level: int, x: int, y: int, height: int, width: int) -> None:
-    """Whatever a patch sees in the mirrors is within its reach of its mirrored centre."""
-    x, y = mirrored(x, width), mirrored(y, height)
+    """Mark the tiles around a centre that lies in its level."""
     left, right = max(x - REACH, 0) // TILE_WIDTH, min(x + REACH, width - 1) // TILE_WIDTH
     for row in range(max(y - REACH, 0) // TILE_HEIGHT, min(y + REACH, height - 1) // TILE_HEIGHT + 1):
         at = (level * tiles.shape[1] + row) * tiles.shape[2]
@@ -67,48 +78,44 @@ def blur_down(pixels: Pixels, starts: NDArray[np.int64], x: int, lines: Floats, 
 
 @helper
 def blur_along(lines: Floats, at: int) -> Vector:
-    """One row of a tile."""
-    sums = simd.load(lines, at, TILE_WIDTH) * BLUR_TAPS[0]
+    sums = simd.load(lines, at, ALIGNMENT) * BLUR_TAPS[0]
     for i in range(1, BLUR_RADIUS + 1):
-        sides = simd.load(lines, at - i, TILE_WIDTH) + simd.load(lines, at + i, TILE_WIDTH)
+        sides = simd.load(lines, at - i, ALIGNMENT) + simd.load(lines, at + i, ALIGNMENT)
         sums = simd.fma(sides, BLUR_TAPS[i], sums)
     return sums
 
 
-@parallel_kernel
-def blur_tiles(
-    first: int,
-    stop: int,
-    pixels: In1[ByteOrFloat],
-    planes: In2[i64],
-    tiles: In3[np.bool_],
-    blurred: Out1[ByteOrFloat],
+@helper
+def blur_band(
+    pixels: Pixels,
+    plane: Plane,
+    needed: NDArray[np.bool_],
+    top: int,
+    lines: Floats,
+    starts: NDArray[np.int64],
+    ring: Pixels,
 ) -> None:
-    """Blur to whole values, columns first. The parts are of the rows of `tiles`, level after level."""
-    lines = np.zeros(TILE_HEIGHT * LINE, f32)
-    starts = np.empty(TILE_HEIGHT + 2 * BLUR_RADIUS, i64)
-    for band in range(first, stop):
-        level, row = divmod(band, tiles.shape[1])
-        offset, pitch, height, width = plane_at(planes, level)
-        top, column = row * TILE_HEIGHT, 0
-        for i in range(len(starts) if top < height else 0):
-            starts[i] = offset + mirrored(top - BLUR_RADIUS + i, height) * pitch
-        while column < tiles.shape[2]:
-            count = 0
-            while count < RUN and column + count < tiles.shape[2] and tiles[level, row, column + count]:
-                count += 1
-            left, right = column * TILE_WIDTH, min((column + count) * TILE_WIDTH, width)
-            column += max(count, 1)
-            if not count:
-                continue
-            for x in range(max(left - LANES, 0), min(right + BLUR_RADIUS, width), LANES):
-                blur_down(pixels, starts, x, lines, LANES + x - left)
-            for y in range(top, min(top + TILE_HEIGHT, height)):
-                line = (y - top) * LINE + LANES - left
-                for i in range(1, BLUR_RADIUS + 1 if left == 0 else 0):
-                    lines[line - i] = lines[line + mirrored(-i, width)]
-                for x in range(width, right + BLUR_RADIUS):
-                    lines[line + x] = lines[line + mirrored(x, width)]
-                for x in range(left, right, TILE_WIDTH):
-                    whole = simd.rint(blur_along(lines, line + x))
-                    simd.store(blurred, offset + y * pitch + x, simd.convert(whole, blurred.dtype))
+    """Blur the `needed` tiles of the rows from `top` on to whole values, columns first."""
+    (offset, pitch, height, width), column = plane, 0
+    for i in range(len(starts)):
+        starts[i] = offset + mirrored(top - BLUR_RADIUS + i, height) * pitch
+    while column < len(needed):
+        count = 0
+        while count < RUN and column + count < len(needed) and needed[column + count]:
+            count += 1
+        left, right = column * TILE_WIDTH, min((column + count) * TILE_WIDTH, width)
+        column += max(count, 1)
+        if not count:
+            continue
+        start = max(left - BLUR_RADIUS, 0)
+        for x in range(start, min(right + BLUR_RADIUS, width), LANES):
+            blur_down(pixels, starts, x, lines, LANES + x - start)
+        for y in range(top, min(top + TILE_HEIGHT, height)):
+            line = (y - top) * LINE + LANES - start
+            for i in range(1, BLUR_RADIUS + 1 if left == 0 else 0):
+                lines[line - i] = lines[line + mirrored(-i, width)]
+            for x in range(width, right + BLUR_RADIUS):
+                lines[line + x] = lines[line + mirrored(x, width)]
+            for x in range(left, right, ALIGNMENT):
+                whole = simd.convert(simd.rint(blur_along(lines, line + x)), ring.dtype)
+                simd.store(ring, (offset + y * pitch + x) & (len(ring) - 1), whole)

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i64, u32, u64
+from tiepoint.devices.cpu.jit import f32, helper, i64, kernel, u32, u64
+from tiepoint.devices.cpu.signatures import In1, In2, Out1
 from tiepoint.features.selection import Budget
+from tiepoint.primitives.cpu_planes import plane_at
 from tiepoint.primitives.ordering.cpu import smallest_keys
 
 
@@ -22,25 +24,38 @@ def response_of(key: Any) -> Any:
     return simd.reinterpret(u32(~i64(key) >> 32), f32)
 
 
+@kernel
+def take_turns(
+    keys: In1[u64],
+    levels: In2[i64],
+    turn_lengths: In1[f32],
+    grid: tuple[int, int],
+    by_level: bool,
+    turns: Out1[u64],
+) -> None:
+    """For each of the ascending keys, the time of its turn << 32 | its index."""
+    rows, columns = grid
+    taken = np.zeros(len(levels) * rows * columns if by_level else rows * columns, np.int64)
+    for index in range(len(keys)):
+        place, level = i64(u32(keys[index])), 0
+        for later in range(1, len(levels)):  # no branch, since the keys' levels come in any order
+            level += place >= levels[later, 0]
+        group = level * rows * columns * by_level
+        if rows * columns > 1:
+            start, pitch, height, width = plane_at(levels, level)
+            y, x = divmod(place - start, pitch)
+            group += (2 * y + 1) * rows // (2 * height) * columns + (2 * x + 1) * columns // (2 * width)
+        turns[index] = i64(simd.reinterpret(f32(taken[group]) * turn_lengths[level], u32)) << 32 | index
+        taken[group] += 1
+
+
 def select(keys: NDArray[np.uint64], budget: Budget) -> NDArray[np.uint64]:
     """The keys that the budget keeps, strongest first. `keys` is rearranged."""
     if not budget.binds(len(keys)):
         return smallest_keys(keys, budget.limit)
     keys.sort()
-    places, levels = keys.astype(np.uint32), budget.level_table()
-    level = levels[1:, 0].astype(np.uint32).searchsorted(places, "right")
-    rows, columns = budget.spread or (1, 1)
-    groups = level * (rows * columns * budget.by_level)
-    if budget.spread:
-        start, pitch, height, width = levels[level].T
-        y, x = np.divmod(places - start, pitch)
-        groups += (2 * y + 1) * rows // (2 * height) * columns + (2 * x + 1) * columns // (2 * width)
-
-    # In 16 bits or fewer, the stable sort is a radix sort.
-    by_group = np.argsort(groups.astype(np.min_scalar_type(groups.max())), kind="stable")
-    sizes = np.bincount(groups)
-    ranks = np.arange(len(keys)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    turns = ranks.astype(np.float32) * budget.turn_lengths()[level[by_group]]
-    by_turn = turns.view(np.uint32).astype(np.uint64) << 32 | by_group.astype(np.uint64)
-    by_turn.partition(budget.limit)
-    return keys.take(np.sort(by_turn[: budget.limit].astype(np.uint32)))
+    turns = np.empty_like(keys)
+    take_turns(
+        keys, budget.level_table(), budget.turn_lengths(), budget.spread or (1, 1), budget.by_level, turns
+    )
+    return keys.compress(turns < np.partition(turns, budget.limit)[budget.limit])

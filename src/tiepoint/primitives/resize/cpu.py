@@ -65,6 +65,9 @@ def resize(
                     left = simd.select(drifts > drift, ahead, left)
                     ahead = from_lines(lines, length, at + drift + 2)
                     right = simd.select(drifts > drift, ahead, right)
+                # This pass leaves memory idle, so it fetches the rows that the next will read and write.
+                simd.prefetch(pixels, row + 2 * old_pitch + 3 * x)
+                simd.prefetch(pixels, new + (top + 2) * pitch + 2 * x)
                 blend = simd.fma(right - left, twice(simd.load(weights, start + x, LANES)), left) + 0.5
                 whole = simd.convert(blend if pixels.itemsize == 1 else simd.floor(blend), pixels.dtype)
                 simd.store(
