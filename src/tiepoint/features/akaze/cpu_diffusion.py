@@ -193,9 +193,18 @@ def outflow(lines: Floats, image: Vector, flow: Vector, other_image: int, other_
 
 @helper
 def take_step(
-    level: Level, lines: Floats, step: int, steps: int, y: int, size: Any, targets: Floats, target: int
+    level: Level,
+    lines: Floats,
+    step: int,
+    steps: int,
+    y: int,
+    size: Any,
+    targets: Floats,
+    target: int,
+    planes: Floats,
+    wanted: int,
 ) -> None:
-    """Advance row y of the image that has taken `step` steps."""
+    """Advance row y of the image that has taken `step` steps, and fetch the row `wanted` meanwhile."""
     above = image_line(level, step, y - 1)
     row = image_line(level, step, y)
     below = image_line(level, step, y + 1)
@@ -207,6 +216,7 @@ def take_step(
         sideways += outflow(lines, image, flow, row + x + 1, flows + x + 1)
         upright = outflow(lines, image, flow, above + x, flows_above + x)
         upright += outflow(lines, image, flow, below + x, flows_below + x)
+        simd.prefetch(planes, wanted + x)
         store(targets, target + x, fma(sideways + upright, -size, image))
     mirror_ends(targets, target, level.width)
 
@@ -238,4 +248,14 @@ def diffuse(
             behind, last = y - 1 - step, step == stage.count - 1
             target = stage.target + behind * level.pitch if last else image_line(level, step + 1, behind)
             size, targets = sizes[stage.first + step], planes if last else lines
-            take_step(level, lines, step, stage.count, behind, size, targets, target)
+            # The steps leave memory idle, so they fetch the rows that the next turn reads and writes.
+            wanted = (
+                below
+                if step == 0
+                else source
+                if step == 1
+                else stage.target + (y - stage.count) * level.pitch
+            )
+            take_step(
+                level, lines, step, stage.count, behind, size, targets, target, planes, wanted + level.pitch
+            )

@@ -102,6 +102,9 @@ def differentiate(
         for x in range(0, level.width, LANES):
             xx, xy = gradient(lines, behind + x, row + x, ahead + x, spacing)
             _, yy = gradient(lines, behind + pitch + x, row + pitch + x, ahead + pitch + x, spacing)
+            # This pass leaves memory idle, so it fetches the next turn's rows.
+            simd.prefetch(planes, below + pitch + x)
+            simd.prefetch(planes, stage.source + (y + 1) * pitch + x)
             store(lines, responses + x, (xx * yy - xy * xy) * f32(RESPONSE_GAIN))
         if first <= y < stop:
             store_pixels(level, y, planes, stage.source + y * pitch, lines, field)
@@ -112,6 +115,31 @@ def differentiate(
 @helper
 def response_at(field: Floats, place: int) -> Any:
     return load_one(field, 4 * place + 3)
+
+
+@helper
+def prefetch_peak(field: Floats, place: int, pitch: int) -> None:
+    """Ask for the responses that `fit_peak` reads."""
+    for row in range(-1, 2):
+        simd.prefetch(field, 4 * (place + row * pitch - 1))
+        simd.prefetch(field, 4 * (place + row * pitch + 1))
+
+
+@helper
+def peaks_from(peaks: Peaks, place: int) -> Any:
+    """A bit for each of 64 pixels."""
+    return simd.reinterpret(load(peaks, place >> 4, 4), i64)[0]
+
+
+@helper
+def prefetch_rivals(field: Floats, peaks: Peaks, level: Level, y: int, left: int) -> None:
+    """Ask for what surrounds the peaks among 64 pixels, in their level and those of its size beside it."""
+    start, size = level.start + y * level.pitch + left, level.height * level.pitch
+    bits = peaks_from(peaks, start)
+    while bits:
+        for side in range(-1, 2):
+            prefetch_peak(field, start + simd.trailing_zeros(bits) + side * size, level.pitch)
+        bits &= bits - 1
 
 
 @helper
@@ -183,7 +211,8 @@ def find_extrema(
         for y in range(first, stop):
             row = level.start + y * level.pitch
             for left in range(0, level.width, 64):
-                bits = simd.reinterpret(load(peaks, (row + left) >> 4, 4), i64)[0]
+                prefetch_rivals(field, peaks, level, min(y + 3, level.height - 1), left)
+                bits = peaks_from(peaks, row + left)
                 while bits:
                     x = left + simd.trailing_zeros(bits)
                     bits &= bits - 1

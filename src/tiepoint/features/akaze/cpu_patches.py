@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8, u64
+from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8, u32, u64
 from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out2
 from tiepoint.devices.cpu.simd import fma, load, load_one, maximum, minimum, store
 from tiepoint.devices.cpu.stages import Schedule, first_part, next_part
-from tiepoint.features.akaze.cpu_extrema import fit_peak, level_at, response_at
+from tiepoint.features.akaze.cpu_extrema import Levels, fit_peak, level_at, prefetch_peak, response_at
 from tiepoint.features.akaze.evolution import Level
 from tiepoint.features.akaze.tables import (
     CELL_COUNT,
@@ -46,13 +46,17 @@ SECTORS, SECTOR_PAIRS = 64, 128
 
 
 @helper
-def main_direction(field: Floats, level: Level, place: int, votes: Floats, ballots: Integers) -> Any:
-    """The direction of the longest sum of gradients within a sector, in degrees. Votes are integers."""
+def main_direction(
+    field: Floats, level: Level, place: int, later: int, votes: Floats, ballots: Integers
+) -> Any:
+    """The direction of the longest sum of gradients within a sector, in degrees. Votes are integers.
+
+    The voters around the place `later` are asked for meanwhile.
+    """
     for i in range(VOTERS):
-        step = i64(ORIENTATION_PATTERN[1, i]) * level.pitch + i64(ORIENTATION_PATTERN[0, i])
-        store(
-            votes, 2 * i, load(field, 4 * (place + step * level.spacing) + 1, 2) * ORIENTATION_PATTERN[2, i]
-        )
+        step = (i64(ORIENTATION_PATTERN[1, i]) * level.pitch + i64(ORIENTATION_PATTERN[0, i])) * level.spacing
+        simd.prefetch(field, 4 * (later + step))
+        store(votes, 2 * i, load(field, 4 * (place + step) + 1, 2) * ORIENTATION_PATTERN[2, i])
     strongest = simd.splat(f32(1e-20), 32)
     for i in range(0, 2 * VOTERS, 32):
         strongest = maximum(strongest, simd.absolute(load(votes, i, 32)))
@@ -99,13 +103,14 @@ def orient(
     while stage >= 0:
         for turn in range(first, stop):
             row = order[turn]
-            place = i64(keys[row]) & 0xFFFF_FFFF
+            place, later = i64(u32(keys[row])), i64(u32(keys[order[min(turn + 1, stop - 1)]]))
             index = plane_holding(levels, place)
             level = level_at(levels, index)
+            prefetch_peak(field, later, level.pitch)
             y, x = divmod(place - level.start, level.pitch)
             xy[row, 0], xy[row, 1], _ = fit_peak(field, levels, index, x, y)
             size[row], response[row], level_numbers[row] = SIZES[index], response_at(field, place), index
-            angle[row] = f32(0) if upright else main_direction(field, level, place, votes, ballots)
+            angle[row] = f32(0) if upright else main_direction(field, level, place, later, votes, ballots)
         stage, first, stop = next_part(schedule)
 
 
@@ -116,26 +121,51 @@ def mirror_sign(index: int, length: int) -> Any:
 
 
 @helper
-def sample_grid(
-    field: Floats, level: Level, x: Any, y: Any, dx: Any, dy: Any, pixels: Integers, samples: Floats
-) -> None:
-    """Copy the nearest pixels to a grid about (x, y) whose rows run along (dx, dy)."""
-    along = simd.convert(simd.lane_numbers(ROW) - REACH, f32)
+def held(value: Any, low: Any, high: Any) -> Any:
+    return minimum(maximum(value, low), high)
+
+
+@helper
+def place_grid(levels: Levels, x: Any, y: Any, size: Any, angle: Any, grid: Integers) -> tuple[int, Any, Any]:
+    """Find the pixels nearest to a point's samples. Returns its level, and its angle's cosine and sine."""
+    index = i64(0)
+    while index + 1 < len(levels) and size > SIZE_LIMITS[index]:
+        index += 1
+    # OpenCV's rule, which is up to a pixel of the level away from the inverse of `fit_peak`'s.
+    level, shrink = level_at(levels, index), f32(1) / f32(1 << index // LAYERS)
+    x = held(x, f32(-MAX_COORDINATE), f32(MAX_COORDINATE)) * shrink
+    y = held(y, f32(-MAX_COORDINATE), f32(MAX_COORDINATE)) * shrink
+    spacing, (cosine, sine) = (
+        simd.rint(held(f32(0.5) * size * shrink, f32(2), f32(MAX_SPACING))),
+        unit_vector(angle),
+    )
+    along, dx, dy = simd.convert(simd.lane_numbers(ROW) - REACH, f32), cosine * spacing, sine * spacing
     for row in range(SIDE):
         across = f32(row - REACH)
-        store(pixels, 2 * ROW * row, simd.convert(simd.rint(fma(along, dx, -across * dy) + x), i32))
-        store(pixels, 2 * ROW * row + ROW, simd.convert(simd.rint(fma(along, dy, across * dx) + y), i32))
+        u = simd.convert(simd.rint(fma(along, dx, -across * dy) + x), i32)
+        v = simd.convert(simd.rint(fma(along, dy, across * dx) + y), i32)
+        inside = (minimum(u, v) >= 0) & (u < level.width) & (v < level.height)
+        store(grid, ROW * row, simd.select(inside, v * level.pitch + u + level.start, -1))
+        store(grid, ROW * (SIDE + row), u)
+        store(grid, ROW * (2 * SIDE + row), v)
+    return index, cosine, sine
+
+
+@helper
+def sample_grid(field: Floats, level: Level, grid: Integers, next_grid: Integers, samples: Floats) -> None:
+    """Copy a grid's pixels. Most are cache misses, so those of the next grid are asked for meanwhile."""
     for row in range(SIDE):
-        for i in range(SIDE):
-            u, v = i64(load_one(pixels, 2 * ROW * row + i)), i64(load_one(pixels, 2 * ROW * row + ROW + i))
-            at = ROW_FLOATS * row + 4 * i
-            if (u64(u) < u64(level.width)) & (u64(v) < u64(level.height)):
-                store(samples, at, load(field, 4 * (level.start + v * level.pitch + u), 4))
+        for at in range(ROW * row, ROW * row + SIDE):
+            simd.prefetch(field, 4 * i64(load_one(next_grid, at)))
+            place = i64(load_one(grid, at))
+            if place >= 0:
+                store(samples, 4 * at, load(field, 4 * place, 4))
             else:
+                u, v = i64(grid[ROW * SIDE + at]), i64(grid[2 * ROW * SIDE + at])
                 place = level.start + mirrored(v, level.height) * level.pitch + mirrored(u, level.width)
-                store(samples, at, load(field, 4 * place, 4))
-                samples[at + 1] *= mirror_sign(u, level.width)
-                samples[at + 2] *= mirror_sign(v, level.height)
+                store(samples, 4 * at, load(field, 4 * place, 4))
+                samples[4 * at + 1] *= mirror_sign(u, level.width)
+                samples[4 * at + 2] *= mirror_sign(v, level.height)
 
 
 @helper
@@ -160,11 +190,6 @@ def sum_cells(samples: Floats, cosine: Any, sine: Any, strips: Floats, values: F
         values[4 * cell + 2] = fma(total[2], cosine, -total[1] * sine)
 
 
-@helper
-def held(value: Any, low: Any, high: Any) -> Any:
-    return minimum(maximum(value, low), high)
-
-
 @kernel
 def describe(
     schedule: Schedule,
@@ -179,26 +204,22 @@ def describe(
     descriptors: Out2[u8],
 ) -> None:
     """Fill a row of `descriptors` for each point."""
-    pixels, samples = np.empty(2 * ROW * SIDE, np.int32), np.zeros(ROW_FLOATS * SIDE, np.float32)
+    # A grid has each sample's place, or -1 beyond the border, then its x, and then its y.
+    grids, samples = np.empty((2, 3 * ROW * SIDE), np.int32), np.zeros(ROW_FLOATS * SIDE, np.float32)
     strips, values = np.empty(ROW_FLOATS * STRIP_COUNT, np.float32), np.empty(4 * CELL_COUNT, np.float32)
     stage, first, stop = first_part(schedule)
     while stage >= 0:
-        for turn in range(first, stop):
-            row, index = order[turn], i64(0)
-            while index + 1 < len(levels) and size[row] > SIZE_LIMITS[index]:
-                index += 1
-            # OpenCV's rule, which is up to a pixel of the level away from the inverse of `fit_peak`'s.
-            shrink = f32(1) / f32(1 << index // LAYERS)
-            x = held(xy[row, 0], f32(-MAX_COORDINATE), f32(MAX_COORDINATE)) * shrink
-            y = held(xy[row, 1], f32(-MAX_COORDINATE), f32(MAX_COORDINATE)) * shrink
-            spacing = simd.rint(held(f32(0.5) * size[row] * shrink, f32(2), f32(MAX_SPACING)))
-            cosine, sine = unit_vector(f32(0) if upright else angle[row])
-            sample_grid(
-                field, level_at(levels, index), x, y, cosine * spacing, sine * spacing, pixels, samples
-            )
+        next_point = i64(0), f32(1), f32(0)
+        for turn in range(first - 1, stop):
+            row, (index, cosine, sine) = order[min(turn + 1, stop - 1)], next_point
+            grid, next_grid, degrees = grids[turn & 1], grids[~turn & 1], f32(0) if upright else angle[row]
+            next_point = place_grid(levels, xy[row, 0], xy[row, 1], size[row], degrees, next_grid)
+            if turn < first:
+                continue
+            sample_grid(field, level_at(levels, index), grid, next_grid, samples)
             sum_cells(samples, cosine, sine, strips, values)
             for byte in range(DESCRIPTOR_SIZE):
                 compared = simd.gather(values, load(comparisons, 16 * byte, 16))
                 bits = simd.mask_bits(simd.evens(compared) > simd.odds(compared))
-                simd.store_one(descriptors, DESCRIPTOR_SIZE * row + byte, bits)
+                simd.store_one(descriptors, DESCRIPTOR_SIZE * order[turn] + byte, bits)
         stage, first, stop = next_part(schedule)

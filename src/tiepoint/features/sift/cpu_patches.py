@@ -10,6 +10,7 @@ from tiepoint.devices.cpu.jit import f32, helper, i32, i64, kernel, u8
 from tiepoint.devices.cpu.signatures import In1, In2, Out1, Out2
 from tiepoint.devices.cpu.simd import Vector, fma, maximum, minimum
 from tiepoint.devices.cpu.stages import Schedule, first_part, next_part
+from tiepoint.features.sift.cpu_grids import LANES, ROOM, Wanted, place_grid, prefetch_sample, sample_grid
 from tiepoint.features.sift.tables import (
     BYTE_SCALE,
     CELL_WEIGHTS,
@@ -28,75 +29,13 @@ from tiepoint.features.sift.tables import (
     SIDE,
     Parameters,
 )
-from tiepoint.primitives.cpu_planes import Planes, plane_at
-from tiepoint.primitives.elementary.cpu import direction_of, unit_vector
+from tiepoint.primitives.elementary.cpu import direction_of
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int32]
 
-LANES = simd.FLOAT_LANES
-# A grid is stored flat, and gradient i lies between samples i, i + 1, i + SIDE and i + SIDE + 1.
-ROOM = (SIDE + 1) * SIDE + LANES
-GRID_ROWS, GRID_COLUMNS = (np.indices((SIDE, SIDE)) - (SIDE - 1) / 2).astype(np.float32)
 # From element DIRECTIONS + 1 - bin on, this reads as a vector with 1 in that bin.
 ONE_HOT = (np.arange(2 * DIRECTIONS + 1) % DIRECTIONS == 1).astype(np.float32)
-
-
-@helper
-def pixel_and_fraction(position: Vector, length: int) -> tuple[Vector, Vector]:
-    """Any position folded into the image by mirrors, as a pixel that has a successor and the rest."""
-    period = f32(2 * length - 2)
-    position = simd.absolute(position)
-    position = fma(simd.floor(position * (f32(1) / period)), -period, position)
-    position = minimum(maximum(minimum(position, period - position), f32(0)), f32(length - 1))
-    pixel = minimum(simd.floor(position), f32(length - 2))
-    return simd.convert(pixel, i32), position - pixel
-
-
-@helper
-def sample_grid(
-    images: Floats,
-    stride: int,
-    octaves: Planes,
-    given: Parameters,
-    point: tuple[Any, Any, Any, Any],
-    spacing: Any,
-    samples: Floats,
-) -> None:
-    """Interpolate the Gaussian image nearest to a point's scale on a grid that turns with the point."""
-    x, y, size, angle = point
-    sigma = f32(0.5) * size / given.step if size > 0 else given.sigma * given.layer_ratio
-    octave, layer, scale = 0, 1, f32(1) / given.step
-    bound = given.sigma * given.layer_ratio * simd.sqrt(given.layer_ratio)
-    next_bound = bound
-    while sigma > next_bound and (layer < given.layers or octave + 1 < len(octaves)):
-        layer, next_bound = layer + 1, next_bound * given.layer_ratio
-        if layer > given.layers:
-            octave, layer, next_bound, sigma, scale = octave + 1, 1, bound, f32(0.5) * sigma, f32(0.5) * scale
-    offset, pitch, height, width = plane_at(octaves, octave)
-    start = offset + (layer - 1) * stride
-    x, y = (x - given.origin) * scale, (y - given.origin) * scale
-    cosine, sine = unit_vector(angle)
-    along_x, along_y = cosine * (sigma * spacing), sine * (sigma * spacing)
-
-    for i in range(0, SIDE * SIDE, LANES):
-        u, v = simd.load(GRID_COLUMNS, i, LANES), simd.load(GRID_ROWS, i, LANES)
-        left, right_share = pixel_and_fraction(fma(u, along_x, fma(v, -along_y, x)), width)
-        top, lower_share = pixel_and_fraction(fma(u, along_y, fma(v, along_x, y)), height)
-        simd.store(samples, i, simd.reinterpret(top * pitch + left, f32))
-        simd.store(samples, ROOM + i, right_share)
-        simd.store(samples, 2 * ROOM + i, lower_share)
-    for i in range(SIDE * SIDE, ROOM):
-        simd.store_one(samples, i, 0)
-    # A loop of little but loads, so that many cache misses are under way at once.
-    for i in range(0, SIDE * SIDE, LANES):
-        at = simd.reinterpret(simd.load(samples, i, LANES), i32)
-        right_share = simd.load(samples, ROOM + i, LANES)
-        upper_pairs = simd.gather_pairs(images, start, at)
-        lower_pairs = simd.gather_pairs(images, start + pitch, at)
-        upper = fma(simd.odds(upper_pairs) - simd.evens(upper_pairs), right_share, simd.evens(upper_pairs))
-        lower = fma(simd.odds(lower_pairs) - simd.evens(lower_pairs), right_share, simd.evens(lower_pairs))
-        simd.store(samples, i, fma(lower - upper, simd.load(samples, 2 * ROOM + i, LANES), upper))
 
 
 @helper
@@ -110,7 +49,7 @@ def gradient_at(samples: Floats, i: int) -> tuple[Vector, Vector, Vector]:
 
 
 @helper
-def vote_for_directions(samples: Floats, votes: Ints, histogram: Ints) -> None:
+def vote_for_directions(samples: Floats, votes: Ints, histogram: Ints, wanted: Wanted) -> None:
     count, strongest = SIDE * (SIDE - 1), simd.splat(f32(1e-30), LANES)
     for i in range(0, count, LANES):
         along, down, magnitude = gradient_at(samples, i)
@@ -129,6 +68,7 @@ def vote_for_directions(samples: Floats, votes: Ints, histogram: Ints) -> None:
     for i in range(0, 4 * 64, LANES):
         simd.store(histogram, i, simd.splat(i32(0), LANES))
     for i in range(count):
+        prefetch_sample(wanted, i)
         lower_bin = simd.load_one(votes, i)
         at = (i & 1) * 128 + (lower_bin & 1) * 64 + lower_bin
         simd.store(histogram, at, simd.load(histogram, at, 2) + simd.load(votes, ROOM + 2 * i, 2))
@@ -188,14 +128,19 @@ def orient(
 ) -> None:
     """For each x, y and size in `fits`, the angles and their count."""
     samples, votes = np.empty(3 * ROOM, np.float32), np.empty(3 * ROOM, np.int32)
-    histogram = np.empty(4 * 64, np.int32)
+    histogram, grid = np.empty(4 * 64, np.int32), np.empty(3 * ROOM, np.float32)
     stage, first, stop = first_part(schedule)
     while stage >= 0:
-        for turn in range(first, stop):
-            row = order[turn]
-            point = (fits[row, 0], fits[row, 1], fits[row, 2], f32(0))
-            sample_grid(images, stride, octaves, given, point, f32(ORIENTATION_SPACING), samples)
-            vote_for_directions(samples, votes, histogram)
+        image = i64(0), i64(0)
+        for turn in range(first - 1, stop):
+            if turn >= first:
+                sample_grid(images, image, grid, samples)
+            row, later = order[turn], order[min(turn + 1, stop - 1)]
+            point = (fits[later, 0], fits[later, 1], fits[later, 2], f32(0))
+            image = place_grid(stride, octaves, given, point, f32(ORIENTATION_SPACING), grid)
+            if turn < first:
+                continue
+            vote_for_directions(samples, votes, histogram, (images, image, grid))
             counts[row] = peak_angles(histogram, samples, angles, row)
         stage, first, stop = next_part(schedule)
 
@@ -208,7 +153,7 @@ def sum_of(values: Vector) -> Any:
 
 
 @helper
-def fill_cells(samples: Floats, bins: Ints, strips: Floats) -> None:
+def fill_cells(samples: Floats, bins: Ints, strips: Floats, wanted: Wanted) -> None:
     """Turn a grid of samples into the descriptor's histograms, at the start of `samples`."""
     for i in range(0, SIDE * (SIDE - 1), LANES):
         along, down, magnitude = gradient_at(samples, i)
@@ -223,6 +168,7 @@ def fill_cells(samples: Floats, bins: Ints, strips: Floats) -> None:
         for cell in range(CELLS + 1):
             for tap in range(SAMPLES_PER_CELL):
                 i = row * SIDE + cell * SAMPLES_PER_CELL + tap
+                prefetch_sample(wanted, i)
                 turn = simd.load_one(bins, i)
                 votes = simd.load(ONE_HOT, turn + 1, DIRECTIONS) * simd.load_one(samples, ROOM + i)
                 votes = fma(simd.load(ONE_HOT, turn, DIRECTIONS), simd.load_one(samples, 2 * ROOM + i), votes)
@@ -257,14 +203,19 @@ def describe(
 ) -> None:
     """The descriptor of each point."""
     samples, bins = np.empty(3 * ROOM, np.float32), np.empty(ROOM, np.int32)
-    strips = np.empty(SIDE * CELLS * DIRECTIONS, np.float32)
+    strips, grid = np.empty(SIDE * CELLS * DIRECTIONS, np.float32), np.empty(3 * ROOM, np.float32)
     stage, first, stop = first_part(schedule)
     while stage >= 0:
-        for turn in range(first, stop):
-            row = order[turn]
-            point = (xy[row, 0], xy[row, 1], sizes[row], angles[row])
-            sample_grid(images, stride, octaves, given, point, f32(DESCRIPTOR_SPACING), samples)
-            fill_cells(samples, bins, strips)
+        image = i64(0), i64(0)
+        for turn in range(first - 1, stop):
+            if turn >= first:
+                sample_grid(images, image, grid, samples)
+            row, later = order[turn], order[min(turn + 1, stop - 1)]
+            point = (xy[later, 0], xy[later, 1], sizes[later], angles[later])
+            image = place_grid(stride, octaves, given, point, f32(DESCRIPTOR_SPACING), grid)
+            if turn < first:
+                continue
+            fill_cells(samples, bins, strips, (images, image, grid))
             values = simd.load(samples, 0, DESCRIPTOR_SIZE)
             values = minimum(values, f32(CLIP) * simd.sqrt(sum_of(values * values)))
             if given.root:
