@@ -20,7 +20,7 @@ Integers = NDArray[np.int64]
 Found = tuple[Out1[u64], Out2[f32], Out1[i64]]
 """The extrema's keys, their x, y, size and level, and their count, which goes on when there is no room."""
 
-LANES = 16
+LANES = simd.FLOAT_LANES
 # A cube holds the differences around a pixel: three layers of three rows, with a spare fourth column.
 ROW, LAYER, CUBE, CENTRE = 4, 12, 36, 17
 SEARCHED_ROWS = BAND + 2

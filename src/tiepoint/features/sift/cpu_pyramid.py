@@ -177,7 +177,7 @@ def sweep(
 ) -> None:
     """Write images 1 to `layers`, and append the extrema if there is room for any. A stage is an octave."""
     rows, starts = np.zeros(ring_floats, f32), np.empty(BAND + WINDOW_ROWS, i64)
-    listed, cube = np.empty(BAND * WIDEST_STRIP // LINE + 1, i64), np.empty(CUBE, f32)
+    listed, cube = np.empty(BAND * WIDEST_STRIP // simd.FLOAT_LANES + 1, i64), np.empty(CUBE, f32)
     number, first, stop = first_part(schedule)
     while number >= 0:
         octave, entry = plane_at(octaves, number), min(number, 1)  # later octaves start from image 0
