@@ -1,7 +1,7 @@
 """One template against every window of a photo."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -9,16 +9,27 @@ from unittest import mock
 import numpy as np
 
 import tiepoint as tp
-from benchmarks.harness import Case, CpuRow, data_path
+from benchmarks.harness import Case, CpuRow, Report, checked_ms, data_path
 from tiepoint.compat import cv2 as compat
+
+
+def _template_and_image(side: int, colour: bool = False) -> tuple[Any, Any]:
+    image = tp.read_image(data_path("sfm/sceaux/100_7100.JPG"), color=colour)[:1000, 200:1200].copy()
+    return image[300 : 300 + side, 300 : 300 + side].copy(), image
+
+
+def _by_size(device: str) -> Iterator[str]:
+    """The second and third sides lie just below and above that at which a GPU turns to FFTs."""
+    for side in (16, 32, 33, 64, 256):
+        ours = partial(tp.normxcorr, *_template_and_image(side))
+        check = partial(np.testing.assert_allclose, desired=ours(device="cpu"), atol=1e-4)
+        yield f"{side}²: {checked_ms(Case(partial(ours, device=device), check))[0]:.2f} ms"
 
 
 def _against_opencv(side: int, colour: bool) -> Case:
     import cv2
 
-    photo = cv2.imread(str(data_path("sfm/sceaux/100_7100.JPG")), int(colour))
-    image = photo[:1000, 200:1200].copy()
-    template = image[300 : 300 + side, 300 : 300 + side].copy()
+    template, image = _template_and_image(side, colour)
     arguments = image, template, cv2.TM_CCOEFF_NORMED
     peer, ours = partial(cv2.matchTemplate, *arguments), partial(tp.normxcorr, template, image, device="cpu")
     # The tolerance is for OpenCV's float32.
@@ -41,4 +52,5 @@ ROWS = [
         "OpenCV",
         partial(_against_opencv, 64, True),
     ),
+    Report("template-sizes", "normxcorr in 1,000², by the template's size", _by_size),
 ]

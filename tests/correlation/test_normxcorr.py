@@ -7,9 +7,11 @@ import tiepoint as tp
 from definitions import correlation_scores
 from support import texture
 from tiepoint.correlation.cpu import products
+from tiepoint.correlation.gpu import fourier
+from tiepoint.devices.call import Call
 
 IMAGE = texture(150, 171)
-# The last is by FFT on CUDA too.
+# The last is by FFT on a GPU too.
 SHAPES = [(1, 4), (3, 3), (8, 13), (60, 51)]
 
 
@@ -55,11 +57,37 @@ def test_tiles_of_every_kind_of_length_give_the_products(monkeypatch, tile):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int16, np.float16, np.int64])
-def test_one_grey_level_in_a_bright_flat_window_is_scored(dtype):
+def test_one_grey_level_in_a_bright_flat_window_is_scored(device, dtype):
     image = IMAGE.astype(dtype)
     image[60:, 70:], image[110, 120] = 255, 254
-    scores = tp.normxcorr(cut((40, 40)), image, device="cpu")
-    assert_allclose(scores, correlation_scores(cut((40, 40)), image), atol=1e-5)
+    scores = tp.normxcorr(cut((50, 50)), image, device=device)
+    assert_allclose(scores, correlation_scores(cut((50, 50)), image), atol=1e-5)
+
+
+@pytest.mark.parametrize("noise", [1e-4, 0.015, 0.1])
+def test_faint_texture_beside_a_step_is_scored_against_a_smooth_template(device, noise):
+    """The step's products are far larger than the texture's, and an FFT rounds them all alike."""
+    template = np.add.outer(np.arange(50), np.arange(50) * 3)
+    image = np.random.default_rng(0).normal(np.arange(171) >= 85, noise, (150, 171)).astype(np.float32)
+    assert_allclose(
+        tp.normxcorr(template, image, device=device), correlation_scores(template, image), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("shape", [(96, 75), (81, 125), (64, 200)])
+def test_our_transforms_of_every_radix_give_the_definition(gpu_device, shape):
+    image, template = texture(*shape), np.random.default_rng(0).normal(size=(5, 7))
+    template = (template - template.mean()) / (template.std() * 35**0.5)
+    with Call(gpu_device).queue() as queue:
+        scores = fourier.correlate(queue, np.float32(template), np.float32(image) - 128)
+    assert_allclose(scores, correlation_scores(template, image), atol=1e-4)
+
+
+def test_a_gpu_without_room_for_the_transforms_sums_directly(gpu_device, monkeypatch):
+    monkeypatch.setattr(Call(gpu_device).gpu, "largest_buffer", 5 * IMAGE.size)
+    monkeypatch.delattr(fourier, "correlate")
+    scores = tp.normxcorr(cut(SHAPES[-1]), IMAGE, device=gpu_device)
+    assert_allclose(scores, correlation_scores(cut(SHAPES[-1]), IMAGE), atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", SHAPES[1:3])

@@ -87,6 +87,7 @@ def image_jobs(a, b):
     )
     yield "flow", partial(follow, [small, b[:37, :45], small])
     yield "normxcorr", partial(tp.normxcorr, a[5:12, 7:16], small, "full")
+    yield "normxcorr by FFT", partial(tp.normxcorr, a[:48, :48], np.tile(a, (3, 3))[:144, :150])
     yield "track", partial(tp.track, a, b, points, subset=15, search=3, highpass=4)
     yield "track masked", partial(tp.track, a, b, points, subset=15, search=3, mask=mask, refine="quadratic")
     orb = tp.ORB(max_features=20, levels=1)

@@ -2,8 +2,8 @@
 
 For a template t and a window w of n pixels the score is Σ(t − t̄)·w / √(Σ(t − t̄)² · (Σw² − (Σw)²/n)).
 On the CPU and on a GPU with an array library, the window's sums are differences of running sums in float64,
-and the numerator is by FFT (Lewis, "Fast normalized cross-correlation", 1995). Elsewhere, and for
-small templates on any GPU, a kernel takes all three sums directly.
+and the numerator is by FFT (Lewis, "Fast normalized cross-correlation", 1995). Other GPUs have an FFT of
+our own, in float32. For small templates on any GPU, a kernel takes all three sums directly.
 """
 
 import math
@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from tiepoint import checks
+from tiepoint.correlation.gpu import fourier
 from tiepoint.correlation.picture import level_and_scale, take_grey
 from tiepoint.devices.arrays import array_library
 from tiepoint.devices.call import Call, array_module, contiguous, to_host
@@ -72,12 +73,17 @@ def normxcorr(template: Array, image: Array, mode: str = "valid", *, device: Dev
     if call.gpu is None:
         return call.give(_on_cpu(_unit(pattern), pixels, borders))
     padded = np.add(pixels.shape, np.sum(borders, 1))
+    large = pattern.size * np.prod((padded - pattern.shape + 1) / padded) > _BREAK_EVEN
     with array_library(call.device) as xp:
-        if xp and pattern.size * np.prod((padded - pattern.shape + 1) / padded) > _BREAK_EVEN:
+        if xp and large:
             centred = _centred(xp.asarray(pixels), borders)
             scores = _keeping_apart(_by_library, xp.asarray(_unit(pattern)), centred)
             return call.give(scores if call.resident else to_host(scores))
-        return call.give(_by_kernel(call, _unit(pattern), _centred(pixels, borders)))
+        unit, centred = (contiguous(one, np.float32) for one in (_unit(pattern), _centred(pixels, borders)))
+        if large and fourier.has_room(call.gpu, centred.shape):
+            with call.queue() as queue:
+                return call.give(fourier.correlate(queue, unit, centred))
+        return call.give(_by_kernel(call, unit, centred))
 
 
 def _on_cpu(template: Array, image: Array, borders: list[tuple[int, int]]) -> Array:
@@ -141,7 +147,7 @@ def _by_library(template: Array, image: Array) -> Array:
     variance = squares - sums * sums / template.size
     variance[variance <= _FLAT * magnitude] = np.inf
     # The product wraps round only outside the offsets that are kept.
-    shape = tuple(map(_fast_length, image.shape))
+    shape = fourier.fast_shape(image.shape)
     products = xp.fft.irfft2(xp.fft.rfft2(image, shape) * xp.fft.rfft2(template, shape).conj(), shape)
     return (products[: len(sums), : sums.shape[1]] / xp.sqrt(variance)).clip(-1, 1).astype(np.float32)
 
@@ -157,18 +163,12 @@ def window_sums(values: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     return sums, across[:, -1:] + down[shape[0] - 1 :].max(1, keepdims=True) * shape[1]
 
 
-def _fast_length(least: int) -> int:
-    """The shortest length from `least` up that is a power of two times a small factor."""
-    return min(odd << (ceil_div(least, odd) - 1).bit_length() for odd in (1, 3, 5, 9, 15, 25, 27, 45, 75))
-
-
 def _by_kernel(call: Call, template: Array, image: Array) -> Array:
     height, width = (int(side) for side in np.subtract(image.shape, template.shape) + 1)
     result = Field(0, np.float32, (height, width))
     tiles = ceil_div(height, _TILE_HEIGHT) * ceil_div(width, _TILE_WIDTH)
-    pattern, pixels = contiguous(template, np.float32), contiguous(image, np.float32)
     with call.queue() as queue:
         scores = queue.allocate(result.end)
-        arguments = (queue.borrow(pattern), *template.shape, queue.borrow(pixels), scores, height, width)
+        arguments = (queue.borrow(template), *template.shape, queue.borrow(image), scores, height, width)
         queue.launch(_PROGRAM, "correlate_windows", tiles, _TILE_WIDTH * _TILE_HEIGHT, *arguments)
         return queue.export(scores, result)[0]

@@ -75,7 +75,8 @@ def _run_every_job(device: Device) -> None:
         side = 12 * subset  # of an image that gets such patches
         frame = np.pad(image, ((0, side), (0, side)), "reflect")[:side, :side]
         list(register_many(frame, [frame], device=device))
-    normxcorr(image[:9, :9], image[:99, :99], device=device)
+    for side in (9, 48):  # summed directly, and by FFT
+        normxcorr(image[:side, :side], image[:199, :199], device=device)
     rows = np.random.default_rng(0).random((99, 128))
     knn(rows, rows, metric="l2", device=device)
     index = PoseIndex(rows[:, :7], device=device)
