@@ -15,6 +15,7 @@ from benchmarks import gpu_peers
 from benchmarks.harness import Case, CpuRow, GpuRow, Peer, Place, Report, data_path, median_ms
 from benchmarks.memory import host_peak
 from tiepoint.devices.call import to_host
+from tiepoint.devices.cpu.levels import HAS_VECTOR_POPCOUNT, HAS_VNNI
 from tiepoint.devices.registry import choose_device
 
 Maker = Callable[[int, int], Any]
@@ -201,14 +202,14 @@ ROWS = [
     CpuRow(
         "C5",
         "top-2 L2, uint8, 8,192² × 128",
-        4 if CPU.get("AVX512VNNI") else 1.8,
+        4 if HAS_VNNI else 1.8,
         "faiss",
         partial(_against_faiss, _bytes, "l2"),
     ),
     CpuRow(
         "C6",
         "top-2 Hamming, 8,192² × 256 bits",
-        5 if CPU.get("AVX512VPOPCNTDQ") else 1.8,
+        5 if HAS_VECTOR_POPCOUNT else 1.8,
         "faiss",
         partial(_against_faiss, _bits, "hamming"),
     ),

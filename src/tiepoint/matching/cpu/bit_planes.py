@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import helper, i32, i64, parallel_kernel, u8, u16, u32
+from tiepoint.devices.cpu.levels import HOST_FEATURES
 from tiepoint.devices.cpu.signatures import In2, Out3
 from tiepoint.devices.cpu.simd import Vector, logic
 from tiepoint.devices.cpu.team import in_parallel
@@ -33,6 +34,10 @@ ZEROS, ONES, NEW = 0, WORDS, 2 * WORDS
 BEST = NEW + DIGITS * WORDS
 SECOND = BEST + (DIGITS + 32) * WORDS
 BITS = SECOND + (DIGITS + 32) * WORDS
+
+# Zen 5, which alone has both of these extensions, counts bits in two vectors at once.
+_IS_ZEN_5 = {"sse4a", "avx512vp2intersect"} <= HOST_FEATURES
+_OUTRUNS_POPCOUNT = simd.REGISTER_BYTES == 64 and not (simd.HAS_VECTOR_POPCOUNT and _IS_ZEN_5)
 
 # Truth tables for `logic`.
 _A, _B, _C = 0xF0, 0xCC, 0xAA
@@ -200,7 +205,7 @@ def search(start: int, stop: int, query: In2[u8], train: In2[u8], found: Out3[i3
 
 def suits(count: int, width: int) -> bool:
     """Whether this is the fastest way here. Few queries would leave most lanes, or most threads, idle."""
-    return simd.REGISTER_BYTES == 64 and width <= MAX_WIDTH and count >= QUERIES // 2 * thread_count()
+    return _OUTRUNS_POPCOUNT and width <= MAX_WIDTH and count >= QUERIES // 2 * thread_count()
 
 
 def nearest_two(query: Bytes, train: Bytes) -> Ints:
