@@ -244,18 +244,11 @@ def diffuse(
             store(lines, row + x, load(planes, source + x, LANES) + f32(LIFT))
         mirror_ends(lines, flows, level.width)
         mirror_ends(lines, row, level.width)
+        # The steps leave memory idle, so they fetch the next turn's two sources, and then its target.
+        wanted = below + level.pitch
         for step in range(min(stage.count, (y - first + stage.count) // 2)):
             behind, last = y - 1 - step, step == stage.count - 1
             target = stage.target + behind * level.pitch if last else image_line(level, step + 1, behind)
             size, targets = sizes[stage.first + step], planes if last else lines
-            # The steps leave memory idle, so they fetch the rows that the next turn reads and writes.
-            wanted = (
-                below
-                if step == 0
-                else source
-                if step == 1
-                else stage.target + (y - stage.count) * level.pitch
-            )
-            take_step(
-                level, lines, step, stage.count, behind, size, targets, target, planes, wanted + level.pitch
-            )
+            take_step(level, lines, step, stage.count, behind, size, targets, target, planes, wanted)
+            wanted = (source if step == 0 else stage.target + (y - stage.count) * level.pitch) + level.pitch

@@ -135,10 +135,8 @@ def place_grid(levels: Levels, x: Any, y: Any, size: Any, angle: Any, grid: Inte
     level, shrink = level_at(levels, index), f32(1) / f32(1 << index // LAYERS)
     x = held(x, f32(-MAX_COORDINATE), f32(MAX_COORDINATE)) * shrink
     y = held(y, f32(-MAX_COORDINATE), f32(MAX_COORDINATE)) * shrink
-    spacing, (cosine, sine) = (
-        simd.rint(held(f32(0.5) * size * shrink, f32(2), f32(MAX_SPACING))),
-        unit_vector(angle),
-    )
+    spacing = simd.rint(held(f32(0.5) * size * shrink, f32(2), f32(MAX_SPACING)))
+    cosine, sine = unit_vector(angle)
     along, dx, dy = simd.convert(simd.lane_numbers(ROW) - REACH, f32), cosine * spacing, sine * spacing
     for row in range(SIDE):
         across = f32(row - REACH)
@@ -210,7 +208,7 @@ def describe(
     stage, first, stop = first_part(schedule)
     while stage >= 0:
         next_point = i64(0), f32(1), f32(0)
-        for turn in range(first - 1, stop):
+        for turn in range(first - 1, stop):  # a grid is placed one turn before it is sampled
             row, (index, cosine, sine) = order[min(turn + 1, stop - 1)], next_point
             grid, next_grid, degrees = grids[turn & 1], grids[~turn & 1], f32(0) if upright else angle[row]
             next_point = place_grid(levels, xy[row, 0], xy[row, 1], size[row], degrees, next_grid)

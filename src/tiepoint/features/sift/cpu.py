@@ -56,18 +56,22 @@ class ScaleSpace:
     def find(self) -> list[NDArray[Any]]:
         """The columns xy, size, angle, response and level, with a row for each orientation that is kept."""
         keys, most = select(self._keys.copy(), self._pyramid.budget), self._settings.orientations
-        strong = np.flatnonzero(self._keys <= keys.max(initial=0))
-        by_place = np.sort(self._keys[strong] << 32 | strong.view(np.uint64))
         order = np.argsort(keys.astype(np.uint32))  # by place, so that neighbours share the cache
-        own = np.empty(len(keys), np.uint32)
-        own[order] = by_place[by_place.searchsorted(keys[order] << 32)]
-        fits = self._fits.take(own, axis=0)
+        fits = self._fits_of(keys, order)
         angles, counts = np.empty((len(keys), most), np.float32), np.empty(len(keys), np.int32)
         self._for_each(cpu_patches.orient, order, (fits,), (angles, counts))
         slots = np.flatnonzero(np.arange(most) < counts[:, None])[: self._settings.limit]
         fits, response = fits.take(slots // most, axis=0), (~keys[slots // most] >> 32).astype(np.uint32)
         xy, size, level = fits[:, :2].copy(), fits[:, 2].copy(), fits[:, 3].astype(np.int32)
         return [xy, size, angles.take(slots), response.view(np.float32), level]
+
+    def _fits_of(self, keys: NDArray[np.uint64], order: NDArray[np.int64]) -> NDArray[np.float32]:
+        """The fits of the extrema with these keys, which `order` sorts by place."""
+        strong = np.flatnonzero(self._keys <= keys.max(initial=0))
+        places_and_rows = np.sort(self._keys[strong] << 32 | strong.view(np.uint64))
+        rows = np.empty(len(keys), np.uint32)
+        rows[order] = places_and_rows[places_and_rows.searchsorted(keys[order] << 32)]
+        return self._fits.take(rows, axis=0)
 
     def describe(self, points: Points, order: NDArray[np.int64]) -> NDArray[np.uint8]:
         """The points' descriptors, computed in the given order."""

@@ -152,7 +152,7 @@ def search_window(
     cube: Floats,
     found: Found,
 ) -> None:
-    """Append a window's extrema. `starts` lists its rows and one more on each side, in four images."""
+    """Append a window's extrema. `starts` has `SEARCHED_ROWS` for each of the four images around it."""
     keys, fits, count = found
     for entry in range(list_candidates(window, rows, starts, f32(0.5) * given.least_contrast, listed)):
         row, lanes = listed[entry] >> 48, listed[entry] & 0xFFFF_FFFF

@@ -8,10 +8,7 @@ from numpy.typing import NDArray
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import f32, helper, i32
 from tiepoint.devices.cpu.simd import Vector, fma, maximum, minimum
-from tiepoint.features.sift.tables import (
-    SIDE,
-    Parameters,
-)
+from tiepoint.features.sift.tables import SIDE, Parameters
 from tiepoint.primitives.cpu_planes import Planes, plane_at
 from tiepoint.primitives.elementary.cpu import unit_vector
 

@@ -132,7 +132,7 @@ def orient(
     stage, first, stop = first_part(schedule)
     while stage >= 0:
         image = i64(0), i64(0)
-        for turn in range(first - 1, stop):
+        for turn in range(first - 1, stop):  # a grid is placed one turn before it is sampled
             if turn >= first:
                 sample_grid(images, image, grid, samples)
             row, later = order[turn], order[min(turn + 1, stop - 1)]
@@ -207,7 +207,7 @@ def describe(
     stage, first, stop = first_part(schedule)
     while stage >= 0:
         image = i64(0), i64(0)
-        for turn in range(first - 1, stop):
+        for turn in range(first - 1, stop):  # a grid is placed one turn before it is sampled
             if turn >= first:
                 sample_grid(images, image, grid, samples)
             row, later = order[turn], order[min(turn + 1, stop - 1)]

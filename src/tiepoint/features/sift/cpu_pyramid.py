@@ -161,6 +161,20 @@ def blur_band(band: Window, ring: Ring, before: Ring, taps: Floats, rows: Floats
             store(rows, target + x, blurred_along(rows, at + x, taps, weights, radius))
 
 
+@helper
+def stream_row(rows: Floats, at: int, width: int, images: Floats, target: int) -> None:
+    for x in range(0, width, LINE):
+        simd.stream(images, target + x, load(rows, at + x, LINE))
+
+
+@helper
+def list_searched_rows(window: Window, rings: Integers, starts: Integers) -> None:
+    """A window's rows and one more on each side, from the image before its own to the second after."""
+    for i in range(4):
+        ring = ring_at(rings, window.image + i)
+        list_rows(ring, window.top - 1, window.height + 2, starts, i * SEARCHED_ROWS)
+
+
 @kernel
 def sweep(
     schedule: Schedule,
@@ -199,19 +213,13 @@ def sweep(
                         read_band(band, ring.halo, source, images, stride, octaves, given, rows, starts)
                     else:
                         blur_band(band, ring, ring_at(rings, index - 1), taps, rows, starts)
-                    for row in range(max(y, top), min(end, bottom) if 1 <= image <= given.layers else 0):
-                        at, target = (
-                            starts[row - y],
-                            (image - 1) * stride + octave.offset + row * octave.pitch,
-                        )
-                        for x in range(0, width, LINE):
-                            simd.stream(images, target + left + x, load(rows, at + x, LINE))
+                    if 1 <= image <= given.layers:
+                        kept = (image - 1) * stride + octave.offset + left
+                        for row in range(max(y, top), min(end, bottom)):
+                            stream_row(rows, starts[row - y], width, images, kept + row * octave.pitch)
                     y, end = max(y - 1, top, BORDER), min(end - 1, bottom, octave.height - BORDER)
                     if image >= 3 and y < end and len(found[0]):
-                        for i in range(4):
-                            list_rows(
-                                ring_at(rings, index - 3 + i), y - 1, end - y + 2, starts, i * SEARCHED_ROWS
-                            )
                         window = Window(number, image - 2, left, y, width, end - y)
+                        list_searched_rows(window, rings, starts)
                         search_window(window, octave, rows, starts, given, mask, listed, cube, found)
         number, first, stop = next_part(schedule)
