@@ -17,9 +17,10 @@ GPU_SERIES = {
     "OpenCV's OpenCL": ("OpenCV's OpenCL, H100", {"color": "grey", "marker": "^"}),
 }
 CPU_SERIES = {
-    "Target": ("Target", TARGET),
-    "1 thread": ("1 thread", {"color": "C0"}),
-    "2 threads": ("2 threads", {"color": "C1", "marker": "D"}),
+    "AVX2: target": ("AVX2's target", TARGET | {"color": "C0"}),
+    "AVX2: 1 thread": ("AVX2", {"color": "C0"}),
+    "AVX-512: target": ("AVX-512's target", TARGET | {"color": "C1"}),
+    "AVX-512: 1 thread": ("AVX-512", {"color": "C1", "marker": "D"}),
 }
 
 
@@ -50,7 +51,7 @@ def main():
     figure = Figure((11, 9), layout="constrained")
     gpu, cpu = figure.subplots(2)
     draw(gpu, table("G"), GPU_SERIES, r"^\**([\d.]+)", "H200: milliseconds on the quickest host")
-    draw(cpu, table("C"), CPU_SERIES, r"([\d.]+)×", "CPU with AVX2: times as fast as the peer")
+    draw(cpu, table("C"), CPU_SERIES, r"([\d.]+)×", "One CPU thread: times as fast as the peer")
     cpu.set_xticks([1, 2, 3, 5, 10])
     figure.savefig(Path(__file__).with_name("speed.png"), dpi=90)
 
