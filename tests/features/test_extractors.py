@@ -257,9 +257,11 @@ def test_bad_input_names_its_cause(extractor, arguments, cause):
         extractor.extract(*arguments)
 
 
-@pytest.mark.parametrize(("name", "bytes_a_pixel"), [("sift", 41), ("sift-upsampled", 132), ("akaze", 103)])
-def test_working_memory_is_as_the_manual_states(device, name, bytes_a_pixel):
-    image = np.zeros((1000, 1200), np.uint8)
+@pytest.mark.parametrize(
+    ("name", "on_cpu", "on_gpu"), [("sift", 26, 41), ("sift-upsampled", 70, 132), ("akaze", 103, 103)]
+)
+def test_working_memory_is_as_the_manual_states(device, name, on_cpu, on_gpu):
+    image, bytes_a_pixel = np.zeros((1000, 1200), np.uint8), on_cpu if device == "cpu" else on_gpu
     tp.release_memory()
     EXTRACTORS[name].extract(image, device=device)
     assert cached_bytes() / image.size == pytest.approx(bytes_a_pixel, rel=0.15)
