@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tiepoint.devices.cpu import simd
 from tiepoint.devices.cpu.jit import f32, helper, i64
 from tiepoint.devices.cpu.simd import Vector
+from tiepoint.devices.sizes import round_up
 from tiepoint.features.orb.tables import BLUR_RADIUS, BLUR_TAPS, REACH
 from tiepoint.primitives.blur.cpu import mirrored
 from tiepoint.primitives.plane import Plane
@@ -25,7 +26,8 @@ LANES = simd.FLOAT_LANES
 TILE_HEIGHT, TILE_WIDTH = 16, 32
 # Neighbouring tiles are blurred together, as many as keep their sums in the L1 cache.
 RUN = 8
-LINE = RUN * TILE_WIDTH + 2 * LANES
+# A line has a vector's room for the left mirror, and then a run with its margins, in whole vectors.
+LINE = LANES + round_up(RUN * TILE_WIDTH + 2 * BLUR_RADIUS, LANES)
 # Rows start at multiples of this, so no store of as many pixels runs over the ring's end.
 ALIGNMENT = 16
 # The most bands of tiles that one patch touches.
