@@ -57,11 +57,12 @@ def test_tiles_of_every_kind_of_length_give_the_products(monkeypatch, tile):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int16, np.float16, np.int64])
-def test_one_grey_level_in_a_bright_flat_window_is_scored(device, dtype):
+@pytest.mark.parametrize("shape", [(40, 40), (50, 50)])  # a GPU sums the first directly
+def test_one_grey_level_in_a_bright_flat_window_is_scored(device, dtype, shape):
     image = IMAGE.astype(dtype)
     image[60:, 70:], image[110, 120] = 255, 254
-    scores = tp.normxcorr(cut((50, 50)), image, device=device)
-    assert_allclose(scores, correlation_scores(cut((50, 50)), image), atol=1e-5)
+    scores = tp.normxcorr(cut(shape), image, device=device)
+    assert_allclose(scores, correlation_scores(cut(shape), image), atol=1e-5)
 
 
 @pytest.mark.parametrize("noise", [1e-4, 0.015, 0.1])
