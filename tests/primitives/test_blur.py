@@ -17,7 +17,7 @@ def test_blur_equals_scipys(device, shape, sigma):
     job = BlurJob(Plane(0, shape[1], *shape), target, padded_plane(target.end, *image[::2, ::2].shape))
     source, out = np.append(image, np.full(SLACK, np.nan, np.float32)), np.empty(job.halved.end, np.float32)
     if device == "cpu":
-        cpu.Blurs([(job, taps)]).run(source, out)
+        cpu.Blur(job, taps).run(source, out)
     else:
         with Call(device).queue() as queue:
             buffer, blur = queue.allocate(out.nbytes), gpu.Blur(Plan(), queue, [job], taps)

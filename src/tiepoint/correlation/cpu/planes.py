@@ -14,7 +14,7 @@ from tiepoint.devices.cpu.signatures import AnyPixel, In1, Out1
 from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.devices.plans import Workspace
 from tiepoint.primitives.blur import BlurJob
-from tiepoint.primitives.blur.cpu import Blurs, mirrored
+from tiepoint.primitives.blur.cpu import Blur, mirrored
 from tiepoint.primitives.plane import SLACK
 
 _PIXELS_PER_GRAIN = 1 << 18
@@ -57,9 +57,9 @@ class Planes:
         self.grey = plan.array(f"{name}'s grey", self.plane.end + SLACK, np.float32)
         self.spline = plan.array(f"{name}'s spline", self.plane.end + SLACK if taps else 0, np.float32)
         self.grey[:] = self.spline[:] = 0  # vectors read past the ends of rows
-        self._filter = Blurs([(BlurJob(self.plane, self.plane), taps)]) if taps else None
+        self._filter = Blur(BlurJob(self.plane, self.plane), taps) if taps else None
         background, passes = settings.background_filter
-        self._background = Blurs([(BlurJob(self.plane, self.plane), background)]) if passes else None
+        self._background = Blur(BlurJob(self.plane, self.plane), background) if passes else None
         self._passes = [
             plan.array(f"{name}'s background {turn % 2}", len(self.grey), np.float32)
             for turn in range(passes)

@@ -1,16 +1,13 @@
 """Separable filters on the CPU."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
 from tiepoint.devices.cpu import simd
-from tiepoint.devices.cpu.jit import f32, helper, i64, kernel
-from tiepoint.devices.cpu.signatures import In1, In2, Out1
-from tiepoint.devices.cpu.stages import Schedule, first_part, in_stages, next_part
+from tiepoint.devices.cpu.jit import f32, helper, i64, parallel_kernel
+from tiepoint.devices.cpu.signatures import In1, Out1
+from tiepoint.devices.cpu.team import in_parallel
 from tiepoint.primitives.blur import MAX_RADIUS, BlurJob, Taps
-from tiepoint.primitives.cpu_planes import plane_at
 from tiepoint.primitives.plane import NO_PLANE, SLACK, Plane
 
 Floats = NDArray[np.float32]
@@ -134,38 +131,31 @@ def blur_rows(
                     simd.store(targets, halved + y // 2 * halved_pitch + x // 2, simd.evens(sums))
 
 
-@kernel
-def blur_planes(
-    schedule: Schedule,
+@parallel_kernel
+def blur_plane(
+    first: int,
+    stop: int,
     sources: In1[f32],
     targets: Out1[f32],
-    planes: In2[i64],
-    radii: In1[i64],
-    taps: In2[f32],
+    job: tuple[Plane, Plane, Plane],
+    taps: In1[f32],
     line_floats: int,
 ) -> None:
     lines, starts = np.empty(line_floats, np.float32), np.empty(WINDOW_ROWS, np.int64)
-    step, first, stop = first_part(schedule)
-    while step >= 0:
-        job = plane_at(planes, 3 * step), plane_at(planes, 3 * step + 1), plane_at(planes, 3 * step + 2)
-        images, weights = targets if step else sources, step * taps.shape[1]
-        blur_rows(first, stop, images, targets, job, taps, weights, radii[step], lines, starts)
-        step, first, stop = next_part(schedule)
+    blur_rows(first, stop, sources, targets, job, taps, i64(0), len(taps) - 1, lines, starts)
 
 
-class Blurs:
-    """A series of filters, each of which may read what an earlier one wrote."""
+class Blur:
+    """One filter of one plane."""
 
-    def __init__(self, steps: Sequence[tuple[BlurJob, Taps]]) -> None:
-        jobs = [job for job, _ in steps]
-        planes = np.array([plane or NO_PLANE for job in jobs for plane in job], np.int64)
-        radii = np.array([len(taps) - 1 for _, taps in steps], np.int64)
-        taps = np.array([np.pad(taps, (0, MAX_RADIUS + 1 - len(taps))) for _, taps in steps], np.float32)
-        self._tables = planes, radii, taps, scratch_floats(max(job.target.pitch for job in jobs))
-        self._stages = [
-            (job.source.height, BAND * (1 + _PIXELS_PER_GRAIN // (BAND * job.source.width))) for job in jobs
-        ]
+    def __init__(self, job: BlurJob, taps: Taps) -> None:
+        planes = job.source, job.target, job.halved or NO_PLANE
+        self._arguments = planes, np.array(taps, np.float32), scratch_floats(job.target.pitch)
+        self._rows, self._grain = (
+            job.source.height,
+            BAND * (1 + _PIXELS_PER_GRAIN // (BAND * job.source.width)),
+        )
 
     def run(self, sources: Floats, targets: Floats) -> None:
-        """The first job reads `sources`, the others `targets`. Both end in `SLACK` spare floats."""
-        in_stages(blur_planes, self._stages, sources, targets, *self._tables)
+        """Both arrays end in `SLACK` spare floats."""
+        in_parallel(blur_plane, self._rows, sources, targets, *self._arguments, grain=self._grain)
