@@ -12,20 +12,20 @@ from tiepoint.devices.call import to_host
 from tiepoint.features.extractor import Extractor
 
 
-def frame() -> np.ndarray:
-    """The 1080p photo."""
-    return tp.read_image(data_path("frames/a_1080p.png"))
+def frame(view: str = "a") -> np.ndarray:
+    """The 1080p photo, or with "b" the next view of its scene."""
+    return tp.read_image(data_path(f"frames/{view}_1080p.png"))
 
 
 @cache
-def _on_cpu(extractor: Extractor) -> tp.Features:
+def _on_cpu(extractor: Extractor, view: str) -> tp.Features:
     """The photo's features, which every device must give."""
-    return extractor.extract(frame(), device="cpu")
+    return extractor.extract(frame(view), device="cpu")
 
 
-def extraction(extractor: Extractor, counts: Container[int], device: str, place: Place) -> Case:
+def extraction(extractor: Extractor, counts: Container[int], device: str, place: Place, view: str = "a") -> Case:
     """Extraction from the photo, which must give one of `counts` features, equal to the CPU's."""
-    image, expected = place(frame()), _on_cpu(extractor)
+    image, expected = place(frame(view)), _on_cpu(extractor, view)
 
     def check(features: tp.Features) -> None:
         assert len(features) in counts

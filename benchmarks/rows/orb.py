@@ -18,6 +18,10 @@ def on_gpu(device: str, place: Place) -> Case:
     return extraction(tp.ORB(), [COUNT], device, place)
 
 
+def among_many_corners(device: str, place: Place) -> Case:
+    return extraction(tp.ORB(threshold=7), [COUNT], device, place, view="b")
+
+
 def on_cpu() -> Case:
     import cv2
 
@@ -54,6 +58,7 @@ def agreement(device: str) -> Iterator[str]:
 OPENCV = Peer("OpenCV OpenCL", 27, lambda: gpu_peers.opencv_orb(frame(), COUNT), "opencl")
 ROWS = [
     GpuRow("G3", "ORB, 8,192 features", 0.16, [OPENCV], on_gpu),
+    GpuRow("G3R", "ORB, 8,192 features of the many corners at threshold 7", 0.16, [], among_many_corners),
     CpuRow("C2", "ORB, 8,192 features", cpu_target(4, 3), "OpenCV", on_cpu),
     Report("orb-quality", "matches within 3 px on the 20 Oxford pairs, 4,096 features", quality),
     Report("orb-agreement", "bits of 256 that differ from OpenCV's, given its keypoints", agreement),
