@@ -12,12 +12,13 @@ from tiepoint.devices.gpu.program import PACKAGE
 
 # Patterns for the names of tests, by file. These have small inputs of awkward sizes, and need no CPU kernels.
 CHOSEN = {
+    "devices/test_runtimes": "other_inputs",
     "primitives/test_blur": "3.0-shape[0145] chain.*sigmas0",
     "primitives/test_ordering": "4294967296-(0|1|513|20000)-",
     "images/test_intensity": "percentiles.*-(u2|f4)",
     "images/test_warp": "bilinear.*-(u1|u2|f4)-colour horizon overshoot",
     "features/test_extractors": "mask_is_applied levels_that_fit.*shape[024] rows_of_the_whole",
-    "features/test_selection": "shares1-.*-1300",
+    "features/test_selection": "shares1-.*-1300 ties.*70000-8-",
     "features/test_sift": "describe_mirrors",
     "features/test_orb": "harris_chooses blur_mirrors",
     "features/test_akaze": "odd_size.*231 describe_mirrors",

@@ -43,7 +43,7 @@ def test_a_warm_call_is_its_inputs_one_recording_and_one_wait(gpu_device, traffi
     for _ in range(3):
         traffic.clear()
         assert tp.track(*pair, POINTS, refine=refine, device=gpu_device).ok.all()
-    assert +traffic == {"write": 3, "launch": 2, "_play": 1, "download": 1, "wait": 1}
+    assert +traffic == {"write": 3, "_play": 1, "download": 1, "wait": 1}
 
 
 def test_a_later_frame_of_a_series_uploads_only_its_pixels(gpu_device, traffic):
@@ -51,7 +51,7 @@ def test_a_later_frame_of_a_series_uploads_only_its_pixels(gpu_device, traffic):
         assert tracks.ok.all()
         last = +traffic
         traffic.clear()
-    assert last == {"write": 1, "launch": 1, "_play": 1, "download": 1, "wait": 1}
+    assert last == {"write": 1, "_play": 1, "download": 1, "wait": 1}
 
 
 def test_frames_on_a_card_are_reviewed_as_those_on_the_host(cupy):

@@ -56,6 +56,26 @@ def test_a_recording_repeats_its_work_without_running_python_again(gpu_device):
     assert len(runs) == 2
 
 
+def test_a_recording_takes_other_inputs_and_gives_its_own_result_each_time(cupy):
+    """The arrays differ in size and alignment from those that were recorded, and one is on the host."""
+    values = np.random.default_rng(0).integers(0, 256, 400_000, np.uint8)
+    on_card, recording, size = cupy.asarray(values), Recording(), 300_003
+    call, expected, results = Call("cuda", on_card), np.zeros(size, np.uint8), []
+    buffer = call.gpu.reserve(size)
+    with call.queue() as queue:
+        queue.zero(buffer, size)
+    for start, stop in [(0, 99), (16, 200_021), (4, 77_777), (3, 250_000), (5, 5), (32, 48)]:
+        tail = (values if start == 3 else on_card)[start : start + 35]
+        inputs = [(buffer, on_card[start:stop], 0), (buffer, tail, size - 35)]
+        with call.queue() as queue:
+            own = queue.replay(recording, lambda _: buffer, inputs, size)
+            (result,) = queue.export(own, Field(0, np.uint8, (size,)))
+        expected[: stop - start], expected[-35:] = values[start:stop], values[start : start + 35]
+        results.append((result, expected.copy()))
+    for result, wanted in results:
+        np.testing.assert_array_equal(result.get(), wanted)
+
+
 @pytest.mark.parametrize("items", [32, 128])
 def test_the_preludes_reductions(gpu_device, items):
     values = np.random.default_rng(1).random(items, np.float32)

@@ -100,7 +100,7 @@ def test_a_warm_search_is_one_launch_and_one_wait(gpu_device, monkeypatch, resid
         monkeypatch.setattr(queue, name, partial(note, name, getattr(queue, name)))
     indices, distances = index.knn(queries[0], 3)
     # Leaving the queue's block waits again, for nothing.
-    assert steps == [*(["write", "replay", "allocate", "copy"] if resident else ["replay"]), "wait", "wait"]
+    assert steps == ["replay", "wait", "wait"]
     index.knn(queries[1], 3)
     truth = pose_distances(poses, queries[:1])[0]
     assert indices.tolist() == truth.argsort()[:3].tolist()

@@ -122,11 +122,11 @@ class Camera:
             )
 
 
-def rays_of(camera: Camera, xy: NDArray[Any]) -> NDArray[np.float64]:
+def rays_of(camera: Camera, xy: NDArray[Any], out: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
     """`Camera.rays` without its checks, for an (N, 2) NumPy array. NaN gives NaN."""
     from tiepoint.cameras import lenses
 
-    rays = np.empty((len(xy), 3))
+    rays = np.empty((len(xy), 3)) if out is None else out
     lenses.unproject(camera._lens, contiguous(xy, np.float64).ravel(), rays.ravel())
     return rays
 

@@ -84,9 +84,11 @@ def triangulate(
     step = max(_OBSERVATIONS_AT_ONCE // len(pixels), 1)
     for part in (slice(start, start + step) for start in range(0, count, step)):
         seen = pixels[:, part]
-        nudged = (one[None] + _NUDGES[:, None] for one in seen)
-        rays = np.array([rays_of(lens, one.reshape(-1, 2)) for lens, one in zip(lenses, nudged, strict=True)])
-        rays = rays.reshape(len(seen), 3, -1, 3)
+        rays = np.empty((len(seen), len(_NUDGES), seen.shape[1], 3))
+        for lens, one, own in zip(lenses, seen, rays, strict=True):
+            # As complex numbers, since NumPy is slow along an axis of two.
+            nudged = one.view(np.complex128).T + _NUDGES.view(np.complex128)
+            rays_of(lens, nudged.view(np.float64).reshape(-1, 2), own)
         in_parallel(_intersect, seen.shape[1], rays, rotations, centres, xyz[part], angle[part], grain=256)
         for lens, rotation, centre, one in zip(lenses, rotations, centres, seen, strict=True):
             np.maximum(error[part], _errors(lens, (xyz[part] - centre) @ rotation.T, one), out=error[part])

@@ -34,7 +34,10 @@ _HUGE, _LARGEST = 1e4, 1e14
 # What float64 can square and sum without being scaled first.
 _SQUARABLE = 1e100
 _TILE_WIDTH, _TILE_HEIGHT = 32, 8
-_PROGRAM = Program(["correlation/gpu/normxcorr.cl"], {"TILE_WIDTH": _TILE_WIDTH, "TILE_HEIGHT": _TILE_HEIGHT})
+_PROGRAM = Program(
+    ["correlation/gpu/windows.h", "correlation/gpu/normxcorr.cl"],
+    {"TILE_WIDTH": _TILE_WIDTH, "TILE_HEIGHT": _TILE_HEIGHT},
+)
 PROGRAMS = [_PROGRAM]
 
 
@@ -79,7 +82,7 @@ def normxcorr(template: Array, image: Array, mode: str = "valid", *, device: Dev
             centred = _centred(xp.asarray(pixels), borders)
             scores = _keeping_apart(_by_library, xp.asarray(_unit(pattern)), centred)
             return call.give(scores if call.resident else to_host(scores))
-        unit, centred = (contiguous(one, np.float32) for one in (_unit(pattern), _centred(pixels, borders)))
+        unit, centred = contiguous(_unit(pattern), np.float32), _centred(pixels, borders, np.float32)
         if large and fourier.has_room(call.gpu, centred.shape):
             with call.queue() as queue:
                 return call.give(fourier.correlate(queue, unit, centred))
@@ -114,18 +117,19 @@ def _unit(template: Array) -> Array:
 
 
 @driver_errors()
-def _centred(image: Array, borders: list[tuple[int, int]]) -> Array:
-    """The padded image in float64, about a typical value, so that an offset costs its sums no precision."""
+def _centred(image: Array, borders: list[tuple[int, int]], dtype: type = np.float64) -> Array:
+    """The padded image about a typical value, so that an offset costs its sums no precision."""
     xp = array_module(image)
     floats = image.dtype.kind == "f"
     level, scale = level_and_scale(image[xp.isfinite(image)] if floats else image.ravel())
-    padded = xp.pad(image, borders)
+    padded = xp.pad(image, borders) if any(map(any, borders)) else image
+    exact = dtype if image.itemsize <= 2 and not floats else np.float64
     with np.errstate(over="ignore"):
-        centred = xp.subtract(padded, level, dtype=np.float64)
+        centred = xp.subtract(padded, level, dtype=exact)
         centred /= scale
     if floats:
         centred = xp.where(xp.isfinite(padded), centred.clip(-_LARGEST, _LARGEST), np.nan)
-    return contiguous(centred, np.float64)
+    return contiguous(centred, dtype)
 
 
 def _keeping_apart(correlate: Callable[[Array, Array], Array], template: Array, image: Array) -> Array:

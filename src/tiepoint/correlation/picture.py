@@ -34,7 +34,6 @@ class Picture(NamedTuple):
     missing: Flags | None
 
 
-@driver_errors()
 def take_grey(call: Call, name: str, image: Any) -> Array:
     """A caller's image as (H, W), of any real dtype."""
     pixels = take_pixels(call, name, image)
@@ -42,7 +41,7 @@ def take_grey(call: Call, name: str, image: Any) -> Array:
         raise InputError(f"{name} must not be empty, but its shape is {pixels.shape}")
     if pixels.shape[2:] in ((), (1,)):
         return pixels if pixels.ndim == 2 else pixels[..., 0]
-    with np.errstate(invalid="ignore"):
+    with driver_errors(), np.errstate(invalid="ignore"):
         return sum(pixels[..., at] * (weight / 65536) for at, weight in enumerate((RED, GREEN, BLUE)))
 
 
@@ -56,7 +55,6 @@ def take_mask(mask: Any, shape: tuple[int, ...]) -> Flags | None:
     return flags
 
 
-@driver_errors()
 def take_picture(grey: Array, mask: Flags | None = None) -> Picture:
     """Fill the masked and missing pixels with a typical value of the others, so that they cannot leak."""
     if mask is None and grey.dtype.kind == "u" and grey.itemsize <= 2:
@@ -65,6 +63,11 @@ def take_picture(grey: Array, mask: Flags | None = None) -> Picture:
     precision = np.result_type(grey.dtype, np.float32)
     if isinstance(grey, np.ndarray) and precision.itemsize <= 8:
         return _centred_by_kernels(contiguous(grey, precision), NO_FLAGS if mask is None else mask)
+    return _centred_by_library(grey, mask, precision)
+
+
+@driver_errors()
+def _centred_by_library(grey: Array, mask: Flags | None, precision: np.dtype[Any]) -> Picture:
     xp = array_module(grey)
     finite = xp.isfinite(grey)
     usable = finite if mask is None else finite & xp.asarray(mask)

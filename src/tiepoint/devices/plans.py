@@ -3,14 +3,14 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tiepoint.devices.gpu.failures import driver_errors, is_from_driver
-from tiepoint.devices.gpu.interface import Buffer, Gpu, Queue, Recording, opened
+from tiepoint.devices.gpu.interface import Buffer, Gpu, Input, Queue, Recording, opened
 from tiepoint.errors import DeviceMemoryError, out_of_memory
 
 # The plan that was used last is kept whatever its size: a run of large photos needs it most.
@@ -52,9 +52,16 @@ class Plan:
         queue.write(buffer, array)
         return buffer
 
-    def replay(self, queue: Queue, recording: Recording, enqueue: Callable[[Queue], T]) -> T:
+    def replay(
+        self,
+        queue: Queue,
+        recording: Recording,
+        enqueue: Callable[[Queue], T],
+        inputs: Sequence[Input] = (),
+        result_bytes: int = 0,
+    ) -> T:
         """`Queue.replay`, counting the recording's scratch as the plan's."""
-        before, result = recording.nbytes, queue.replay(recording, enqueue)
+        before, result = recording.nbytes, queue.replay(recording, enqueue, inputs, result_bytes)
         self.nbytes += recording.nbytes - before
         return result
 
@@ -65,13 +72,21 @@ class VariedPlan(Plan):
     def __init__(self) -> None:
         self._recordings: dict[Hashable, Recording] = {}
 
-    def replay_for(self, queue: Queue, options: Hashable, enqueue: Callable[[Queue], T]) -> T:
+    def replay_for(
+        self,
+        queue: Queue,
+        options: Hashable,
+        enqueue: Callable[[Queue], T],
+        inputs: Sequence[Input] = (),
+        result_bytes: int = 0,
+    ) -> T:
         """`replay` with the recording for these options."""
-        if (recording := self._recordings.get(options)) is None:
+        key = options, queue.resident, len(inputs)
+        if (recording := self._recordings.get(key)) is None:
             if len(self._recordings) == _MOST_RECORDINGS:
                 self.nbytes -= self._recordings.pop(next(iter(self._recordings))).nbytes
-            recording = self._recordings[options] = Recording()
-        return self.replay(queue, recording, enqueue)
+            recording = self._recordings[key] = Recording()
+        return self.replay(queue, recording, enqueue, inputs, result_bytes)
 
 
 def _size_in_bytes(shape: int | tuple[int, ...], dtype: DTypeLike) -> int:

@@ -1,6 +1,7 @@
 """What every extractor does on a GPU: one recording from intensity to a table of features, and one wait."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from tiepoint.devices.call import Call
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu.interface import Buffer, Field, Queue, Recording
+from tiepoint.devices.gpu.interface import Buffer, Field, Input, Queue, Recording
 from tiepoint.devices.gpu.rows import LARGEST_FETCHED_WHOLE, DeviceRows
 from tiepoint.devices.plans import Plan, checkout
 from tiepoint.devices.sizes import round_up
@@ -74,7 +75,8 @@ class ExtractionPlan(Plan, ABC):
         self.intensity = self.reserve(queue.gpu, (1 if eight_bit else 4) * max(shape[0] * shape[1], pixels))
         self.mask = self.reserve(queue.gpu, shape[0] * shape[1]) if masked else self.intensity
         self.capacity = self._fixed_bytes = self._plain_channels = 0
-        self._counters = queue.gpu.pinned(_COUNTERS.end)
+        self._counters, self._was_full = queue.gpu.pinned(_COUNTERS.end), False
+        self._counts = _COUNTERS.view(self._counters)
 
     @abstractmethod
     def usual_candidates(self) -> int:
@@ -103,16 +105,20 @@ class ExtractionPlan(Plan, ABC):
             count = self.shape[0] * self.shape[1]
             intensity_of_bytes(queue, self._pixels, count, self._plain_channels, self.intensity)
 
+    def inputs(self, queue: Queue, frame: Frame) -> list[Input]:
+        """Take in a frame and its mask, but for the copies that are returned."""
+        masks = [] if frame.mask is None else [(self.mask, frame.mask, 0)]
+        if self.eight_bit or self._plain_channels:
+            return [*masks, (self.intensity if self.eight_bit else self._pixels, frame.pixels, 0)]
+        for mask in masks:
+            queue.write(*mask)
+        intensity(queue, frame, self.mask if self.masked else None, self.intensity)
+        return []
+
     def load(self, queue: Queue, frame: Frame) -> None:
         """Take in a frame and its mask."""
-        if frame.mask is not None:
-            queue.write(self.mask, frame.mask)
-        if self.eight_bit:
-            queue.write(self.intensity, frame.pixels)
-        elif self._plain_channels:
-            queue.write(self._pixels, frame.pixels)
-        else:
-            intensity(queue, frame, self.mask if self.masked else None, self.intensity)
+        for copy in self.inputs(queue, frame):
+            queue.write(*copy)
 
     def make_room(self, queue: Queue, capacity: int) -> None:
         """Replace the buffers that grow with the number of candidates. A failure leaves no room."""
@@ -120,7 +126,8 @@ class ExtractionPlan(Plan, ABC):
         self.capacity, self.recording = 0, Recording()
         self.table = FeatureTable(min(self.limit, capacity), self.descriptor_size)
         self.features = self.reserve(queue.gpu, self.table.nbytes)
-        self.rows, self._counted = self.table.over(self.features), Recording()
+        self.rows = self.table.over(self.features)
+        self._counted: defaultdict[tuple[bool, int], Recording] = defaultdict(Recording)
         self.reserve_candidates(queue, capacity)
         self.capacity = capacity
 
@@ -136,28 +143,31 @@ class ExtractionPlan(Plan, ABC):
         self.enqueue(queue)
         return self.rows
 
-    def _enqueue_and_count(self, queue: Queue) -> None:
+    def _enqueue_and_count(self, queue: Queue) -> Buffer:
         self.enqueue_all(queue)
         queue.download(self._counters, self.features)
+        return self.features
 
-    def run(self, queue: Queue) -> Sequence[Array]:
-        """The columns of the loaded frame's features."""
+    def run(self, queue: Queue, inputs: Sequence[Input] = ()) -> Sequence[Array]:
+        """The columns of a frame's features. It is loaded already, but for its `inputs`."""
         self.ensure_room(queue)
         rows, columns, whole = self.rows, None, None
         if not queue.resident and self.table.nbytes <= LARGEST_FETCHED_WHOLE:
-            queue.replay(self.recording, self.enqueue_all)
+            queue.replay(self.recording, self.enqueue_all, inputs)
             queue.download(whole := queue.gpu.pinned(self.table.nbytes), self.features)
         else:
-            queue.replay(self._counted, self._enqueue_and_count)
-            if queue.resident:  # views take longer to make than to cut, so make them while the kernels run
-                rows = rows.copy(queue)
-                columns = queue.export(rows.buffer, *rows.columns.values())
+            recording = self._counted[queue.resident, len(inputs)]
+            buffer = queue.replay(recording, self._enqueue_and_count, inputs, self.table.nbytes)
+            rows = DeviceRows(buffer, *rows[1:])
+            if queue.resident and self._was_full:  # then this one may be, so make its views meanwhile
+                columns = queue.export(buffer, *rows.columns.values())
         queue.wait()
         if (count := self.count_in(self._counters if whole is None else whole)) is None:
             self.grow(queue, self._counters if whole is None else whole)
             return self.run(queue)
         if whole is not None:
             return rows.in_download(queue, whole, count)
+        self._was_full = count == self.table.rows
         return rows.export(queue, count) if columns is None else rows.cut(columns, count)
 
     def columns(self, queue: Queue) -> Sequence[Array]:
@@ -171,7 +181,8 @@ class ExtractionPlan(Plan, ABC):
 
     def count_in(self, downloaded: NDArray[np.uint8]) -> int | None:
         """How many features a host copy of `features` holds, or None if there was too little room."""
-        candidates, count = _COUNTERS.view(downloaded).tolist()
+        counts = self._counts if downloaded is self._counters else _COUNTERS.view(downloaded)
+        candidates, count = counts.tolist()
         return count if max(candidates, count) <= self.capacity else None
 
     def grow(self, queue: Queue, downloaded: NDArray[np.uint8]) -> None:
@@ -207,8 +218,7 @@ def plan_for(queue: Queue, kind: PlanMaker, settings: Hashable, frame: Frame) ->
 def extract(call: Call, kind: PlanMaker, settings: Hashable, frame: Frame) -> Sequence[Array]:
     """The columns of a frame's features."""
     with call.queue() as queue, plan_for(queue, kind, settings, frame) as plan:
-        plan.load(queue, frame)
-        return plan.run(queue)
+        return plan.run(queue, plan.inputs(queue, frame))
 
 
 def describe(call: Call, kind: PlanMaker, settings: Hashable, frame: Frame, points: Points) -> Array:

@@ -67,11 +67,11 @@ class _FitPlan(VariedPlan):
     def start(self, queue: Queue, model: Model, options: Options, arrays: list[Array]) -> Begun:
         """Queue the search of a, b and any quality. Its tables, and `on_host`, are there after a wait."""
         self._count[0] = len(arrays[0])
-        for array, column in zip(arrays, self._rows.columns.values(), strict=False):
-            queue.write(self._rows.buffer, array, column.offset)
+        columns = zip(arrays, self._rows.columns.values(), strict=False)
+        inputs = [(self._rows.buffer, array, column.offset) for array, column in columns]
         order = -1 if arrays[2:] else 0
         key = model, options.for_device(), order
-        return self.replay_for(queue, key, partial(self._enqueue, model, options, order))
+        return self.replay_for(queue, key, partial(self._enqueue, model, options, order), inputs)
 
     def _enqueue(self, model: Model, options: Options, order: int, queue: Queue) -> Begun:
         queue.upload(self._rows.buffer, self._count)

@@ -9,7 +9,6 @@ Queries that make one batch are searched on a plan's buffers, by a recording whi
 
 import math
 import weakref
-from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -100,43 +99,33 @@ class _Plan(Plan):
         self._answer_bytes = layout.answer[2].end
         self._downloaded = self._status if resident else self._pinned_answer[: self._answer_bytes]
 
-    def _enqueue_all(self, poses: Packed, layout: _Layout, queue: Queue) -> None:
+    def _enqueue_all(self, poses: Packed, layout: _Layout, queue: Queue) -> Buffer:
         if not self._resident:
             queue.upload(self._rows, self._staged)
         _enqueue(poses, layout, self._buffers, 0, layout.batch, queue)
         queue.download(self._downloaded, self._answer)
+        return self._answer
 
     def search(self, queue: Queue, poses: Packed, layout: _Layout, rows: Array) -> tuple[Array, Array]:
-        """Once it is warm, one launch and one wait. Arrays on the device are copied in and out besides."""
+        """Once it is warm, one launch and one wait."""
         if layout is not self._layout or poses is not self._poses() or queue.resident != self._resident:
             self._prepare(poses, layout, queue.resident)
-        if self._resident:
-            queue.write(self._rows, rows)
-        else:
-            self._staged[:] = rows
         if self._repeats < _REPEATS_BEFORE_RECORDING:
-            self._repeats += 1
-            self._enqueue_all(poses, layout, queue)
-        else:
-            queue.replay(self._recording, partial(self._enqueue_all, poses, layout))
-        while True:
-            indices, distances = self._results(queue, layout)
-            if not overflowed(self._status, rows, 0):
-                return indices, distances
+            self._repeats, self._recording = self._repeats + 1, Recording()
+        if not self._resident:
+            self._staged[:] = rows
+        inputs, enqueue = [(self._rows, rows, 0)] * self._resident, partial(self._enqueue_all, poses, layout)
+        answer = queue.replay(self._recording, enqueue, inputs, self._answer_bytes)
+        on_device = queue.export(answer, *layout.answer[1:]) if self._resident else None
+        queue.wait()
+        while overflowed(self._status, rows, 0):
             _narrow(queue, poses, layout, self._buffers, layout.batch, 1)
             queue.download(self._downloaded, self._answer)
-
-    def _results(self, queue: Queue, layout: _Layout) -> Sequence[Array]:
-        """Wait, and give arrays that are the caller's own."""
-        if not self._resident:
+            if on_device:
+                queue.copy(answer, self._answer, self._answer_bytes)
             queue.wait()
-            return self._indices.copy(), self._distances.copy()
-        # These are made while the kernels run.
-        own = queue.allocate(self._answer_bytes)
-        queue.copy(own, self._answer, self._answer_bytes)
-        results = queue.export(own, *layout.answer[1:])
-        queue.wait()
-        return results
+        indices, distances = on_device or (self._indices.copy(), self._distances.copy())
+        return indices, distances
 
 
 def _enqueue(poses: Packed, layout: _Layout, buffers: _Buffers, first: int, size: int, queue: Queue) -> None:

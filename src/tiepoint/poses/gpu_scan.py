@@ -18,6 +18,7 @@ SEARCH_BYTES = 64
 COUNT_SPACING = 32  # ints, so that two queries' atomic counters do not share a cache line
 _HELD = 4
 _QUERY_TILE = 64
+_SMALLEST_BATCH, _GROUPS_PER_UNIT = 16, 8
 _OVERFLOWED, _NO_POSE = 1, 2
 
 _CONSTANTS = {
@@ -55,8 +56,17 @@ class Packed:
 
     def scan(self, queue: Queue, stride: int, queries: int, searches: Buffer, *lists: Buffer) -> None:
         """Count and list the poses of a sample that are within each query's limit."""
-        if groups := ceil_div(ceil_div(self.count, stride), _HELD * ITEMS) * ceil_div(queries, ITEMS):
-            queue.launch(self.program, "scan", groups, ITEMS, *self.sample(stride), searches, queries, *lists)
+        runs, batch = ceil_div(ceil_div(self.count, stride), _HELD * ITEMS), ITEMS
+        # A sparse sample has few runs, and its queries are dealt more thinly to fill the card.
+        while (
+            batch > _SMALLEST_BATCH
+            and runs * ceil_div(queries, batch) < _GROUPS_PER_UNIT * queue.gpu.compute_units
+        ):
+            batch //= 2
+        if groups := runs * ceil_div(queries, batch):
+            queue.launch(
+                self.program, "scan", groups, ITEMS, *self.sample(stride), searches, queries, batch, *lists
+            )
 
 
 def as_floats(rows: Array) -> Array:

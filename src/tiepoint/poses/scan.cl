@@ -51,7 +51,7 @@ DEVICE bool alike(Pose a, Pose b, float weight) {
 
 // Lists the keys within the limits among every `stride`-th pose.
 //
-// A work-item keeps HELD poses in registers. Of a work-group's ITEMS queries, only those count that reach the
+// A work-item keeps HELD poses in registers. Of a work-group's `batch` queries, only those count that reach the
 // box around its poses. They are screened QUERY_TILE at a time, without a branch and with two shared loads
 // for HELD pairs. The few pairs that pass wait until the tile's end, when all work-items can share the
 // measuring. The tile is as large as lets 16 bits name a pair.
@@ -59,7 +59,7 @@ DEVICE bool alike(Pose a, Pose b, float weight) {
 // If too many pass, the poses are about equally far, as a parked robot's are. Each work-item then measures
 // its own, but a copy of the group's first pose only for the queries that want that one, whose key is lower.
 KERNEL(ITEMS) scan(GLOBAL const Pose *RESTRICT poses, int count, int stride, float weight, float stretch,
-                   GLOBAL const Search *RESTRICT searches, int query_count, GLOBAL int *counts,
+                   GLOBAL const Search *RESTRICT searches, int query_count, int batch, GLOBAL int *counts,
                    GLOBAL u64 *keys) {
   SHARED float4 positions[ITEMS], rotations[ITEMS];
   SHARED float scratch[ITEMS];
@@ -67,7 +67,7 @@ KERNEL(ITEMS) scan(GLOBAL const Pose *RESTRICT poses, int count, int stride, flo
   SHARED u16 waiting[MOST_WAITING];
   SHARED int waiting_count;
   SHARED u32 want_first[QUERY_TILE / 32];
-  int batches = (query_count + ITEMS - 1) / ITEMS, own_query = GROUP(0) % batches * ITEMS + ITEM;
+  int batches = (query_count + batch - 1) / batch, own_query = GROUP(0) % batches * batch + ITEM;
   int first_sample = GROUP(0) / batches * HELD * ITEMS, last_sample = (count - 1) / stride;
 
   float4 t[HELD], q[HELD];
@@ -81,7 +81,7 @@ KERNEL(ITEMS) scan(GLOBAL const Pose *RESTRICT poses, int count, int stride, flo
   Box box = {t[0], t[0]};
   UNROLL for (int held = 1; held < HELD; held++) box = widened(box, t[held]);
   box = group_box(box, scratch);
-  bool reaches = own_query < query_count && squared_gap(box, own_position) <= reach;
+  bool reaches = ITEM < batch && own_query < query_count && squared_gap(box, own_position) <= reach;
   int reaching, rank = group_scan(reaches, queries, ITEMS, &reaching);
   if (reaches) {
     own_position.w = stretch * stretch * 0.999996f - reach;

@@ -20,9 +20,9 @@ KERNEL(ITEMS) fill_plane(GLOBAL const float *RESTRICT values, int rows, int colu
 // transforms of `span` elements into one. `roots` are exp(-2 pi i k / length).
 KERNEL(ITEMS) transform_pass(GLOBAL const float2 *RESTRICT source, GLOBAL float2 *RESTRICT target, int count,
                              GLOBAL const float2 *RESTRICT roots, int length, int stride, int span, int radix) {
-  int at = own_element(), place = at / stride % length, joined = span * radix;
+  int at = own_element(), place = at / stride % length, whole = span * radix;
   if (at >= count) return;
-  int first = place / joined * span + place % span, step = place % joined * (length / joined);
+  int first = place / whole * span + place % span, step = place % whole * (length / whole);
   source += at + (first - place) * stride;
   float2 sum = source[0];
   for (int part = 1, root = step; part < radix; part++, root = root + step - (root + step >= length) * length) {
@@ -38,8 +38,8 @@ KERNEL(ITEMS) multiply_spectra(GLOBAL float2 *RESTRICT image, GLOBAL const float
   if (at < count) image[at] = times(make_float2(image[at].x / count, -image[at].y / count), pattern[at]);
 }
 
-// For each run of `columns` pixels, their mean less the first, and their sum of squares about the mean.
-KERNEL(ITEMS) measure_runs(GLOBAL const float *RESTRICT image, int columns, GLOBAL float2 *RESTRICT runs, int height,
+// The moments of each run of `columns` pixels, about the first of them.
+KERNEL(ITEMS) measure_runs(GLOBAL const float *RESTRICT image, int columns, GLOBAL Moments *RESTRICT runs, int height,
                            int width) {
   int at = own_element();
   if (at >= height * width) return;
@@ -49,27 +49,23 @@ KERNEL(ITEMS) measure_runs(GLOBAL const float *RESTRICT image, int columns, GLOB
     float value = image[column] - first;
     plain += value, squared = fma(value, value, squared);
   }
-  runs[at] = make_float2(plain / columns, squared - plain * (plain / columns));
+  runs[at] = of_row(plain, squared, columns);
 }
 
-// The runs join as in normxcorr.cl. A window whose variance is `faint` would score the transforms' rounding, and
-// sums its own product.
+// A window whose spread is `faint` would score the transforms' rounding, and sums its own product.
 KERNEL(ITEMS) score_windows(GLOBAL const float *RESTRICT pattern, int rows, int columns,
-                            GLOBAL const float *RESTRICT image, GLOBAL const float2 *RESTRICT runs,
+                            GLOBAL const float *RESTRICT image, GLOBAL const Moments *RESTRICT runs,
                             GLOBAL const float2 *RESTRICT products, int products_width, float faint,
                             GLOBAL float *RESTRICT scores, int height, int width) {
   int at = own_element(), x = at % width, y = at / width, pitch = width + columns - 1;
   if (y >= height) return;
   image += y * pitch + x;
-  float level = image[rows / 2 * pitch + columns / 2], mean = 0.0f, variance = 0.0f;
-  for (int row = 0; row < rows; row++) {
-    float2 run = runs[at + row * width];
-    float change = image[row * pitch] - level + run.x - mean, share = 1.0f / (row + 1);
-    mean = fma(change, share, mean);
-    variance += run.y + change * change * (columns * (row * share));
-  }
+  float level = image[rows / 2 * pitch + columns / 2];
+  Moments window = {0.0f, 0.0f};
+  for (int row = 0; row < rows; row++)
+    window = joined(window, row, runs[at + row * width], image[row * pitch] - level, columns);
   float product = products[y * products_width + x].x;
-  if (variance > 0.0f && variance < faint) {
+  if (window.spread > 0.0f && window.spread < faint) {
     product = 0.0f;
     for (int row = 0; row < rows; row++, image += pitch, pattern += columns) {
       float own = 0.0f;
@@ -77,6 +73,5 @@ KERNEL(ITEMS) score_windows(GLOBAL const float *RESTRICT pattern, int rows, int 
       product += own;
     }
   }
-  float score = variance > 0.0f ? fmin(fmax(product / sqrt(variance), -1.0f), 1.0f) : 0.0f;
-  scores[at] = variance < INFINITE ? score : as_float(0x7fc00000);
+  scores[at] = window_score(product, window.spread);
 }

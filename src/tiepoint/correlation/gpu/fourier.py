@@ -15,7 +15,7 @@ _ITEMS = 256
 _LARGEST_RADIX = 9
 # Below this share of the image's mean square, a window's variance lets the transforms' rounding show.
 _FAINT = 1e-4
-_PROGRAM = Program(["correlation/gpu/fourier.cl"], {"ITEMS": _ITEMS})
+_PROGRAM = Program(["correlation/gpu/windows.h", "correlation/gpu/fourier.cl"], {"ITEMS": _ITEMS})
 PROGRAMS = [_PROGRAM]
 
 
@@ -34,6 +34,13 @@ def has_room(gpu: Gpu, shape: tuple[int, ...]) -> bool:
 @lru_cache(maxsize=16)
 def _roots(length: int) -> NDArray[np.complex64]:
     return np.asarray(np.exp(np.arange(length) * (-2j * np.pi / length)), np.complex64)
+
+
+def _mean_square(image: NDArray[np.float32]) -> float:
+    """Missing pixels count as 0."""
+    rows = np.einsum("ij,ij->i", image, image)
+    rows[np.isnan(rows)] = np.nansum(np.square(image[np.isnan(rows)]), 1)
+    return float(rows.sum(dtype=np.float64)) / image.size
 
 
 def correlate(queue: Queue, template: NDArray[np.float32], image: NDArray[np.float32]) -> Array:
@@ -67,7 +74,7 @@ def correlate(queue: Queue, template: NDArray[np.float32], image: NDArray[np.flo
     # The products wrap round only outside the offsets that are kept.
     (products, runs), scores = transformed(of_image, spare), queue.allocate(result.end)
     launch("measure_runs", len(image) * columns, pixels, template.shape[1], runs, len(image), columns)
-    faint = _FAINT * template.size * float(np.nansum(np.square(image), dtype=np.float64)) / image.size
+    faint = _FAINT * template.size * _mean_square(image)
     arguments = pattern, *template.shape, pixels, runs, products, width, faint, scores, rows, columns
     launch("score_windows", rows * columns, *arguments)
     return queue.export(scores, result)[0]

@@ -1,8 +1,5 @@
 // A work-item scores one window against a template of mean 0 and norm 1. A tile is as wide as a warp, whose
 // reads then coalesce, and its rows share most of theirs in the cache.
-//
-// For float32 to do, each row is summed about its own first pixel, and joins the rows above it by the
-// pairwise update of a mean and a variance (Chan, Golub and LeVeque, 1979).
 KERNEL(TILE_WIDTH * TILE_HEIGHT) correlate_windows(GLOBAL const float *RESTRICT pattern, int rows, int columns,
                                                    GLOBAL const float *RESTRICT image, GLOBAL float *RESTRICT scores,
                                                    int height, int width) {
@@ -10,7 +7,8 @@ KERNEL(TILE_WIDTH * TILE_HEIGHT) correlate_windows(GLOBAL const float *RESTRICT 
   int x = GROUP(0) % across * TILE_WIDTH + ITEM % TILE_WIDTH, y = GROUP(0) / across * TILE_HEIGHT + ITEM / TILE_WIDTH;
   if (x >= width || y >= height) return;
   GLOBAL const float *line = image + (i64)y * pitch + x;
-  float level = line[rows / 2 * (i64)pitch + columns / 2], products = 0.0f, mean = 0.0f, variance = 0.0f;
+  float level = line[rows / 2 * (i64)pitch + columns / 2], products = 0.0f;
+  Moments window = {0.0f, 0.0f};
   for (int row = 0; row < rows; row++, line += pitch, pattern += columns) {
     float first = line[0], product = 0.0f, plain = 0.0f, squared = 0.0f;
     _Pragma("unroll 4") for (int column = 0; column < columns; column++) {
@@ -18,10 +16,7 @@ KERNEL(TILE_WIDTH * TILE_HEIGHT) correlate_windows(GLOBAL const float *RESTRICT 
       product = fma(line[column] - level, pattern[column], product);
       plain += value, squared = fma(value, value, squared);
     }
-    float own_mean = plain / columns, change = first - level + own_mean - mean, share = 1.0f / (row + 1);
-    products += product, mean = fma(change, share, mean);
-    variance += squared - plain * own_mean + change * change * (columns * (row * share));
+    products += product, window = joined(window, row, of_row(plain, squared, columns), first - level, columns);
   }
-  float score = variance > 0.0f ? fmin(fmax(products / sqrt(variance), -1.0f), 1.0f) : 0.0f;
-  scores[(i64)y * width + x] = variance < INFINITE ? score : as_float(0x7fc00000);
+  scores[(i64)y * width + x] = window_score(products, window.spread);
 }

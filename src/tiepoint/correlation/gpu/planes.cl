@@ -7,8 +7,9 @@ KERNEL(ITEMS) fill_plane(GLOBAL const Pixel *RESTRICT pixels, int height, int wi
   if (column >= width + 2 * MARGIN) return;
   int x = mirrored(column - MARGIN, width), left = mirrored(x - 1, width), right = mirrored(x + 1, width);
   float near[3 * (STRIP + 2)];
+  Walk walk = walk_from(top - 1 - MARGIN, height);
   UNROLL for (int row = 0; row < STRIP + 2; row++) {
-    GLOBAL const Pixel *line = pixels + mirrored(top + row - 1 - MARGIN, height) * width;
+    GLOBAL const Pixel *line = pixels + next_index(&walk) * width;
     near[3 * row] = line[left], near[3 * row + 1] = line[x], near[3 * row + 2] = line[right];
   }
   UNROLL for (int row = 0; row < STRIP; row++) {

@@ -6,7 +6,7 @@ from tiepoint.correlation.gpu import programs
 from tiepoint.correlation.settings import Settings, plane_of
 from tiepoint.correlation.warps import Shape
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu.interface import Queue
+from tiepoint.devices.gpu.interface import Buffer, Input, Queue
 from tiepoint.devices.plans import Plan
 from tiepoint.devices.sizes import ceil_div
 from tiepoint.primitives.blur import BlurJob
@@ -30,10 +30,18 @@ class Planes:
         self._across = ceil_div(self.plane.width, programs.FILL_ITEMS)
         self._groups = self._across * ceil_div(self.plane.height, programs.FILL_STRIP)
         self._arguments = (*shape, settings.spike, self.grey, self.plane.pitch)
+        self._pixels: dict[int, Buffer] = {}
 
-    def fill(self, queue: Queue, pixels: Array) -> None:
-        """Make the grey values. This reads a caller's array where it lies, so it cannot be recorded."""
-        program, source = programs.for_planes(pixels.itemsize), queue.borrow(pixels)
+    def input_for(self, plan: Plan, queue: Queue, pixels: Array) -> Input:
+        """The copy that must come before `fill`, which then depends on `pixel_bytes`."""
+        self.pixel_bytes = pixels.itemsize
+        if pixels.itemsize not in self._pixels:
+            self._pixels[pixels.itemsize] = plan.reserve(queue.gpu, pixels.nbytes)
+        return self._pixels[pixels.itemsize], pixels, 0
+
+    def fill(self, queue: Queue) -> None:
+        """Make the grey values."""
+        program, source = programs.for_planes(self.pixel_bytes), self._pixels[self.pixel_bytes]
         queue.launch(program, "fill_plane", self._groups, programs.FILL_ITEMS, source, *self._arguments)
         if self._background:
             for before, after in pairwise([self.grey, *self._passes]):

@@ -1,6 +1,7 @@
 """Tracking on a GPU. A frame is one recording and one wait, and the points' state never leaves the device."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from tiepoint.correlation.solver import Columns, Reference, Solver, Tally, Track
 from tiepoint.correlation.subsets import Places, whole_stencils
 from tiepoint.correlation.warps import Shape, Warps
 from tiepoint.devices.call import Call
-from tiepoint.devices.gpu.interface import Argument, Buffer, Field, Queue, Recording
+from tiepoint.devices.gpu.interface import Argument, Buffer, Field, Input, Queue, Recording
 from tiepoint.devices.sizes import ceil_div
 
 
@@ -78,12 +79,12 @@ class GpuPlan(TrackingPlan):
             self.tally = self.reserve(queue.gpu, 4 * TALLIES)
             self.host_tally = queue.gpu.pinned(4 * TALLIES).view(np.int32)
         self._count = 0
-        self._recordings: defaultdict[tuple[bool, ...], Recording] = defaultdict(Recording)
+        self._recordings: defaultdict[Hashable, Recording] = defaultdict(Recording)
 
     def solver(self, call: Call, reference: Reference) -> Solver:
         return _GpuSolver(call, self, reference)
 
-    def recording(self, count: int, steps: tuple[bool, ...]) -> Recording:
+    def recording(self, count: int, steps: Hashable) -> Recording:
         """The recording of a frame with these optional steps. Only those for the latest count are kept."""
         if count != self._count:
             self._count = count
@@ -102,38 +103,43 @@ class _GpuSolver(Solver):
     def _track(self, frame: Picture) -> tuple[Columns, Tally]:
         plan, (_, _, subsets, guess, base) = self._plan, self._reference
         with self._call.queue() as queue:
-            if self._is_new:
-                self._take_reference(queue)
-            plan.frame.fill(queue, frame.pixels)
+            inputs = self._reference_inputs(queue) if self._is_new else []
+            inputs.append(plan.frame.input_for(plan, queue, frame.pixels))
             self._missing = None if frame.missing is None else queue.borrow(totals_of(frame.missing))
             if self._missing is None and self._stencils is plan.whole_stencils:
-                steps = (self._is_new, subsets is None, guess is None, base is None)
-                queue.replay(plan.recording(self._count, steps), self._enqueue_frame)
-            else:  # a recording can only use the plan's buffers
-                self._enqueue_frame(queue)
-            self._is_new, columns = False, self._export(queue)
+                steps = self._is_new, subsets is None, guess is None, base is None
+                forms = plan.reference.pixel_bytes, plan.frame.pixel_bytes, queue.resident
+                recording = plan.recording(self._count, (steps, forms))
+            else:  # a recording can only use the plan's buffers, so this one is not used again
+                recording = Recording()
+            results = queue.replay(recording, self._enqueue_frame, inputs, self._count * _RESULT_BYTES)
+            self._is_new, columns = False, queue.export(results, *_result_fields(self._count))
         return columns, plan.host_tally.copy()
 
-    def _take_reference(self, queue: Queue) -> None:
+    def _reference_inputs(self, queue: Queue) -> list[Input]:
         plan, (picture, xy, subsets, guess, base) = self._plan, self._reference
-        plan.reference.fill(queue, picture.pixels)
-        queue.write(plan.results, xy)
-        if guess is not None:
-            queue.write(plan.guess, guess)
-        if base is not None:
-            queue.write(plan.base, base)
+        arrays = [(plan.results, xy), (plan.guess, guess), (plan.base, base)]
         if subsets is not None:
-            queue.write(plan.places, subsets.places)
-            queue.write(plan.fractions, subsets.fractions)
-            queue.write(plan.usable, subsets.status)
+            arrays += (
+                (plan.places, subsets.places),
+                (plan.fractions, subsets.fractions),
+                (plan.usable, subsets.status),
+            )
             if len(subsets.stencils) > 2:
                 self._stencils = queue.borrow(subsets.stencils)
+        given = [(buffer, array, 0) for buffer, array in arrays if array is not None]
+        return [plan.reference.input_for(plan, queue, picture.pixels), *given]
 
-    def _enqueue_frame(self, queue: Queue) -> None:
+    def _enqueue_frame(self, queue: Queue) -> Buffer:
         plan, count, settings = self._plan, self._count, self._settings
+        filling = queue.fork()
+        plan.frame.fill(filling)
+        if self._is_new:
+            plan.reference.fill(queue)
         if self._is_new and self._reference.subsets is None:
             placed = (*plan.reference.shape, plan.places, plan.fractions, plan.usable)
             self._for_points(queue, "place_points", count, plan.results, *placed)
+        queue.join(filling)
         # The search needs no splines, factors, cells or tally, so they are made beside it.
         beside = queue.fork()
         plan.frame.filter(beside)
@@ -159,6 +165,7 @@ class _GpuSolver(Solver):
             screening = (*plan.cell_layout, plan.cells, *settings.screening, plan.tally)
             self._for_points(queue, "screen_points", count, plan.places, *plan.found, *screening)
         self._enqueue_finish(queue)
+        return plan.results
 
     def _for_points(self, queue: Queue, kernel: str, count: int, *arguments: Argument) -> None:
         if count:
@@ -206,14 +213,6 @@ class _GpuSolver(Solver):
         self._for_points(queue, "finish_points", count, *known, plan.guess, plan.results, plan.tally)
         queue.download(plan.host_tally, plan.tally)
 
-    def _export(self, queue: Queue) -> Columns:
-        fields = _result_fields(self._count)
-        if not queue.resident:
-            return queue.read(self._plan.results, *fields)
-        results = queue.allocate(nbytes := self._count * _RESULT_BYTES)
-        queue.copy(results, self._plan.results, nbytes)
-        return queue.export(results, *fields)
-
     def _download(self, queue: Queue, found: _DeviceSolution, count: int) -> Solution:
         fields = _solution_fields(count, self._settings.terms)
         packed = queue.allocate(max(field.end for field in fields))  # for one transfer and one wait
@@ -245,5 +244,8 @@ class _GpuSolver(Solver):
                 queue.write(buffer, column)
             queue.zero(self._plan.tally, 4 * TALLIES)
             self._enqueue_finish(queue)
-            columns = self._export(queue)
+            results, nbytes = self._plan.results, self._count * _RESULT_BYTES
+            if queue.resident:
+                queue.copy(results := queue.allocate(nbytes), self._plan.results, nbytes)
+            columns = queue.export(results, *_result_fields(self._count))
         return columns, self._plan.host_tally.copy()

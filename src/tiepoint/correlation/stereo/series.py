@@ -16,7 +16,7 @@ from tiepoint.correlation.stereo.record import StereoTracks
 from tiepoint.correlation.stereo.shape import Shape
 from tiepoint.devices.call import Call, to_host
 from tiepoint.devices.device import Array, DeviceLike
-from tiepoint.devices.threads import limited
+from tiepoint.devices.threads import limited, thread_count
 from tiepoint.errors import InputError
 from tiepoint.files import FilePath
 from tiepoint.primitives.points import as_points
@@ -25,7 +25,7 @@ from tiepoint.read_ahead import map_ahead
 T = TypeVar("T")
 
 # One thread takes longer to triangulate a frame than a GPU to track it in both cameras.
-_TRIANGULATING_THREADS = 3
+_MOST_TRIANGULATING_THREADS = 6
 
 
 def track_stereo(
@@ -101,7 +101,7 @@ def track_stereo(
         options["mask"] = flags
         series.append(track_series(chain([grey], rest), seen, update=update, **options))
     jobs = ((1, shape.moved, *map(_on_host, pair)) for pair in in_step(*series))
-    found = map_ahead(limited, jobs, _TRIANGULATING_THREADS)
+    found = map_ahead(limited, jobs, min(thread_count(), _MOST_TRIANGULATING_THREADS))
     return (StereoTracks(*map(call.give, vars(tracks).values())) for tracks in found)
 
 

@@ -75,7 +75,8 @@ class Shape:
         for tracks in (left, right):
             status = np.where(status == Status.OK, tracks.status, status)
         status = self._judged(status, error)
-        displacement = np.where((status == Status.OK)[:, None], xyz - self.xyz, np.nan)
+        displacement = xyz - self.xyz
+        displacement[np.flatnonzero(status != Status.OK)] = np.nan
         score = np.minimum(left.score, right.score)
         fixed = self._xy.copy(), self.xy_right.copy(), self.xyz.copy()
         return StereoTracks(*fixed, displacement, error, score, status)
@@ -102,7 +103,9 @@ class Shape:
 def _meet(left: Doubles, right: Doubles, rig: Rig) -> tuple[Doubles, Doubles]:
     """The points in space and their epipolar errors, which are NaN unless both views have the point."""
     seen = np.isfinite(left[:, 0] + left[:, 1] + right[:, 0] + right[:, 1])
-    found = triangulate(np.where(seen[:, None], [left, right], np.nan), rig)
+    pixels = np.array([left, right])
+    pixels[:, np.flatnonzero(~seen)] = np.nan
+    found = triangulate(pixels, rig)
     # The point lies midway, so that each view has half of the gap.
     return found.xyz, np.where(seen, 2 * found.error, np.nan)
 

@@ -1,6 +1,7 @@
 """The CUDA runtime: CuPy for modules, memory pools, streams and graphs."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import cupy
@@ -9,10 +10,21 @@ from cupy.cuda import runtime
 from numpy.typing import NDArray
 
 from tiepoint.devices.device import Array, Device
+from tiepoint.devices.gpu import relay
 from tiepoint.devices.gpu.cuda_compiler import compiled, target_for
 from tiepoint.devices.gpu.cuda_devices import architecture_of
+from tiepoint.devices.gpu.cuda_graph import Graph
 from tiepoint.devices.gpu.failures import device_error, driver_errors
-from tiepoint.devices.gpu.interface import LARGEST_PINNED, Argument, Buffer, Field, Gpu, Queue
+from tiepoint.devices.gpu.interface import (
+    LARGEST_PINNED,
+    Argument,
+    Buffer,
+    Field,
+    Gpu,
+    Input,
+    Queue,
+    Recording,
+)
 from tiepoint.devices.gpu.pinned import PinnedPool, is_pinned, stage
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.plans import take_memory
@@ -21,6 +33,8 @@ from tiepoint.devices.sizes import ceil_div, size_class
 # An upload goes in pieces, so that the host's copy of one overlaps the transfer of the last.
 _SMALLEST_PIECE, _MOST_PIECES = 1 << 20, 8
 _PORTABLE = 1  # memory that is pinned for every GPU
+_FOREGROUND, _BACKGROUND = -1, 0  # as priorities of streams
+_LARGEST_WRITTEN_BY_KERNEL = 16 << 10  # of a graph's downloads
 
 
 class CudaGpu(Gpu):
@@ -173,11 +187,38 @@ class CudaQueue(Queue):
         function(groups if isinstance(groups, tuple) else (groups,), (items,), values, 0, self._stream)
         self._busy = True
 
+    def replay(
+        self,
+        recording: Recording,
+        enqueue: Callable[[Queue], Any],
+        inputs: Sequence[Input] = (),
+        result_bytes: int = 0,
+    ) -> Any:
+        if not (self.resident and (inputs or result_bytes)):
+            return super().replay(recording, enqueue, inputs)
+        own_relay = recording.relay = recording.relay or relay.Relay(self, len(inputs))
+        copies: list[int] = []
+        for buffer, array, offset in inputs:
+            if isinstance(array, np.ndarray):
+                self.write(buffer, array, offset)
+                copies += 0, 0, 0
+            else:
+                copies += buffer.ptr + offset, array.data.ptr, array.nbytes
+        if result_bytes:
+            own = self._from_pool(result_bytes)
+            copies += own.ptr, recording.result.ptr if recording.used else 0, result_bytes
+        else:
+            copies += 0, 0, 0
+        own_relay.copies[:] = copies
+        self._in_flight += own_relay, inputs
+        result = self._replay(recording, partial(own_relay.around, enqueue, result_bytes > 0))
+        return own if result_bytes else result
+
     def _record(self, enqueue: Callable[[Queue], object]) -> Any:
         return _Recorder(self.gpu).capture(enqueue)
 
     def _play(self, compiled: Any) -> None:
-        compiled.launch(self._stream)
+        runtime.graphLaunch(compiled.handle, self._stream.ptr)
         self._busy = True
 
     def export(self, buffer: Buffer, *fields: Field) -> Sequence[Array]:
@@ -213,25 +254,33 @@ class _SideQueue(CudaQueue):
 class _Recorder(CudaQueue):
     """Makes a graph, on a stream of its own: the caller's may be the default, which cannot be captured."""
 
-    def __init__(self, gpu: CudaGpu) -> None:
+    def __init__(self, gpu: CudaGpu, priority: int = _FOREGROUND) -> None:
         super().__init__(gpu, resident=False)
-        self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._stream = cupy.cuda.Stream(non_blocking=True, priority=priority)
 
     def capture(self, enqueue: Callable[[Queue], object]) -> Any:
+        if (relay.PROGRAM, "copy_fixed") not in self.gpu.kernels:  # the one that no earlier run has loaded
+            self.gpu.load(relay.PROGRAM, "copy_fixed")
         self._stream.begin_capture()
         try:
             enqueue(self)
         finally:
-            graph = self._stream.end_capture()
+            graph = Graph(self._stream.ptr)
         return graph
+
+    def download(self, pinned: NDArray[Any], buffer: Buffer, offset: int = 0) -> None:
+        if pinned.nbytes > _LARGEST_WRITTEN_BY_KERNEL:
+            super().download(pinned, buffer, offset)
+        else:
+            relay.copy_fixed(self, pinned.ctypes.data, buffer.ptr + offset, pinned.nbytes)
 
     def _follow(self, other: "_Recorder") -> None:
         event = other._stream.record()
         self._stream.wait_event(event)
         self._in_flight += [event, other._stream]
 
-    def fork(self) -> Queue:
-        branch = _Recorder(self.gpu)
+    def fork(self, background: bool = False) -> Queue:
+        branch = _Recorder(self.gpu, _BACKGROUND if background else _FOREGROUND)
         branch._follow(self)
         branch._recordings_memory = self._recordings_memory
         return branch

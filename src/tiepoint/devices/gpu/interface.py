@@ -22,6 +22,9 @@ Buffer = Any
 Argument = Buffer | int | float | np.generic
 """A kernel's argument. A Python int is passed as int and a float as float; NumPy scalars keep their type."""
 
+Input = tuple[Buffer, Array, int]
+"""The arguments of one `Queue.write`."""
+
 FORKED = "its driver was started before this process forked; start workers with the 'spawn' method"
 
 opened: dict[str, "Gpu"] = {}
@@ -63,6 +66,7 @@ class Recording:
         self.used, self.nbytes = False, 0
         self.compiled: Any = None
         self.result: Any = None
+        self.relay: Any = None
         self._scratch: list[Buffer] = []
 
     def allocator(self, gpu: "Gpu") -> Callable[[int], Buffer]:
@@ -155,11 +159,27 @@ class Queue(ABC):
     ) -> None:
         """Run a kernel on a grid of work-groups (up to three axes, none empty), each a row of `items`."""
 
-    def replay(self, recording: Recording, enqueue: Callable[["Queue"], T]) -> T:
-        """Do what `enqueue` does, and return what it returned the first time.
+    def replay(
+        self,
+        recording: Recording,
+        enqueue: Callable[["Queue"], T],
+        inputs: Sequence[Input] = (),
+        result_bytes: int = 0,
+    ) -> T:
+        """Write the inputs, do what `enqueue` does, and return what it returned the first time.
 
-        It must do the same every time, and must not `write`, `borrow`, `read` or `wait`.
+        It must do the same every time, and must not `write`, `borrow`, `read` or `wait`. With `result_bytes`
+        it returns a buffer, of which a `resident` queue gives a copy of that size, for `export`.
+
+        A `resident` queue makes these copies a part of the recording. Such a recording then serves no other
+        kind of queue and no other number of inputs, and must be waited for before it is replayed.
         """
+        assert recording.relay is None
+        for buffer, array, offset in inputs:
+            self.write(buffer, array, offset)
+        return self._replay(recording, enqueue)
+
+    def _replay(self, recording: Recording, enqueue: Callable[["Queue"], T]) -> T:
         if recording.compiled is None:
             # Recording costs more than a run, so a shape that is seen once does not pay for it.
             if not recording.used:
@@ -177,10 +197,11 @@ class Queue(ABC):
         finally:
             self._recordings_memory = None
 
-    def fork(self) -> "Queue":
+    def fork(self, background: bool = False) -> "Queue":
         """A queue whose work follows what is queued here so far, and may run beside what comes next.
 
-        It must be given to `join`. Only a CUDA recording really runs the two side by side.
+        It must be given to `join`. Only a CUDA recording really runs the two side by side. Work in the
+        `background` gets what the rest leaves of the card, so that it does not hold up a chain of launches.
         """
         return self
 

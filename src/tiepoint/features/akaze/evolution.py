@@ -94,10 +94,11 @@ class Evolution:
 
     Attributes:
         places: How many there are.
-        scratch_size: The floats of three planes, on which all stages work in turn.
+        scratch_size: The floats of three planes, on which all stages work in turn. If `keeping`, those after
+            the first octave each write a small plane of their own, so that differentiating can lag behind.
     """
 
-    def __init__(self, shape: tuple[int, int]) -> None:
+    def __init__(self, shape: tuple[int, int], keeping: bool = False) -> None:
         self.levels = _levels(*shape)
         self.places = Plane(*self.levels[-1][:4]).end
         if self.places >= 1 << 31:
@@ -106,10 +107,10 @@ class Evolution:
         self.scratch_size = SLACK + 3 * stride
         self.stages: list[Stage] = []
         self._numbers: list[float] = []
-        self._plan(SLACK, SLACK + stride, SLACK + 2 * stride)
+        self._plan(SLACK, SLACK + stride, SLACK + 2 * stride, keeping)
         self.numbers = np.array(self._numbers, np.float32)
 
-    def _plan(self, image: int, smooth: int, spare: int) -> None:
+    def _plan(self, image: int, smooth: int, spare: int, keeping: bool) -> None:
         def add(kind: int, level: int, planes: tuple[int, int, int], numbers: Sequence[float] = ()) -> None:
             self.stages.append(Stage(kind, level, *planes, len(self._numbers), len(numbers)))
             self._numbers += numbers
@@ -121,18 +122,27 @@ class Evolution:
         add(BLUR_INPUT, 0, (0, 0, image), gaussian_taps(SIGMA, 4))
         add(DIFFERENTIATE, 0, (image, image, 0))
         for level in range(1, len(self.levels)):
+            if keeping and level >= LAYERS:
+                smooth, spare = self._new_plane(level), self._new_plane(level)
             if level % LAYERS == 0:
                 add(HALVE, level, (image, 0, spare))
-                image, spare = spare, image
+                image, spare = spare, self._new_plane(level) if keeping else image
             add(BLUR, level, (image, 0, smooth), smoothing)
             # As in OpenCV, time is reckoned in the image's pixels but spent in the level's.
             steps = step_sizes(SIGMA**2 / 2 * (4 ** (level / LAYERS) - 4 ** ((level - 1) / LAYERS)))
             for first in range(0, len(steps), MAX_FUSED_STEPS):
                 # Halved, because kernels add the conductivities of two pixels where the mean is meant.
                 halves = [step / 2 for step in steps[first : first + MAX_FUSED_STEPS]]
+                if keeping and first:
+                    spare = self._new_plane(level)
                 add(DIFFUSE, level, (image, smooth, spare), halves)
                 image, spare = spare, image
             add(DIFFERENTIATE, level, (image, smooth, 0))
+
+    def _new_plane(self, level: int) -> int:
+        start = self.scratch_size
+        self.scratch_size += self.levels[level].pitch * self.levels[level].height + SLACK
+        return start
 
     def budget(self, settings: Settings) -> selection.Budget:
         """How candidates are chosen."""

@@ -1,4 +1,4 @@
-// The response, its peaks, and the candidates among them: the twin of cpu_extrema.py.
+// The candidates among the peaks of the response: the twin of cpu_extrema.py.
 
 typedef struct {
   int start, pitch, height, width, spacing, border;
@@ -7,72 +7,6 @@ typedef struct {
 // A place in the field, from which the others of its level may be reached.
 DEVICE GLOBAL const float4 *field_at(Parts field, int place) {
   return (GLOBAL const float4 *)located(field, 4 * (i64)place);
-}
-
-// The sides of the squares that a tile needs, at the widest spacing.
-#define RESPONSE_SIDE (FIELD_TILE + 2)
-#define GRADIENT_SIDE (RESPONSE_SIDE + 2 * MAX_LEVEL_SPACING)
-#define SMOOTH_SIDE (GRADIENT_SIDE + 2 * MAX_LEVEL_SPACING)
-#define ROUNDS(side) (((side) * (side) + ITEMS - 1) / ITEMS)
-
-// A work-group writes one tile of the field and of the map of peaks. It makes the smoothed image, the
-// gradient and the response in shared memory, each a smaller square than the last, and a work-item takes
-// every ITEMS-th pixel of each. A tile of 32 x 32 is the largest whose squares fit.
-KERNEL(ITEMS) differentiate(GLOBAL const float *RESTRICT planes, int source, int smooth, int start, int pitch,
-                            int height, int width, int spacing, int border, float threshold,
-                            GLOBAL float4 *RESTRICT part, GLOBAL u16 *RESTRICT peaks, int start_in_part) {
-  SHARED float square[SMOOTH_SIDE * SMOOTH_SIDE];
-  SHARED float dx[GRADIENT_SIDE * GRADIENT_SIDE], dy[GRADIENT_SIDE * GRADIENT_SIDE];
-  SHARED int rows[SMOOTH_SIDE], columns[SMOOTH_SIDE];
-  SHARED u32 marks[FIELD_TILE];
-  const int margin = MAX_LEVEL_SPACING;
-  int across = (width + FIELD_TILE - 1) / FIELD_TILE;
-  int left = GROUP(0) % across * FIELD_TILE, top = GROUP(0) / across * FIELD_TILE;
-  if (ITEM < SMOOTH_SIDE) {
-    rows[ITEM] = smooth + mirrored(top - 2 * margin - 1 + ITEM, height) * pitch;
-    columns[ITEM] = mirrored(left - 2 * margin - 1 + ITEM, width);
-  }
-  if (ITEM < FIELD_TILE) marks[ITEM] = 0;
-  BARRIER();
-
-  UNROLL for (int round = 0; round < ROUNDS(SMOOTH_SIDE); round++) {
-    int i = min(round * ITEMS + ITEM, SMOOTH_SIDE * SMOOTH_SIDE - 1);
-    square[i] = planes[rows[i / SMOOTH_SIDE] + columns[i % SMOOTH_SIDE]];
-  }
-  BARRIER();
-
-  for (int i = ITEM; i < GRADIENT_SIDE * GRADIENT_SIDE; i += ITEMS) {
-    LOCAL const float *at = square + ((i / GRADIENT_SIDE + margin) * SMOOTH_SIDE + i % GRADIENT_SIDE + margin);
-    float along_x = ALONG_X(at, spacing, spacing * SMOOTH_SIDE), along_y = ALONG_Y(at, spacing, spacing * SMOOTH_SIDE);
-    dx[i] = along_x, dy[i] = along_y;
-  }
-  BARRIER();
-
-  for (int i = ITEM; i < RESPONSE_SIDE * RESPONSE_SIDE; i += ITEMS) {
-    int at = (i / RESPONSE_SIDE + margin) * GRADIENT_SIDE + i % RESPONSE_SIDE + margin, down = spacing * GRADIENT_SIDE;
-    float xx = ALONG_X(dx + at, spacing, down), xy = ALONG_Y(dx + at, spacing, down);
-    square[i] = (xx * ALONG_Y(dy + at, spacing, down) - xy * xy) * RESPONSE_GAIN;
-  }
-  BARRIER();
-
-  UNROLL for (int round = 0; round < ROUNDS(FIELD_TILE); round++) {
-    int u = ITEM % FIELD_TILE, v = (round * ITEMS + ITEM) / FIELD_TILE, x = left + u, y = top + v;
-    if (x >= width || y >= height) continue;
-    LOCAL const float *at = square + ((v + 1) * RESPONSE_SIDE + u + 1);
-    int gradient = (v + 1 + margin) * GRADIENT_SIDE + u + 1 + margin;
-    part[start_in_part + y * pitch + x] =
-        make_float4(planes[source + y * pitch + x], dx[gradient], dy[gradient], *at);
-    if (*at <= threshold || x < border || x >= width - border || y < border || y >= height - border) continue;
-    // Of equal neighbours, the first by row and column is the peak.
-    LOCAL const float *above = at - RESPONSE_SIDE, *below = at + RESPONSE_SIDE;
-    float before = fmax(fmax(above[-1], above[0]), fmax(above[1], at[-1]));
-    float after = fmax(fmax(below[-1], below[0]), fmax(below[1], at[1]));
-    if (*at > before && *at >= after) atomic_or(&marks[v], 1u << u);
-  }
-  BARRIER();
-  int y = top + ITEM / 2;
-  if (ITEM < 2 * FIELD_TILE && y < height)
-    peaks[(start + y * pitch + left) / 16 + ITEM % 2] = marks[ITEM / 2] >> 16 * (ITEM % 2);
 }
 
 // A coordinate on an axis of `length` pixels, on one of `new_length` that spans the same.

@@ -27,7 +27,7 @@ _PATCH_ITEMS = 32
 
 @cache
 def _program(conductivity: int, split: bool) -> Program:
-    stages = [f"features/akaze/{name}" for name in ("diffusion.cl", "extrema.cl", "patches.cl")]
+    stages = [f"features/akaze/{name}" for name in ("scharr.h", "diffusion.cl", "extrema.cl", "patches.cl")]
     return Program(
         ["primitives/plane.h", parts.HEADER, elementary.HEADER, TABLE_HEADER, *stages],
         {
@@ -36,16 +36,27 @@ def _program(conductivity: int, split: bool) -> Program:
             **TABLE_CONSTANTS,
             **constants_of(tables),
             "CONDUCTIVITY": conductivity,
-            "MAX_LEVEL_SPACING": evolution.MAX_LEVEL_SPACING,
             "ITEMS": _ITEMS,
             "DIFFUSION_TILE": _DIFFUSION_TILE,
-            "FIELD_TILE": _FIELD_TILE,
             "PATCH_ITEMS": _PATCH_ITEMS,
         },
     )
 
 
-PROGRAMS = [_program(tables.G2, False), _program(tables.WEICKERT, True)]
+@cache
+def _field_program(spacing: int) -> Program:
+    return Program(
+        ["primitives/plane.h", "features/akaze/scharr.h", "features/akaze/field.cl"],
+        {
+            "RESPONSE_GAIN": tables.RESPONSE_GAIN,
+            "SPACING": spacing,
+            "ITEMS": _ITEMS,
+            "FIELD_TILE": _FIELD_TILE,
+        },
+    )
+
+
+PROGRAMS = [_program(tables.G2, False), _program(tables.WEICKERT, True), _field_program(4)]
 
 
 class AkazePlan(ExtractionPlan):
@@ -55,7 +66,7 @@ class AkazePlan(ExtractionPlan):
 
     def __init__(self, queue: Queue, settings: Settings, shape: tuple[int, int], masked: bool) -> None:
         super().__init__(queue, shape, masked, settings.limit)
-        self._evolution = space = Evolution(shape)
+        self._evolution = space = Evolution(shape, keeping=True)
         self._field = parts.Parts(
             self, queue.gpu, [4 * level.start for level in space.levels], 4 * space.places
         )
@@ -116,13 +127,24 @@ class AkazePlan(ExtractionPlan):
                 steps = (self._numbers, stage.first, stage.count, halo)
                 launch("diffuse", tiles(_DIFFUSION_TILE - 2 * halo), *planes, *steps, self._contrast, gain)
             case evolution.DIFFERENTIATE:
-                sources = (self._planes, stage.source, stage.smooth, *level, self._settings.threshold)
+                sources = (self._planes, stage.source, stage.smooth, level.start, *plane, level.border)
                 part, start = self._field.buffer(4 * level.start), self._field.offset(4 * level.start) // 4
-                launch("differentiate", tiles(_FIELD_TILE), *sources, part, self._peaks, start)
+                arguments = (*sources, self._settings.threshold, part, self._peaks, start)
+                queue.launch(
+                    _field_program(level.spacing), "differentiate", tiles(_FIELD_TILE), _ITEMS, *arguments
+                )
 
     def _enqueue_evolution(self, queue: Queue) -> None:
+        # Diffusing the small octaves is a chain of short launches, and leaves the card free to differentiate.
+        lagging = []
         for stage in self._evolution.stages:
-            self._enqueue_stage(queue, stage)
+            if stage.kind == evolution.DIFFERENTIATE and stage.level >= tables.LAYERS - 1:
+                lagging.append(queue.fork(background=True))
+                self._enqueue_stage(lagging[-1], stage)
+            else:
+                self._enqueue_stage(queue, stage)
+        for branch in lagging:
+            queue.join(branch)
 
     def _for_each(self, queue: Queue, kernel: str, rows: int, *args: Argument) -> None:
         space = (*self._field.arguments, *self._levels, int(self._settings.upright))

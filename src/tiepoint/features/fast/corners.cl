@@ -62,12 +62,12 @@ DEVICE bool may_be_corner(LOCAL const Pixel *at, Difference threshold) {
 // may be corners. Those are a few in a hundred, so the group then shares them out, and no work-item idles.
 KERNEL(ITEMS) find_corners(GLOBAL const Pixel *RESTRICT pixels, GLOBAL const Plane *RESTRICT planes,
                            float threshold, int nonmax, int border, GLOBAL const u8 *mask, int masked,
-                           GLOBAL u64 *keys, int capacity, GLOBAL int *features) {
+                           int first_tile, GLOBAL u64 *keys, int capacity, GLOBAL int *features) {
   SHARED Pixel tile[LOADS * ITEMS], strengths[ROWS * COLUMNS];
   SHARED u16 listed[ROWS * COLUMNS];
   SHARED int listed_count;
   int left, top;
-  Plane plane = plane_of_tile(planes, TILE_WIDTH, TILE_HEIGHT, &left, &top);
+  Plane plane = plane_of_tile(planes, first_tile + GROUP(0), TILE_WIDTH, TILE_HEIGHT, &left, &top);
   int offset = plane.offset, pitch = plane.pitch, height = plane.height, width = plane.width;
   left--, top--;
   // A load beyond the side of the plane gets a pixel of another row, which nothing looks at.

@@ -57,14 +57,16 @@ class CornerFinder:
     def __init__(self, plan: ExtractionPlan, queue: Queue, search: Search, planes: Sequence[Plane]) -> None:
         self.program = _program(plan.eight_bit, search.arc_length, search.summed)
         self.planes = plan.constant(queue, np.array(planes, np.int64))
-        self._tiles = tile_count(planes, _TILE_WIDTH, _TILE_HEIGHT)
+        self._starts = [tile_count(planes[:i], _TILE_WIDTH, _TILE_HEIGHT) for i in range(len(planes) + 1)]
         options = (search.threshold, int(search.nonmax), search.border, plan.mask, int(plan.masked))
         self._arguments = (plan.intensity, self.planes, *options)
 
-    def enqueue(self, queue: Queue, selector: Selector, features: Buffer) -> None:
+    def enqueue(self, queue: Queue, selector: Selector, features: Buffer, planes: range = range(1)) -> None:
         """Append to the selector's keys, and count them as the table's candidates."""
-        candidates = (selector.keys, selector.capacity, features)
-        queue.launch(self.program, "find_corners", self._tiles, _ITEMS, *self._arguments, *candidates)
+        first, stop = self._starts[planes.start], self._starts[planes.stop]
+        arguments = (*self._arguments, first, selector.keys, selector.capacity, features)
+        if stop > first:
+            queue.launch(self.program, "find_corners", stop - first, _ITEMS, *arguments)
 
 
 class FastPlan(ExtractionPlan):

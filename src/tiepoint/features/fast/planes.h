@@ -1,8 +1,8 @@
 // Working on a series of planes, of which the first is the image and the others are resized from it.
 
-// The plane of this work-group's tile, and the tile's corner. Tiles are numbered through all planes.
-DEVICE Plane plane_of_tile(GLOBAL const Plane *planes, int tile_width, int tile_height, int *left, int *top) {
-  for (int tile = GROUP(0);; planes++) {
+// The plane of a tile, and the tile's corner. Tiles are numbered through all planes.
+DEVICE Plane plane_of_tile(GLOBAL const Plane *planes, int tile, int tile_width, int tile_height, int *left, int *top) {
+  for (;; planes++) {
     int across = ((int)planes->width + tile_width - 1) / tile_width;
     int tiles = across * (((int)planes->height + tile_height - 1) / tile_height);
     if (tile < tiles) {

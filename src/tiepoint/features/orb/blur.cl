@@ -9,7 +9,7 @@ KERNEL(BLUR_ITEMS) blur_levels(GLOBAL const Pixel *RESTRICT pixels, GLOBAL const
   SHARED float columns[TILE_HEIGHT * COLUMNS];
   const float taps[BLUR_RADIUS + 1] = BLUR_TAPS;
   int left, top;
-  Plane plane = plane_of_tile(planes, TILE_WIDTH, TILE_HEIGHT, &left, &top);
+  Plane plane = plane_of_tile(planes, GROUP(0), TILE_WIDTH, TILE_HEIGHT, &left, &top);
   int offset = plane.offset, pitch = plane.pitch, height = plane.height, width = plane.width;
   int column = ITEM % COLUMNS, row = ITEM / COLUMNS * STRIP, x = left - BLUR_RADIUS + column;
   LOCAL float *own = columns + row * COLUMNS + column;

@@ -16,6 +16,7 @@ from tiepoint.primitives.resize.gpu import Resizer
 _BLUR_ITEMS = 256
 _TILE_WIDTH, _TILE_HEIGHT = 128 - 2 * tables.BLUR_RADIUS, 32
 _HARRIS_ITEMS = 64
+_EARLY_LEVELS = 3
 _PATCH_ITEMS = tables.DESCRIPTOR_SIZE
 
 
@@ -98,16 +99,23 @@ class OrbPlan(ExtractionPlan):
         queue.launch(self._program, "describe", rows, _PATCH_ITEMS, *levels, self._pattern, features, rows)
 
     def enqueue(self, queue: Queue) -> None:
-        self._resizer.enqueue(queue, self.intensity)
-        self._finder.enqueue(queue, self._shortlist or self._selector, self.features)
-        # Selection is a chain of small launches that leaves the card idle, so blur meanwhile.
-        beside = queue.fork()
+        count, selector = len(self._pyramid.planes), self._shortlist or self._selector
+        early, late = range(min(_EARLY_LEVELS, count)), range(min(_EARLY_LEVELS, count), count)
+        # Resizing and selection are chains of small launches that leave the card idle. So the largest levels
+        # are searched during the one, and all are blurred during the other.
+        self._resizer.enqueue(queue, self.intensity, early[1:])
+        beside = queue.fork(background=True)
+        self._finder.enqueue(beside, selector, self.features, early)
+        self._resizer.enqueue(queue, self.intensity, late)
+        self._finder.enqueue(queue, selector, self.features, late)
+        queue.join(beside)
+        beside = queue.fork(background=True)
         self._blur(beside)
         self._enqueue_points(queue)
         queue.join(beside)
         self._describe(queue, self.features, self.table.rows)
 
     def enqueue_descriptors(self, queue: Queue, features: Buffer, table: FeatureTable) -> None:
-        self._resizer.enqueue(queue, self.intensity)
+        self._resizer.enqueue(queue, self.intensity, range(1, len(self._pyramid.planes)))
         self._blur(queue)
         self._describe(queue, features, table.rows)

@@ -8,7 +8,11 @@ from tiepoint.features.selection import Budget
 from tiepoint.primitives.ordering.gpu import KeySorter
 
 _ITEMS = 256
-_PROGRAM = Program(["primitives/plane.h", "features/selection/selection.cl"], {"ITEMS": _ITEMS})
+_MOST_LEVELS, _MOST_SPANS = 32, 256
+_PROGRAM = Program(
+    ["primitives/plane.h", "features/selection/selection.cl", "features/selection/levels.cl"],
+    {"ITEMS": _ITEMS, "MOST_LEVELS": _MOST_LEVELS},
+)
 PROGRAMS = [_PROGRAM]
 
 
@@ -23,25 +27,44 @@ class Selector:
         self.capacity, self._budget = capacity, budget
         self._by_strength = KeySorter(plan, queue.gpu, capacity)
         self.keys = self._by_strength.keys
-        if budget.binds(capacity):
-            self._by_group, self._by_turn, self._chosen = (
-                KeySorter(plan, queue.gpu, room) for room in (capacity, capacity, budget.limit)
-            )
-            self._levels = plan.constant(queue, budget.level_table())
-            self._turn_lengths = plan.constant(queue, budget.turn_lengths())
+        if not budget.binds(capacity):
+            return
+        self._levels = plan.constant(queue, budget.level_table()), len(budget.levels)
+        self._turn_lengths = plan.constant(queue, budget.turn_lengths())
+        self._chosen = KeySorter(plan, queue.gpu, budget.limit)
+        self._by_counts = budget.spread is None and len(budget.levels) <= _MOST_LEVELS
+        if self._by_counts:
+            self._counts = plan.reserve(queue.gpu, 4 * _MOST_SPANS * len(budget.levels))
+        else:
+            self._by_group, self._by_turn = (KeySorter(plan, queue.gpu, capacity) for _ in range(2))
 
     def enqueue(self, queue: Queue, count: Buffer) -> Buffer:
         """Choose among as many keys as the first int of `count` says; return the chosen, strongest first."""
         budget, capacity = self._budget, self.capacity
         if not budget.binds(capacity):
             return self._by_strength.enqueue(queue, count, min(budget.limit, capacity))
+        keys = self._by_strength.enqueue(queue, count, capacity)
+        return (
+            self._count_turns(queue, count, keys) if self._by_counts else self._sort_turns(queue, count, keys)
+        )
+
+    def _count_turns(self, queue: Queue, count: Buffer, keys: Buffer) -> Buffer:
+        spans = min(ceil_div(self.capacity, _ITEMS), _MOST_SPANS)
+        counted, chosen = (count, self.capacity, keys, *self._levels, self._counts), self._chosen.keys
+        queue.launch(_PROGRAM, "count_levels", spans, _ITEMS, *counted)
+        queue.launch(
+            _PROGRAM, "keep_turns", spans, _ITEMS, *counted, self._turn_lengths, self._budget.limit, chosen
+        )
+        return chosen
+
+    def _sort_turns(self, queue: Queue, count: Buffer, keys: Buffer) -> Buffer:
+        budget, capacity = self._budget, self.capacity
 
         def for_each(kernel: str, most: int, *args: Buffer) -> None:
             queue.launch(_PROGRAM, kernel, ceil_div(most, _ITEMS), _ITEMS, count, most, *args)
 
         rows, columns = budget.spread or (1, 1)
-        keys = self._by_strength.enqueue(queue, count, capacity)
-        levels = (self._levels, len(budget.levels), int(budget.by_level))
+        levels = (*self._levels, int(budget.by_level))
         for_each("key_by_group", capacity, keys, *levels, rows, columns, self._by_group.keys)
         grouped = self._by_group.enqueue(queue, count, capacity)
         for_each("key_by_turn", capacity, grouped, self._turn_lengths, rows * columns, self._by_turn.keys)

@@ -99,15 +99,15 @@ class SiftPlan(ExtractionPlan):
         # A chain of blurs needs its images in one buffer.
         small = 0 if self._images.split else _SMALL_OCTAVE
         count = 1 + sum(plane.height * plane.width > small for plane in pyramid.octaves[1:])
-        self._large, self._small = range(count), range(count, len(pyramid.octaves))
-        self._large_blurs = blurs([0], [0])
-        self._large_blurs += [
-            blur for octave in self._large for blur in blurs([octave], range(1, layers + 1))
-        ]
+        self._large, self._small = (range(1), range(1, count)), range(count, len(pyramid.octaves))
+        self._first_blurs = {
+            octaves: [blur for octave in octaves for blur in blurs([octave], range(bool(octave), layers + 1))]
+            for octaves in self._large
+        }
         # An octave waits only for image `layers` of the one before. The last two images, which only the
         # search reads, share launches among octaves.
         self._last_two = {
-            octaves: blurs(octaves, (layers + 1, layers + 2)) for octaves in (self._large, self._small)
+            octaves: blurs(octaves, (layers + 1, layers + 2)) for octaves in (*self._large, self._small)
         }
 
     def _blur_launch(self, queue: Queue, octaves: Sequence[int], index: int) -> Launch:
@@ -133,15 +133,15 @@ class SiftPlan(ExtractionPlan):
         self._keypoints = self.reserve(queue.gpu, _KEYPOINT_BYTES * self.table.rows)
         self._totals = self.reserve(queue.gpu, 4 * ceil_div(self.table.rows, _EXPAND_ITEMS))
 
-    def _enqueue_large_octaves(self, queue: Queue) -> None:
-        if self._upsample:
+    def _enqueue_large_octaves(self, queue: Queue, octaves: range) -> None:
+        if self._upsample and 0 in octaves:
             groups = ceil_div(self.shape[0] * self.shape[1], _UPSAMPLE_ITEMS)
             offset, pitch, *_ = self._pyramid.input
             target = (self._images.buffer(offset), self._images.offset(offset), pitch)
             queue.launch(
                 self._program, "double_image", groups, _UPSAMPLE_ITEMS, self.intensity, *self.shape, *target
             )
-        for blur in self._large_blurs:
+        for blur in self._first_blurs[octaves]:
             blur(queue)
 
     def _enqueue_small_octaves(self, queue: Queue) -> None:
@@ -163,14 +163,17 @@ class SiftPlan(ExtractionPlan):
     def enqueue(self, queue: Queue) -> None:
         program, features, rows, selector = self._program, self.features, self.table.rows, self._selector
         kept, chunks = min(self.limit, selector.capacity), ceil_div(rows, _EXPAND_ITEMS)
-        self._enqueue_large_octaves(queue)
-        # The small octaves leave the card idle, so search the large ones meanwhile.
-        beside = queue.fork()
-        beside.zero(self._totals, 4 * chunks)
-        self._find_extrema(beside, self._large)
+        # Each octave leaves more of the card idle than the last, so search the earlier ones meanwhile.
+        searches = []
+        for octaves in self._large:
+            self._enqueue_large_octaves(queue, octaves)
+            searches.append(queue.fork(background=True))
+            self._find_extrema(searches[-1], octaves)
+        searches[-1].zero(self._totals, 4 * chunks)
         self._enqueue_small_octaves(queue)
         self._find_extrema(queue, self._small)
-        queue.join(beside)
+        for search in searches:
+            queue.join(search)
         keys = selector.enqueue(queue, features)
         oriented = (features, kept, self._keypoints, self._totals)
         queue.launch(
@@ -188,6 +191,7 @@ class SiftPlan(ExtractionPlan):
         queue.launch(program, "describe", kept, _PATCH_ITEMS, *self._space, features, rows)
 
     def enqueue_descriptors(self, queue: Queue, features: Buffer, table: FeatureTable) -> None:
-        self._enqueue_large_octaves(queue)
+        for octaves in self._large:
+            self._enqueue_large_octaves(queue, octaves)
         self._enqueue_small_octaves(queue)
         queue.launch(self._program, "describe", table.rows, _PATCH_ITEMS, *self._space, features, table.rows)

@@ -82,7 +82,7 @@ class _FlowPlan(VariedPlan):
         self._count, self._guess_at = 0, _XY_AT + 16 * rows
         self._points = self.reserve(queue.gpu, self._guess_at + 8 * rows)
 
-    def _enqueue(self, halved: bool, wide: bool, guessed: bool, queue: Queue) -> None:
+    def _enqueue(self, halved: bool, wide: bool, guessed: bool, queue: Queue) -> Buffer:
         a, b = self._pyramids
         if not halved:
             a.enqueue_intensity(queue)
@@ -90,6 +90,7 @@ class _FlowPlan(VariedPlan):
         for level in range(halved, len(a.launches)):
             halve(queue, self._pyramids, level)
         self._follower.enqueue(queue, a, b, self._points, _XY_AT, wide, guessed * self._guess_at)
+        return self._follower.tracks
 
     def _load(self, queue: Queue, frames: Sequence[Frame]) -> tuple[int, int]:
         for name, pyramid, frame in zip(FRAME_NAMES, self._pyramids, frames, strict=True):
@@ -110,16 +111,15 @@ class _FlowPlan(VariedPlan):
         if len(xy) != self._count:
             self._count, self._fields = len(xy), _track_fields(self._follower.rows, len(xy))
             queue.write(self._points, np.array([len(xy)], np.int32))
-        queue.write(self._points, xy, _XY_AT)
+        inputs = [(self._points, xy, _XY_AT)]
         if guess is not None:
-            queue.write(self._points, guess, self._guess_at)
-        options = channels is None, xy.itemsize == 8, guess is not None
-        self.replay_for(queue, (channels, options), partial(self._enqueue, *options))
-        if not queue.resident:
-            return queue.read(self._follower.tracks, *self._fields)
-        nbytes = _ROW_BYTES * self._follower.rows
-        queue.copy(own := queue.allocate(nbytes), self._follower.tracks, nbytes)
-        columns = queue.export(own, *self._fields)
+            inputs.append((self._points, guess, self._guess_at))
+        options, nbytes = (
+            (channels is None, xy.itemsize == 8, guess is not None),
+            _ROW_BYTES * self._follower.rows,
+        )
+        tracks = self.replay_for(queue, (channels, options), partial(self._enqueue, *options), inputs, nbytes)
+        columns = queue.export(tracks, *self._fields)
         queue.wait()
         return columns
 

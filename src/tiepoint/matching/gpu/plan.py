@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from tiepoint.devices.device import Array
-from tiepoint.devices.gpu.interface import Buffer, Field, Queue
+from tiepoint.devices.gpu.interface import Buffer, Field, Input, Queue
 from tiepoint.devices.gpu.rows import DeviceRows, laid_out
 from tiepoint.devices.plans import VariedPlan, checkout
 from tiepoint.devices.sizes import round_up
@@ -47,11 +47,8 @@ class PairPlan(VariedPlan):
 
     def knn(self, queue: Queue, query: Descriptors, train: Descriptors, k: int) -> Sequence[Array]:
         """(N, k) indices and distances, for k up to 2."""
-        self._load(queue, query.rows, train.rows)
-        found, places = self.replay_for(queue, k, partial(self._enqueue_knn, k)), self._sets[0].longest * k
-        if queue.resident:
-            found, own = queue.allocate(NEIGHBOUR_BYTES * places), found
-            queue.copy(found, own, NEIGHBOUR_BYTES * places)
+        inputs, places = self._inputs(queue, query.rows, train.rows), self._sets[0].longest * k
+        found = self.replay_for(queue, k, partial(self._enqueue_knn, k), inputs, NEIGHBOUR_BYTES * places)
         shape = len(query.rows), k
         return queue.export(found, Field(0, np.int64, shape), Field(8 * places, np.float32, shape))
 
@@ -60,11 +57,11 @@ class PairPlan(VariedPlan):
 
     def match(self, queue: Queue, a: Descriptors, b: Descriptors, filters: Filters) -> DeviceRows:
         """The matches, in a buffer that a caller on this device may keep."""
-        self._load(queue, a.rows, b.rows)
+        inputs = self._inputs(queue, a.rows, b.rows)
         for given, (buffer, _, columns, _) in zip((a, b), self._sets, strict=True):
             if given.xy is not None:
-                queue.write(buffer, given.xy, columns["xy"].offset)
-        matches = self.replay_for(queue, filters, partial(self._enqueue_match, filters))
+                inputs.append((buffer, given.xy, columns["xy"].offset))
+        matches = self.replay_for(queue, filters, partial(self._enqueue_match, filters), inputs)
         return matches.copy(queue) if queue.resident else matches
 
     def _enqueue_match(self, filters: Filters, queue: Queue) -> DeviceRows:
@@ -81,13 +78,15 @@ class PairPlan(VariedPlan):
         """Whether the last search, once waited for, had a float that `Bank.check_values` would refuse."""
         return bool(self._unusable[0])
 
-    def _load(self, queue: Queue, *descriptors: Array) -> None:
+    def _inputs(self, queue: Queue, *descriptors: Array) -> list[Input]:
+        inputs = []
         for side, rows in enumerate(descriptors):
             buffer, _, columns, _ = self._sets[side]
-            queue.write(buffer, rows, columns["descriptors"].offset)
+            inputs.append((buffer, rows, columns["descriptors"].offset))
             if self._counts[side] != len(rows):
                 self._counts[side] = len(rows)
                 queue.write(buffer, np.array([len(rows)], np.int32))
+        return inputs
 
 
 def plan_for(

@@ -1,7 +1,5 @@
 """Resizing on a GPU."""
 
-from itertools import pairwise
-
 from tiepoint.devices.gpu.interface import Buffer, Queue
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.plans import Plan
@@ -26,9 +24,11 @@ class Resizer:
         self._chain, self._program = chain, PROGRAMS[eight_bit]
         self._tables = plan.constant(queue, chain.sources), plan.constant(queue, chain.weights)
 
-    def enqueue(self, queue: Queue, pixels: Buffer) -> None:
-        """`pixels` holds the planes, in under 2³¹ elements."""
-        for start, (old, new) in zip(self._chain.starts.tolist(), pairwise(self._chain.planes), strict=False):
+    def enqueue(self, queue: Queue, pixels: Buffer, made: range) -> None:
+        """Make the planes with these indices. `pixels` holds them all, in under 2³¹ elements."""
+        for index in made:
+            old, new = self._chain.planes[index - 1 : index + 1]
+            start = int(self._chain.starts[index - 1])
             groups = ceil_div(new.width, _ITEMS) * ceil_div(new.height, _STRIP)
             arguments = (pixels, old.offset, old.pitch, *new, *self._tables, start)
             queue.launch(self._program, "resize", groups, _ITEMS, *arguments)
