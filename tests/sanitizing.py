@@ -18,7 +18,7 @@ CHOSEN = {
     "images/test_intensity": "percentiles.*-(u2|f4)",
     "images/test_warp": "bilinear.*-(u1|u2|f4)-colour horizon overshoot",
     "features/test_extractors": "mask_is_applied levels_that_fit.*shape[024] rows_of_the_whole",
-    "features/test_selection": "shares1-.*-1300 ties.*70000-8-",
+    "features/test_selection": "shares1-.*-1300 turns_tie.*70000-8-5001",
     "features/test_sift": "describe_mirrors",
     "features/test_orb": "harris_chooses blur_mirrors",
     "features/test_akaze": "odd_size.*231 describe_mirrors",

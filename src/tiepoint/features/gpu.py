@@ -76,7 +76,7 @@ class ExtractionPlan(Plan, ABC):
         self.mask = self.reserve(queue.gpu, shape[0] * shape[1]) if masked else self.intensity
         self.capacity = self._fixed_bytes = self._plain_channels = 0
         self._counters, self._was_full = queue.gpu.pinned(_COUNTERS.end), False
-        self._counts = _COUNTERS.view(self._counters)
+        self._counters_view = _COUNTERS.view(self._counters)
 
     @abstractmethod
     def usual_candidates(self) -> int:
@@ -181,7 +181,7 @@ class ExtractionPlan(Plan, ABC):
 
     def count_in(self, downloaded: NDArray[np.uint8]) -> int | None:
         """How many features a host copy of `features` holds, or None if there was too little room."""
-        counts = self._counts if downloaded is self._counters else _COUNTERS.view(downloaded)
+        counts = self._counters_view if downloaded is self._counters else _COUNTERS.view(downloaded)
         candidates, count = counts.tolist()
         return count if max(candidates, count) <= self.capacity else None
 

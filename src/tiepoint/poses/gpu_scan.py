@@ -18,7 +18,7 @@ SEARCH_BYTES = 64
 COUNT_SPACING = 32  # ints, so that two queries' atomic counters do not share a cache line
 _HELD = 4
 _QUERY_TILE = 64
-_SMALLEST_BATCH, _GROUPS_PER_UNIT = 16, 8
+_SMALLEST_BATCH, _GROUPS_PER_UNIT = 16, 4
 _OVERFLOWED, _NO_POSE = 1, 2
 
 _CONSTANTS = {

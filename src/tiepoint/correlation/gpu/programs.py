@@ -55,6 +55,7 @@ def for_search(sides: tuple[int, int], terms: int, tile: int) -> Program:
     room, block_row = _SHARED_FLOATS - pitch * 2 * tile, stride + stride // 4
     height = min(sides[1], room // block_row, (room + pitch * (tile + 1)) // (pitch + block_row))
     block = {"BLOCK_WIDTH": width, "BLOCK_HEIGHT": height, "STRIDE": stride, "PITCH": pitch}
+    block["SHARERS"] = 8 if width <= 32 else 6  # a wider row needs the registers
     shape = {"ITEMS": SEARCH_ITEMS, "TILE": tile, "WINDOW_HEIGHT": max(height + tile - 1, 2 * tile), **block}
     return _program(
         ["sampling.h", "search.cl"], sides, terms, {**shape, **_named("SUMMIT", "RIDGE", "ON_RIM")}

@@ -140,7 +140,7 @@ DEVICE bool are_apart(u64 key, u64 other) {
 // each value that it reads from shared memory then serves up to RUN multiplications. A peak on the rim that
 // scores `rim_score` is sought once more, from there. Each work-item also keeps its two highest peaks, among
 // which is the rival: the highest that lies apart from the best, and within `rival_margin` of its score.
-SHARING_KERNEL(ITEMS, 6) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL const float *RESTRICT frame,
+SHARING_KERNEL(ITEMS, SHARERS) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL const float *RESTRICT frame,
                                         int reference_pitch, int pitch, int height, int width,
                                         GLOBAL const u8 *RESTRICT stencils, GLOBAL const Place *RESTRICT places,
                                         GLOBAL float *warps, GLOBAL float *peak_scores, GLOBAL const u8 *RESTRICT status,

@@ -34,7 +34,8 @@ from tiepoint.devices.sizes import ceil_div, size_class
 _SMALLEST_PIECE, _MOST_PIECES = 1 << 20, 8
 _PORTABLE = 1  # memory that is pinned for every GPU
 _FOREGROUND, _BACKGROUND = -1, 0  # as priorities of streams
-_LARGEST_WRITTEN_BY_KERNEL = 16 << 10  # of a graph's downloads
+# In a graph, kernels copy and clear up to so many bytes.
+_LARGEST_COPIED, _LARGEST_CLEARED = 64 << 10, 4 << 10
 
 
 class CudaGpu(Gpu):
@@ -206,12 +207,12 @@ class CudaQueue(Queue):
                 copies += buffer.ptr + offset, array.data.ptr, array.nbytes
         if result_bytes:
             own = self._from_pool(result_bytes)
-            copies += own.ptr, recording.result.ptr if recording.used else 0, result_bytes
+            copies += own.ptr, 0, result_bytes
         else:
             copies += 0, 0, 0
         own_relay.copies[:] = copies
         self._in_flight += own_relay, inputs
-        result = self._replay(recording, partial(own_relay.around, enqueue, result_bytes > 0))
+        result = self._replay(recording, partial(own_relay.around, enqueue))
         return own if result_bytes else result
 
     def _record(self, enqueue: Callable[[Queue], object]) -> Any:
@@ -259,8 +260,9 @@ class _Recorder(CudaQueue):
         self._stream = cupy.cuda.Stream(non_blocking=True, priority=priority)
 
     def capture(self, enqueue: Callable[[Queue], object]) -> Any:
-        if (relay.PROGRAM, "copy_fixed") not in self.gpu.kernels:  # the one that no earlier run has loaded
-            self.gpu.load(relay.PROGRAM, "copy_fixed")
+        for kernel in ("copy_fixed", "clear_bytes"):  # the run before this one has loaded all others
+            if (relay.PROGRAM, kernel) not in self.gpu.kernels:
+                self.gpu.load(relay.PROGRAM, kernel)
         self._stream.begin_capture()
         try:
             enqueue(self)
@@ -268,11 +270,17 @@ class _Recorder(CudaQueue):
             graph = Graph(self._stream.ptr)
         return graph
 
-    def download(self, pinned: NDArray[Any], buffer: Buffer, offset: int = 0) -> None:
-        if pinned.nbytes > _LARGEST_WRITTEN_BY_KERNEL:
-            super().download(pinned, buffer, offset)
+    def _transfer(self, target: int, source: int, nbytes: int) -> None:
+        if 0 < nbytes <= _LARGEST_COPIED:
+            relay.copy_fixed(self, target, source, nbytes)
         else:
-            relay.copy_fixed(self, pinned.ctypes.data, buffer.ptr + offset, pinned.nbytes)
+            super()._transfer(target, source, nbytes)
+
+    def zero(self, buffer: Buffer, nbytes: int) -> None:
+        if nbytes <= _LARGEST_CLEARED:
+            relay.clear(self, buffer, nbytes)
+        else:
+            super().zero(buffer, nbytes)
 
     def _follow(self, other: "_Recorder") -> None:
         event = other._stream.record()

@@ -28,10 +28,13 @@ DEVICE void copy_bytes(Copy copy) {
 
 KERNEL(ITEMS) copy_fixed(u8 *target, const u8 *source, i64 nbytes) { copy_bytes({target, source, nbytes}); }
 
-// A row of work-groups makes each copy. The list is in the host's memory, so a group reads it only once.
-KERNEL(ITEMS) copy_listed(const i64 *list) {
-  SHARED i64 own[3];
-  if (ITEM < 3) own[ITEM] = list[3 * GROUP(1) + ITEM];
-  BARRIER();
-  copy_bytes({(u8 *)own[0], (const u8 *)own[1], own[2]});
+// A row of work-groups makes each copy.
+KERNEL(ITEMS) copy_inputs(const Copy *list) { copy_bytes(list[GROUP(1)]); }
+
+KERNEL(ITEMS) copy_result(const Copy *list, int last, const u8 *source) {
+  copy_bytes({list[last].target, source, list[last].nbytes});
+}
+
+KERNEL(ITEMS) clear_bytes(u8 *target, int nbytes) {
+  for (int at = ITEM; at < nbytes; at += ITEMS) target[at] = 0;
 }

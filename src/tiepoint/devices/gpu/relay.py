@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.devices.gpu.interface import Queue
+from tiepoint.devices.gpu.interface import Buffer, Queue
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.sizes import ceil_div
 
@@ -27,27 +27,34 @@ def copy_fixed(queue: Queue, target: int, source: int, nbytes: int) -> None:
     queue.launch(PROGRAM, "copy_fixed", _groups(queue, nbytes), _ITEMS, target, source, nbytes)
 
 
+def clear(queue: Queue, buffer: Buffer, nbytes: int) -> None:
+    """Clear a few bytes."""
+    queue.launch(PROGRAM, "clear_bytes", 1, _ITEMS, buffer, nbytes)
+
+
 class Relay:
     """The copies before and after one recording.
 
     Attributes:
-        copies: In pinned memory, the target, source and size of each input, and then of the result.
+        copies: In pinned memory, the target, source and size of each input, and then of the result, whose
+            source is left out.
     """
 
     def __init__(self, queue: Queue, inputs: int) -> None:
         self.copies = queue.gpu.pinned(24 * (inputs + 1)).view(np.int64)
+        self._on_device = queue.gpu.reserve(self.copies.nbytes)
 
-    def around(self, enqueue: Callable[[Queue], Any], has_result: bool, queue: Queue) -> Any:
-        """Do what `enqueue` does, between the copies. If it `has_result`, that is the buffer it returns."""
-        *inputs, last = rows = self.copies.reshape(-1, 3)
-        if inputs:
-            self._launch(queue, rows[:-1])
+    def around(self, enqueue: Callable[[Queue], Any], queue: Queue) -> Any:
+        """Do what `enqueue` does, between the copies. A result is the buffer that it returns."""
+        *sizes, result_bytes = self.copies[2::3].tolist()
+        # Once, since work-groups that read the host's memory do so in turn.
+        copy_fixed(queue, self._on_device.ptr, self.copies.ctypes.data, self.copies.nbytes)
+        if sizes:
+            queue.launch(
+                PROGRAM, "copy_inputs", (_groups(queue, max(sizes)), len(sizes)), _ITEMS, self._on_device
+            )
         result = enqueue(queue)
-        if has_result:
-            last[1] = result.ptr
-            self._launch(queue, rows[-1:])
+        if result_bytes:
+            arguments = self._on_device, len(sizes), result
+            queue.launch(PROGRAM, "copy_result", _groups(queue, result_bytes), _ITEMS, *arguments)
         return result
-
-    def _launch(self, queue: Queue, rows: Any) -> None:
-        groups = _groups(queue, int(rows[:, 2].max())), len(rows)
-        queue.launch(PROGRAM, "copy_listed", groups, _ITEMS, rows.ctypes.data)

@@ -16,7 +16,7 @@ from tiepoint.primitives.resize.gpu import Resizer
 _BLUR_ITEMS = 256
 _TILE_WIDTH, _TILE_HEIGHT = 128 - 2 * tables.BLUR_RADIUS, 32
 _HARRIS_ITEMS = 64
-_EARLY_LEVELS = 3
+_EARLY_LEVELS = 2
 _PATCH_ITEMS = tables.DESCRIPTOR_SIZE
 
 
@@ -59,8 +59,13 @@ class OrbPlan(ExtractionPlan):
         self._resizer = Resizer(self, queue, pyramid.chain, eight_bit)
         self._finder = CornerFinder(self, queue, settings.search, pyramid.planes)
         self._levels = (self._finder.planes, len(pyramid.planes))
-        self._scales, self._disc = self.constant(queue, pyramid.scales), self.constant(queue, tables.DISC)
-        self._pattern = self.constant(queue, tables.pattern(settings.wta_k))
+        self._disc, scales = self.constant(queue, tables.DISC), self.constant(queue, pyramid.scales)
+        self._sampling = (
+            self._sampled,
+            *self._levels,
+            scales,
+            self.constant(queue, tables.pattern(settings.wta_k)),
+        )
 
     def usual_candidates(self) -> int:
         # No more than the shortlist, which then needs no selection until a frame overflows it.
@@ -79,28 +84,20 @@ class OrbPlan(ExtractionPlan):
             arguments = (self.intensity, self._finder.planes, self._sampled)
             queue.launch(self._program, "blur_levels", tiles, _BLUR_ITEMS, *arguments)
 
-    def _enqueue_points(self, queue: Queue) -> None:
-        """Everything from the corners' keys to the table's points."""
-        program = self._program
-        selector = self._selector
-        features = self.features
-        harris = self._settings.harris
-        levels, kept = (self.intensity, *self._levels), min(self.limit, selector.capacity)
-        if harris:
+    def _choose(self, queue: Queue) -> Buffer:
+        """The keys of the features, from those of the corners."""
+        selector, features = self._selector, self.features
+        if self._settings.harris:
             keys = self._shortlist.enqueue(queue, features) if self._shortlist else selector.keys
-            arguments = (*levels, keys, selector.keys, selector.capacity, features)
+            arguments = (self.intensity, *self._levels, keys, selector.keys, selector.capacity, features)
             groups = ceil_div(selector.capacity, _HARRIS_ITEMS)
-            queue.launch(program, "rank_by_harris", groups, _HARRIS_ITEMS, *arguments)
-        chosen = (selector.enqueue(queue, features), int(harris), features, self.table.rows)
-        queue.launch(program, "orient", kept, _PATCH_ITEMS, *levels, self._scales, self._disc, *chosen)
-
-    def _describe(self, queue: Queue, features: Buffer, rows: int) -> None:
-        levels = (self._sampled, *self._levels, self._scales)
-        queue.launch(self._program, "describe", rows, _PATCH_ITEMS, *levels, self._pattern, features, rows)
+            queue.launch(self._program, "rank_by_harris", groups, _HARRIS_ITEMS, *arguments)
+        return selector.enqueue(queue, features)
 
     def enqueue(self, queue: Queue) -> None:
         count, selector = len(self._pyramid.planes), self._shortlist or self._selector
-        early, late = range(min(_EARLY_LEVELS, count)), range(min(_EARLY_LEVELS, count), count)
+        early = range(min(_EARLY_LEVELS, count) if queue.gpu.graphs else count)
+        late = range(early.stop, count)
         # Resizing and selection are chains of small launches that leave the card idle. So the largest levels
         # are searched during the one, and all are blurred during the other.
         self._resizer.enqueue(queue, self.intensity, early[1:])
@@ -111,11 +108,15 @@ class OrbPlan(ExtractionPlan):
         queue.join(beside)
         beside = queue.fork(background=True)
         self._blur(beside)
-        self._enqueue_points(queue)
+        chosen = (self._disc, self._choose(queue), int(self._settings.harris))
         queue.join(beside)
-        self._describe(queue, self.features, self.table.rows)
+        arguments = (self.intensity, *self._sampling, self.features, self.table.rows, *chosen)
+        kept = min(self.limit, self._selector.capacity)
+        queue.launch(self._program, "make_features", kept, _PATCH_ITEMS, *arguments)
 
     def enqueue_descriptors(self, queue: Queue, features: Buffer, table: FeatureTable) -> None:
         self._resizer.enqueue(queue, self.intensity, range(1, len(self._pyramid.planes)))
         self._blur(queue)
-        self._describe(queue, features, table.rows)
+        queue.launch(
+            self._program, "describe", table.rows, _PATCH_ITEMS, *self._sampling, features, table.rows
+        )

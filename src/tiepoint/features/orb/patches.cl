@@ -34,35 +34,6 @@ KERNEL(HARRIS_ITEMS) rank_by_harris(GLOBAL const Pixel *RESTRICT pixels, GLOBAL 
   keys[index] = candidate_key(fmax(a * b - c * c - HARRIS_K * (a + b) * (a + b), 0.0f), place);
 }
 
-// A work-group makes one chosen key a row of the table, and a work-item sums one column of the disc.
-KERNEL(PATCH_ITEMS) orient(GLOBAL const Pixel *RESTRICT pixels, GLOBAL const Plane *RESTRICT planes,
-                           int level_count, GLOBAL const float *RESTRICT scales, GLOBAL const int *RESTRICT disc,
-                           GLOBAL const u64 *RESTRICT keys, int harris, GLOBAL int *features, int rows) {
-  SHARED float scratch[PATCH_ITEMS];
-  FeatureTable table = feature_table(features, rows);
-  int row = GROUP(0), count = min(*table.candidates, GROUPS(0));
-  if (row == 0 && ITEM == 0) *table.count = count;
-  if (row >= count) return;
-  int place = (u32)keys[row], level = plane_holding(planes, level_count, place), half_height = disc[ITEM];
-  Plane plane = planes[level];
-  int pitch = plane.pitch, along = ITEM - PATCH_RADIUS;
-  float sum = 0.0f, moment = 0.0f;
-  UNROLL for (int down = -PATCH_RADIUS; down <= PATCH_RADIUS; down++) {
-    float value = half_height >= max(down, -down) ? pixels[place + down * pitch + along] : 0;
-    sum += value, moment = fma(value, (float)down, moment);
-  }
-  float moment_x = group_sum_float(sum * along, scratch, PATCH_ITEMS);
-  float moment_y = group_sum_float(moment, scratch, PATCH_ITEMS);
-  if (ITEM) return;
-  float degrees = direction_of(moment_x, moment_y) * 360.0f, response = response_of(keys[row]);
-  place -= plane.offset;
-  table.xy[row] = make_float2(in_image(place % pitch, plane.width, planes->width),
-                              in_image(place / pitch, plane.height, planes->height));
-  table.size[row] = PATCH_SIZE * scales[level], table.level[row] = level;
-  table.angle[row] = degrees < 360.0f ? degrees : 0.0f;
-  table.response[row] = harris ? response : whole_threshold(response);
-}
-
 DEVICE bool is_multiple(float position, float scale) {
   return fabs(rint(position / scale) * scale - position) <= LATTICE_TOLERANCE * fabs(position);
 }
@@ -82,26 +53,19 @@ DEVICE int winner_of(const float *samples) {
   return winner;
 }
 
-// A work-group describes one feature, and a work-item makes one byte. Each reads other points of the
-// pattern, so it is laid out for whole-warp loads through the read-only cache. Constant memory serves one
-// address at a time and made the kernel seven times slower; a copy in shared memory costs more than it saves.
-KERNEL(PATCH_ITEMS) describe(GLOBAL const Pixel *RESTRICT pixels, GLOBAL const Plane *RESTRICT planes,
-                             int level_count, GLOBAL const float *RESTRICT scales,
-                             GLOBAL const float *RESTRICT pattern, GLOBAL int *features, int rows) {
-  FeatureTable table = feature_table(features, rows);
-  int row = GROUP(0), level = 0;
-  if (row >= *table.count) return;
-  for (int later = 1; later < level_count; later++)
-    level += table.size[row] > PATCH_SIZE / 2 * (scales[later - 1] + scales[later]);
+// A work-item's byte of a descriptor. Each reads other points of the pattern, so that is laid out for
+// whole-warp loads through the read-only cache. Constant memory serves one address at a time and made the
+// kernel seven times slower; a copy in shared memory costs more than it saves.
+DEVICE int own_byte(GLOBAL const Pixel *RESTRICT pixels, GLOBAL const Plane *RESTRICT planes, int level, float scale,
+                    GLOBAL const float *RESTRICT pattern, float2 xy, float angle) {
   Plane plane = planes[level];
   int pitch = plane.pitch, height = plane.height, width = plane.width;
-  float given_x = fmin(fmax(table.xy[row].x, -FARTHEST), FARTHEST), scale = scales[level];
-  float given_y = fmin(fmax(table.xy[row].y, -FARTHEST), FARTHEST);
+  float given_x = fmin(fmax(xy.x, -FARTHEST), FARTHEST), given_y = fmin(fmax(xy.y, -FARTHEST), FARTHEST);
   int x = nearest_pixel(given_x, width, planes->width), y = nearest_pixel(given_y, height, planes->height);
   // OpenCV reports a pixel at its index times the scale, which is less than a pixel from where we do.
   if (is_multiple(given_x, scale) && is_multiple(given_y, scale)) x = rint(given_x / scale), y = rint(given_y / scale);
 
-  float2 turn = unit_vector(table.angle[row]);
+  float2 turn = unit_vector(angle);
   int xs[TESTS_PER_BYTE * WTA_K], ys[TESTS_PER_BYTE * WTA_K];
   UNROLL for (int i = 0; i < TESTS_PER_BYTE * WTA_K; i++) {
     float along = pattern[2 * i * PATCH_ITEMS + ITEM], down = pattern[(2 * i + 1) * PATCH_ITEMS + ITEM];
@@ -117,5 +81,50 @@ KERNEL(PATCH_ITEMS) describe(GLOBAL const Pixel *RESTRICT pixels, GLOBAL const P
   int packed = 0;
   UNROLL for (int test = 0; test < TESTS_PER_BYTE; test++)
     packed |= winner_of(samples + test * WTA_K) << test * (8 / TESTS_PER_BYTE);
-  table.descriptors[(i64)row * DESCRIPTOR_SIZE + ITEM] = packed;
+  return packed;
+}
+
+// A work-group describes one given point.
+KERNEL(PATCH_ITEMS) describe(GLOBAL const Pixel *RESTRICT sampled, GLOBAL const Plane *RESTRICT planes,
+                             int level_count, GLOBAL const float *RESTRICT scales,
+                             GLOBAL const float *RESTRICT pattern, GLOBAL int *features, int rows) {
+  FeatureTable table = feature_table(features, rows);
+  int row = GROUP(0), level = 0;
+  if (row >= *table.count) return;
+  for (int later = 1; later < level_count; later++)
+    level += table.size[row] > PATCH_SIZE / 2 * (scales[later - 1] + scales[later]);
+  table.descriptors[(i64)row * DESCRIPTOR_SIZE + ITEM] =
+      own_byte(sampled, planes, level, scales[level], pattern, table.xy[row], table.angle[row]);
+}
+
+// A work-group makes one chosen key a row of the table. For its angle, a work-item sums one column of the disc.
+SHARING_KERNEL(PATCH_ITEMS, 32) make_features(GLOBAL const Pixel *RESTRICT pixels, GLOBAL const Pixel *RESTRICT sampled,
+                                              GLOBAL const Plane *RESTRICT planes, int level_count,
+                                              GLOBAL const float *RESTRICT scales, GLOBAL const float *RESTRICT pattern,
+                                              GLOBAL int *features, int rows, GLOBAL const int *RESTRICT disc,
+                                              GLOBAL const u64 *RESTRICT keys, int harris) {
+  SHARED float scratch[PATCH_ITEMS];
+  FeatureTable table = feature_table(features, rows);
+  int row = GROUP(0), count = min(*table.candidates, GROUPS(0));
+  if (row == 0 && ITEM == 0) *table.count = count;
+  if (row >= count) return;
+  int place = (u32)keys[row], level = plane_holding(planes, level_count, place), half_height = disc[ITEM];
+  Plane plane = planes[level];
+  int pitch = plane.pitch, along = ITEM - PATCH_RADIUS;
+  float sum = 0.0f, moment = 0.0f;
+  UNROLL for (int down = -PATCH_RADIUS; down <= PATCH_RADIUS; down++) {
+    float value = half_height >= max(down, -down) ? pixels[place + down * pitch + along] : 0;
+    sum += value, moment = fma(value, (float)down, moment);
+  }
+  float moment_x = group_sum_float(sum * along, scratch, PATCH_ITEMS);
+  float moment_y = group_sum_float(moment, scratch, PATCH_ITEMS);
+  float degrees = direction_of(moment_x, moment_y) * 360.0f, response = response_of(keys[row]);
+  degrees = degrees < 360.0f ? degrees : 0.0f;
+  place -= plane.offset;
+  float2 xy = make_float2(in_image(place % pitch, plane.width, planes->width),
+                          in_image(place / pitch, plane.height, planes->height));
+  table.descriptors[(i64)row * DESCRIPTOR_SIZE + ITEM] = own_byte(sampled, planes, level, scales[level], pattern, xy, degrees);
+  if (ITEM) return;
+  table.xy[row] = xy, table.size[row] = PATCH_SIZE * scales[level], table.level[row] = level, table.angle[row] = degrees;
+  table.response[row] = harris ? response : whole_threshold(response);
 }

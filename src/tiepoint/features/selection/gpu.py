@@ -8,7 +8,7 @@ from tiepoint.features.selection import Budget
 from tiepoint.primitives.ordering.gpu import KeySorter
 
 _ITEMS = 256
-_MOST_LEVELS, _MOST_SPANS = 32, 256
+_MOST_LEVELS, _MOST_SPANS, _MOST_COUNTED = _ITEMS // 8, 256, 1 << 21
 _PROGRAM = Program(
     ["primitives/plane.h", "features/selection/selection.cl", "features/selection/levels.cl"],
     {"ITEMS": _ITEMS, "MOST_LEVELS": _MOST_LEVELS},
@@ -32,7 +32,9 @@ class Selector:
         self._levels = plan.constant(queue, budget.level_table()), len(budget.levels)
         self._turn_lengths = plan.constant(queue, budget.turn_lengths())
         self._chosen = KeySorter(plan, queue.gpu, budget.limit)
-        self._by_counts = budget.spread is None and len(budget.levels) <= _MOST_LEVELS
+        self._by_counts = (
+            budget.spread is None and len(budget.levels) <= _MOST_LEVELS and capacity < _MOST_COUNTED
+        )
         if self._by_counts:
             self._counts = plan.reserve(queue.gpu, 4 * _MOST_SPANS * len(budget.levels))
         else:

@@ -19,12 +19,12 @@ KERNEL(ITEMS) count_levels(GLOBAL const int *counter, int most, GLOBAL const u64
   if (ITEM < level_count) counts[GROUP(0) * level_count + ITEM] = own[ITEM];
 }
 
-// How many of a level's keys have their turn by a time, which is given as the bits of a float.
-DEVICE int turns_by(int time, float length, int keys) {
-  int turns = min((int)fmin(as_float(max(time, 0)) / length + 1.0f, (float)keys), keys);
-  while (turns < keys && as_int((float)turns * length) <= time) turns++;
-  while (turns > 0 && as_int((float)(turns - 1) * length) > time) turns--;
-  return turns;
+// How many of a level's keys have their turn by a time, which is given as the bits of a float. `share` is
+// about 1 / length, and with under 2²¹ keys the estimate from it is at most one off.
+DEVICE int turns_by(int time, float length, float share, int keys) {
+  float turns = fmin(floor(as_float(max(time, 0)) * share), (float)keys);
+  int passed = (as_int(turns * length) <= time) + (as_int((turns + 1.0f) * length) <= time);
+  return min((int)turns + passed, keys);
 }
 
 // A work-group finds the time of the last turn, eight bits at once, and lists the keys of its span that come
@@ -33,11 +33,11 @@ KERNEL(ITEMS) keep_turns(GLOBAL const int *counter, int most, GLOBAL const u64 *
                          GLOBAL const Plane *RESTRICT levels, int level_count, GLOBAL const int *RESTRICT counts,
                          GLOBAL const float *RESTRICT turn_lengths, int limit, GLOBAL u64 *RESTRICT chosen) {
   SHARED int totals[MOST_LEVELS], before[MOST_LEVELS], early[MOST_LEVELS], in_time[MOST_LEVELS], scratch[ITEMS];
-  SHARED float lengths[MOST_LEVELS];
+  SHARED float lengths[MOST_LEVELS], shares[MOST_LEVELS];
   SHARED u32 members[MOST_LEVELS * ITEMS / 32];
   int count = min(*counter, most), start = span_start(count, GROUP(0)), stop = span_start(count, GROUP(0) + 1);
   if (start == stop) return;
-  if (ITEM < level_count) totals[ITEM] = before[ITEM] = 0, lengths[ITEM] = turn_lengths[ITEM];
+  if (ITEM < level_count) totals[ITEM] = before[ITEM] = 0, shares[ITEM] = 1.0f / (lengths[ITEM] = turn_lengths[ITEM]);
   BARRIER();
   for (int i = ITEM; i < GROUPS(0) * level_count; i += ITEMS) {
     atomic_add(&totals[i % level_count], counts[i]);
@@ -48,12 +48,13 @@ KERNEL(ITEMS) keep_turns(GLOBAL const int *counter, int most, GLOBAL const u64 *
   int last = 0, wanted = min(limit, count);
   for (int round = 0; round < 4; round++) {
     int shift = max(23 - 8 * round, 0), time = last + (ITEM << shift) + ((1 << shift) - 1), turns = 0;
-    for (int level = 0; level < level_count; level++) turns += turns_by(time, lengths[level], totals[level]);
+    _Pragma("unroll 4") for (int level = 0; level < level_count; level++)
+      turns += turns_by(time, lengths[level], shares[level], totals[level]);
     last += group_sum_int(turns < wanted, scratch, ITEMS) << shift;
   }
   if (ITEM < level_count) {
-    early[ITEM] = turns_by(last - 1, lengths[ITEM], totals[ITEM]);
-    in_time[ITEM] = turns_by(last, lengths[ITEM], totals[ITEM]);
+    early[ITEM] = turns_by(last - 1, lengths[ITEM], shares[ITEM], totals[ITEM]);
+    in_time[ITEM] = turns_by(last, lengths[ITEM], shares[ITEM], totals[ITEM]);
   }
   BARRIER();
   int room = wanted, early_before = 0, tied_before = 0;

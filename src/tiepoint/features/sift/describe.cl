@@ -13,7 +13,7 @@ DEVICE float sum_of(const float values[CELLS], bool squared, LOCAL float *scratc
 // A work-group describes one feature. The weights are separable: first a work-item sums one row of
 // gradients into the directions of two cells, and then it sums one direction of one column of cells down the
 // rows. No two work-items add to one sum, so floats keep the CPU's order.
-KERNEL(PATCH_ITEMS) describe(SCALE_SPACE, GLOBAL int *features, int rows) {
+SHARING_KERNEL(PATCH_ITEMS, 32) describe(SCALE_SPACE, GLOBAL int *features, int rows) {
   SHARED float strips[SIDE * STRIP_PITCH], scratch[PATCH_ITEMS];
   SHARED float2 gradients[SIDE * (SIDE + 1)];
   LOCAL float *samples = strips;  // shared memory is taken from the cache that sampling lives on

@@ -65,6 +65,7 @@ DEVICE Fit fit_extremum(ScaleSpace space, Stack at, int pitch, int x, int y, int
 // Whether a pixel is an extremum. Of equal neighbours the first by layer, row and column is.
 DEVICE bool beats_neighbours(Stack at, int pitch) {
   float centre = difference(at, 0, 0), sign = centre > 0.0f ? 1.0f : -1.0f, before = 0.0f, after = 0.0f;
+  if (sign * difference(at, 1, 0) > fabs(centre)) return false;  // as it is for most, for a tenth of the loads
   UNROLL for (int i = 0; i < 27; i++) {
     int within_layer = (i / 3 % 3 - 1) * pitch + i % 3 - 1;
     float other = sign * difference(at, i / 9 - 1, within_layer);
@@ -85,18 +86,33 @@ DEVICE void load_block(GLOBAL const float *image, int pitch, int height, int x, 
   }
 }
 
+// Differences are compared by their bits, of which recent cards take the greatest of three at once. As ints,
+// positive floats keep their order and exceed the negative; as u32, negative ones go by size and exceed the rest.
+typedef struct {
+  int high;
+  u32 low;
+} Extremes;
+
+DEVICE Extremes both(int bits) {
+  Extremes extremes = {bits, (u32)bits};
+  return extremes;
+}
+
+DEVICE Extremes of_three(Extremes a, Extremes b, Extremes c) {
+  Extremes extremes = {max(max(a.high, b.high), c.high), max(max(a.low, b.low), c.low)};
+  return extremes;
+}
+
 // The differences of two images at a block's own pixels.
 DEVICE void load_centres(GLOBAL const float *finer, GLOBAL const float *coarser, int pitch, int height, int x, int y,
-                         float centres[4 * EXTREMA_ROWS]) {
+                         int centres[4 * EXTREMA_ROWS]) {
   UNROLL for (int row = 0; row < EXTREMA_ROWS; row++) {
     int at = min(y + row, height - 1) * pitch + x;
     float4 a = *(GLOBAL const float4 *)(finer + at), b = *(GLOBAL const float4 *)(coarser + at);
-    centres[4 * row] = b.x - a.x, centres[4 * row + 1] = b.y - a.y;
-    centres[4 * row + 2] = b.z - a.z, centres[4 * row + 3] = b.w - a.w;
+    centres[4 * row] = as_int(b.x - a.x), centres[4 * row + 1] = as_int(b.y - a.y);
+    centres[4 * row + 2] = as_int(b.z - a.z), centres[4 * row + 3] = as_int(b.w - a.w);
   }
 }
-
-DEVICE bool is_beyond(float centre, float low, float high) { return centre > 0.0f ? centre >= high : centre <= low; }
 
 // Lists the pixels of a block that have a bit in `extreme`. `first` is the entry for its first pixel.
 DEVICE void list_pixels(u32 extreme, int first, LOCAL u16 *listed, LOCAL int *count) {
@@ -111,8 +127,8 @@ DEVICE void list_pixels(u32 extreme, int first, LOCAL u16 *listed, LOCAL int *co
 // A work-group searches every layer of one tile of one octave. First each work-item takes a block four
 // pixels wide, for 16-byte loads, and lists those that are beaten by nothing in its registers. Those are a few
 // in a thousand, so the group then shares them out for the full test and the fit, whose loads are scattered.
-KERNEL(EXTREMA_ITEMS) find_extrema(SCALE_SPACE, int first_octave, GLOBAL const u8 *mask, int mask_width,
-                                   GLOBAL u64 *keys, int capacity, GLOBAL int *features) {
+SHARING_KERNEL(EXTREMA_ITEMS, 7) find_extrema(SCALE_SPACE, int first_octave, GLOBAL const u8 *mask, int mask_width,
+                                              GLOBAL u64 *keys, int capacity, GLOBAL int *features) {
   SHARED u16 listed[LAYERS * TILE_HEIGHT * TILE_WIDTH];
   SHARED int listed_count;
   ScaleSpace space = FROM_ARGUMENTS;
@@ -132,40 +148,28 @@ KERNEL(EXTREMA_ITEMS) find_extrema(SCALE_SPACE, int first_octave, GLOBAL const u
   int column = ITEM % 32 * 4, row = ITEM / 32 * EXTREMA_ROWS;
   if (left + column < width && top + row < height) {
     float finer[EXTREMA_ROWS + 2][6], coarser[EXTREMA_ROWS + 2][6], faint = 0.5f * least_contrast;
-    float below[4 * EXTREMA_ROWS], above[4 * EXTREMA_ROWS];  // the layers before and after, at the block's pixels
-    int x = left + column, y = top + row, first = row * TILE_WIDTH + column;
+    int x = left + column, y = top + row, first = row * TILE_WIDTH + column, below[4 * EXTREMA_ROWS];
+    Extremes least = {as_int(faint) + 1, (as_uint(faint) | 1u << 31) + 1};
     load_centres(gaussian_image(space, plane, 0), gaussian_image(space, plane, 1), pitch, height, x, y, below);
     load_block(gaussian_image(space, plane, 1), pitch, height, x, y, finer);
-    u32 extreme = 0;
     UNROLL for (int layer = 1; layer <= LAYERS; layer++) {
       load_block(gaussian_image(space, plane, layer + 1), pitch, height, x, y, coarser);
-      u32 extreme_below = extreme;
-      extreme = 0;
+      u32 extreme = 0;
       UNROLL for (int i = 0; i < EXTREMA_ROWS; i++) {
-        float lows[6], highs[6];
-        UNROLL for (int j = 0; j < 6; j++) {
-          float up = coarser[i][j] - finer[i][j], middle = coarser[i + 1][j] - finer[i + 1][j];
-          float down = coarser[i + 2][j] - finer[i + 2][j];
-          lows[j] = fmin(fmin(up, middle), down), highs[j] = fmax(fmax(up, middle), down);
-        }
+        Extremes columns[6];
+        UNROLL for (int j = 0; j < 6; j++)
+          columns[j] = of_three(both(as_int(coarser[i][j] - finer[i][j])), both(as_int(coarser[i + 1][j] - finer[i + 1][j])),
+                                both(as_int(coarser[i + 2][j] - finer[i + 2][j])));
         UNROLL for (int j = 0; j < 4; j++) {
-          float centre = coarser[i + 1][j + 1] - finer[i + 1][j + 1], under = below[4 * i + j];
-          float low = fmin(fmin(lows[j], lows[j + 1]), lows[j + 2]);
-          float high = fmax(fmax(highs[j], highs[j + 1]), highs[j + 2]);
-          if (!is_beyond(under, low, high)) extreme_below &= ~(1u << (4 * i + j));
-          if (is_beyond(centre, fmin(low, under), fmax(high, under)) && fabs(centre) > faint)
-            extreme |= 1u << (4 * i + j);
+          int centre = as_int(coarser[i + 1][j + 1] - finer[i + 1][j + 1]);
+          Extremes all = of_three(of_three(columns[j], columns[j + 1], columns[j + 2]), both(below[4 * i + j]), least);
+          if (centre == all.high || (u32)centre == all.low) extreme |= 1u << (4 * i + j);
           below[4 * i + j] = centre;
         }
       }
-      list_pixels(extreme_below, first + (layer - 2) * TILE_HEIGHT * TILE_WIDTH, listed, &listed_count);
+      list_pixels(extreme, first + (layer - 1) * TILE_HEIGHT * TILE_WIDTH, listed, &listed_count);
       UNROLL for (int i = 0; i < 6 * (EXTREMA_ROWS + 2); i++) finer[i / 6][i % 6] = coarser[i / 6][i % 6];
     }
-    GLOBAL const float *last = gaussian_image(space, plane, LAYERS + 2);
-    load_centres(gaussian_image(space, plane, LAYERS + 1), last, pitch, height, x, y, above);
-    UNROLL for (int i = 0; i < 4 * EXTREMA_ROWS; i++)
-      if (!is_beyond(below[i], above[i], above[i])) extreme &= ~(1u << i);
-    list_pixels(extreme, first + (LAYERS - 1) * TILE_HEIGHT * TILE_WIDTH, listed, &listed_count);
   }
   BARRIER();
 

@@ -16,9 +16,9 @@ DEVICE int smoothed_bin(LOCAL const int *histogram, int bin) {
 // A work-group finds the orientations of one of the `kept` strongest candidates. A work-item votes for its
 // share of the gradients, in integers so that their order does not matter, and then tests one or two bins
 // for a peak. `totals` counts the orientations in each run of EXPAND_ITEMS keypoints.
-KERNEL(PATCH_ITEMS) orient(SCALE_SPACE, GLOBAL const u64 *RESTRICT keys, GLOBAL const float *RESTRICT weights,
-                           int most, GLOBAL int *features, int kept, GLOBAL Keypoint *keypoints,
-                           GLOBAL int *totals) {
+SHARING_KERNEL(PATCH_ITEMS, 32) orient(SCALE_SPACE, GLOBAL const u64 *RESTRICT keys,
+                                       GLOBAL const float *RESTRICT weights, int most, GLOBAL int *features, int kept,
+                                       GLOBAL Keypoint *keypoints, GLOBAL int *totals) {
   SHARED float samples[SAMPLE_ROOM], scratch[PATCH_ITEMS], peak_heights[MAX_PEAKS], peak_angles[MAX_PEAKS];
   SHARED int histogram[ORIENTATION_BINS], smoothed[ORIENTATION_BINS], peak_bins[MAX_PEAKS], peak_count;
   SHARED float chosen[MAX_ORIENTATIONS];
