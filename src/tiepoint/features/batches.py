@@ -20,7 +20,6 @@ from tiepoint.devices.plans import Plan, checkout
 from tiepoint.features.algorithm import Algorithm, Recipe
 from tiepoint.features.gpu import ExtractionPlan, form_of, new_plan
 from tiepoint.features.job import Done, Job, attempt
-from tiepoint.images.frame import Frame
 
 _BATCH_FRAMES, _BATCH_PIXELS = 4, 1 << 21
 # Two batches keep a device busy if each is long. A third covers the gaps between short ones.
@@ -142,8 +141,3 @@ def in_batches(extractor: Algorithm, jobs: Iterable[Job]) -> Generator[Done, Non
     finally:
         for _, loan in running:
             loan.close()
-
-
-def gains_by_batches(gpu: Gpu, frame: Frame) -> bool:
-    """Without graphs, a short frame's launches outlast its kernels, and staging only adds to them."""
-    return gpu.graphs or frame.shape[0] * frame.shape[1] > _LONG_PIXELS

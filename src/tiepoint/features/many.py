@@ -19,7 +19,7 @@ from tiepoint.devices.sizes import ceil_div
 from tiepoint.devices.threads import limited, thread_count
 from tiepoint.errors import InputError, with_input_name
 from tiepoint.features.algorithm import Algorithm
-from tiepoint.features.batches import gains_by_batches, in_batches
+from tiepoint.features.batches import in_batches
 from tiepoint.features.columns import empty_columns
 from tiepoint.features.job import Done, Job, attempt
 from tiepoint.features.record import Features
@@ -124,9 +124,7 @@ def _route(job: Job | Exception) -> tuple[_Runner, Device | None]:
     """What runs a job, and where. Consecutive jobs with the same answer overlap."""
     if isinstance(job, Exception) or not job.frame.pixels.size:
         return _without_work, None
-    if job.call.gpu is None:
-        return _on_threads, job.call.device
-    return _in_batches if gains_by_batches(job.call.gpu, job.frame) else _in_turn, job.call.device
+    return _on_threads if job.call.gpu is None else _in_batches, job.call.device
 
 
 def _without_work(extractor: Algorithm, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:
@@ -139,10 +137,6 @@ def _extracted(extractor: Algorithm, job: Job) -> Done:
 
 def _in_batches(extractor: Algorithm, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:
     return in_batches(extractor, jobs)
-
-
-def _in_turn(extractor: Algorithm, jobs: Iterable[Job], _: Executor) -> Generator[Done, None, None]:
-    return (_extracted(extractor, job) for job in jobs)
 
 
 def _on_threads(extractor: Algorithm, jobs: Iterable[Job], pool: Executor) -> Generator[Done, None, None]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tiepoint.devices.gpu.interface import Buffer, Queue
 from tiepoint.devices.gpu.program import Program
-from tiepoint.devices.sizes import ceil_div
+from tiepoint.devices.sizes import ceil_div, round_up
 
 _ITEMS, _LOADS, _GROUPS_PER_UNIT = 256, 4, 2
 PROGRAM = Program(["devices/gpu/relay.cu"], {"ITEMS": _ITEMS, "LOADS": _LOADS})
@@ -41,14 +41,16 @@ class Relay:
     """
 
     def __init__(self, queue: Queue, inputs: int) -> None:
-        self.copies = queue.gpu.pinned(24 * (inputs + 1)).view(np.int64)
-        self._on_device = queue.gpu.reserve(self.copies.nbytes)
+        # Whole words, since a rest would be a second trip to the host.
+        self._list = queue.gpu.pinned(round_up(24 * (inputs + 1), 16))
+        self.copies = self._list[: 24 * (inputs + 1)].view(np.int64)
+        self._on_device = queue.gpu.reserve(len(self._list))
 
     def around(self, enqueue: Callable[[Queue], Any], queue: Queue) -> Any:
         """Do what `enqueue` does, between the copies. A result is the buffer that it returns."""
         *sizes, result_bytes = self.copies[2::3].tolist()
         # Once, since work-groups that read the host's memory do so in turn.
-        copy_fixed(queue, self._on_device.ptr, self.copies.ctypes.data, self.copies.nbytes)
+        copy_fixed(queue, self._on_device.ptr, self._list.ctypes.data, len(self._list))
         if sizes:
             queue.launch(
                 PROGRAM, "copy_inputs", (_groups(queue, max(sizes)), len(sizes)), _ITEMS, self._on_device

@@ -94,8 +94,8 @@ class Evolution:
 
     Attributes:
         places: How many there are.
-        scratch_size: The floats of three planes, on which all stages work in turn. If `keeping`, those after
-            the first octave each write a small plane of their own, so that differentiating can lag behind.
+        scratch_size: The floats of three planes, on which all stages work in turn. If `keeping`, each stage
+            writes a plane of its own, so that differentiating can lag behind.
     """
 
     def __init__(self, shape: tuple[int, int], keeping: bool = False) -> None:
@@ -103,40 +103,40 @@ class Evolution:
         self.places = Plane(*self.levels[-1][:4]).end
         if self.places >= 1 << 31:
             raise InputError(f"an image of {shape[1]} x {shape[0]} pixels is too large for AKAZE; crop it")
-        stride = self.levels[1].start + SLACK
-        self.scratch_size = SLACK + 3 * stride
+        self.scratch_size = SLACK
         self.stages: list[Stage] = []
         self._numbers: list[float] = []
-        self._plan(SLACK, SLACK + stride, SLACK + 2 * stride, keeping)
+        self._plan(keeping)
         self.numbers = np.array(self._numbers, np.float32)
 
-    def _plan(self, image: int, smooth: int, spare: int, keeping: bool) -> None:
+    def _plan(self, keeping: bool) -> None:
         def add(kind: int, level: int, planes: tuple[int, int, int], numbers: Sequence[float] = ()) -> None:
             self.stages.append(Stage(kind, level, *planes, len(self._numbers), len(numbers)))
             self._numbers += numbers
 
-        smoothing = gaussian_taps(1.0, 2)
+        def reused(plane: int, level: int) -> int:
+            return self._new_plane(level) if keeping else plane
+
+        image, smooth = self._new_plane(0), self._new_plane(0)
+        spare, smoothing = 0 if keeping else self._new_plane(0), gaussian_taps(1.0, 2)
         add(BLUR_INPUT, 0, (0, 0, smooth), smoothing)
         add(COUNT_GRADIENTS, 0, (0, smooth, 0))
         add(PICK_CONTRAST, 0, (0, 0, 0))
         add(BLUR_INPUT, 0, (0, 0, image), gaussian_taps(SIGMA, 4))
         add(DIFFERENTIATE, 0, (image, image, 0))
         for level in range(1, len(self.levels)):
-            if keeping and level >= LAYERS:
-                smooth, spare = self._new_plane(level), self._new_plane(level)
             if level % LAYERS == 0:
-                add(HALVE, level, (image, 0, spare))
-                image, spare = spare, self._new_plane(level) if keeping else image
+                image, spare = reused(spare, level), image
+                add(HALVE, level, (spare, 0, image))
+            smooth = reused(smooth, level) if level > 1 else smooth
             add(BLUR, level, (image, 0, smooth), smoothing)
             # As in OpenCV, time is reckoned in the image's pixels but spent in the level's.
             steps = step_sizes(SIGMA**2 / 2 * (4 ** (level / LAYERS) - 4 ** ((level - 1) / LAYERS)))
             for first in range(0, len(steps), MAX_FUSED_STEPS):
                 # Halved, because kernels add the conductivities of two pixels where the mean is meant.
                 halves = [step / 2 for step in steps[first : first + MAX_FUSED_STEPS]]
-                if keeping and first:
-                    spare = self._new_plane(level)
-                add(DIFFUSE, level, (image, smooth, spare), halves)
-                image, spare = spare, image
+                image, spare = reused(spare, level), image
+                add(DIFFUSE, level, (spare, smooth, image), halves)
             add(DIFFERENTIATE, level, (image, smooth, 0))
 
     def _new_plane(self, level: int) -> int:

@@ -23,6 +23,7 @@ _DIFFUSION_TILE = 64
 _FIELD_TILE = 32
 _PLACES_PER_GROUP = 64 * _ITEMS
 _PATCH_ITEMS = 32
+_FIRST_SMALL_LEVEL = 3
 
 
 @cache
@@ -66,7 +67,7 @@ class AkazePlan(ExtractionPlan):
 
     def __init__(self, queue: Queue, settings: Settings, shape: tuple[int, int], masked: bool) -> None:
         super().__init__(queue, shape, masked, settings.limit)
-        self._evolution = space = Evolution(shape, keeping=True)
+        self._evolution = space = Evolution(shape, keeping=queue.gpu.graphs)
         self._field = parts.Parts(
             self, queue.gpu, [4 * level.start for level in space.levels], 4 * space.places
         )
@@ -135,15 +136,23 @@ class AkazePlan(ExtractionPlan):
                 )
 
     def _enqueue_evolution(self, queue: Queue) -> None:
-        # Diffusing the small octaves is a chain of short launches, and leaves the card free to differentiate.
-        lagging = []
-        for stage in self._evolution.stages:
-            if stage.kind == evolution.DIFFERENTIATE and stage.level >= tables.LAYERS - 1:
-                lagging.append(queue.fork(background=True))
-                self._enqueue_stage(lagging[-1], stage)
-            else:
+        stages = self._evolution.stages
+        if not queue.gpu.graphs:
+            for stage in stages:
                 self._enqueue_stage(queue, stage)
-        for branch in lagging:
+            return
+        # Diffusing the small octaves is a chain of short launches, and leaves the card free to differentiate.
+        branches, waiting = [], []
+        for stage in stages:
+            if stage.kind != evolution.DIFFERENTIATE:
+                self._enqueue_stage(queue, stage)
+                continue
+            waiting.append(stage)
+            if stage.level >= _FIRST_SMALL_LEVEL or stage is stages[-1]:
+                branches.append(queue.fork(background=True))
+                while waiting:
+                    self._enqueue_stage(branches[-1], waiting.pop())
+        for branch in branches:
             queue.join(branch)
 
     def _for_each(self, queue: Queue, kernel: str, rows: int, *args: Argument) -> None:
@@ -158,8 +167,9 @@ class AkazePlan(ExtractionPlan):
         candidates = (selector.keys, selector.capacity, self.features)
         queue.launch(self._program, "find_extrema", groups, _ITEMS, *space, *candidates)
         keys = selector.enqueue(queue, self.features)
-        self._for_each(queue, "orient", kept, keys, self._pattern, kept, *table)
-        self._for_each(queue, "describe", kept, self._cells, self._comparisons, *table)
+        self._for_each(
+            queue, "make_features", kept, self._cells, self._comparisons, *table, keys, self._pattern
+        )
 
     def enqueue_descriptors(self, queue: Queue, features: Buffer, table: FeatureTable) -> None:
         self._enqueue_evolution(queue)

@@ -2,32 +2,12 @@
 
 TABLE float level_sizes[OCTAVES * LAYERS] = SIZES;
 
-// A work-group fills the row of one of the `kept` strongest candidates. A work-item votes for four
-// gradients, in integers so that their order does not matter, and then sums one or two sectors.
-KERNEL(PATCH_ITEMS) orient(PARTS, GLOBAL const Level *RESTRICT levels, int level_count,
-                           int upright, GLOBAL const u64 *RESTRICT keys, GLOBAL const float *RESTRICT pattern,
-                           int kept, GLOBAL int *features, int rows) {
-  SHARED int sums[2 * SLICES];
-  SHARED float scratch[PATCH_ITEMS];
-  SHARED u64 key_scratch[PATCH_ITEMS];
-  Parts field = FROM_PARTS;
-  FeatureTable table = feature_table(features, rows);
-  int row = GROUP(0), count = min(*table.candidates, kept);
-  if (row >= count) return;
-  int place = (u32)keys[row];
-  Peak peak = peak_at(levels, level_count, place);
-  if (ITEM == 0) {
-    float2 xy;
-    fit_peak(field_at(field, place), levels, peak, &xy);
-    table.xy[row] = xy, table.size[row] = level_sizes[peak.level];
-    table.response[row] = field_at(field, place)->w, table.level[row] = peak.level;
-    if (upright) table.angle[row] = 0.0f;
-    if (row == 0) *table.count = count;
-  }
-  if (upright) return;
-
+// The angle at a place. A work-item votes for four gradients, in integers so that their order does not matter,
+// and then sums one or two sectors.
+DEVICE float angle_at(Parts field, Level level, int place, GLOBAL const float *RESTRICT pattern, LOCAL int *sums,
+                      LOCAL u64 *key_scratch) {
+  LOCAL float *scratch = (LOCAL float *)key_scratch;
   for (int i = ITEM; i < 2 * SLICES; i += PATCH_ITEMS) sums[i] = 0;
-  Level level = levels[peak.level];
   float xs[VOTERS / PATCH_ITEMS], ys[VOTERS / PATCH_ITEMS], strongest = 1e-20f;
   UNROLL for (int n = 0; n < VOTERS / PATCH_ITEMS; n++) {
     GLOBAL const float *voter = pattern + (n * PATCH_ITEMS + ITEM);
@@ -54,10 +34,9 @@ KERNEL(PATCH_ITEMS) orient(PARTS, GLOBAL const Level *RESTRICT levels, int level
     u64 key = candidate_key(fma(sector.x, sector.x, sector.y * sector.y), first);
     if (key < own) own = key, best = sector;
   }
-  if (group_min_u64(own, key_scratch, PATCH_ITEMS) == own) {
-    float degrees = direction_of(best.x, best.y) * 360.0f;
-    table.angle[row] = degrees < 360.0f ? degrees : 0.0f;
-  }
+  bool wins = group_min_u64(own, key_scratch, PATCH_ITEMS) == own;
+  float degrees = direction_of(best.x, best.y) * 360.0f;
+  return group_max_float(wins && degrees < 360.0f ? degrees : 0.0f, scratch, PATCH_ITEMS);
 }
 
 // Folds a coordinate into its axis. Returns -1 where the mirrored axis runs backwards, else 1.
@@ -72,26 +51,21 @@ DEVICE float held(float value, float low, float high) { return fmin(fmax(value, 
 // A work-group describes one point, and is one warp wide because no stage has work for more. First a
 // work-item reads one column of the grid, with all its loads in flight, and sums it across each strip; then
 // it sums one cell along its strip; then it makes two bytes.
-KERNEL(PATCH_ITEMS) describe(PARTS, GLOBAL const Level *RESTRICT levels, int level_count,
-                             int upright, GLOBAL const int *RESTRICT cells, GLOBAL const uint4 *RESTRICT comparisons,
-                             GLOBAL int *features, int rows) {
-  SHARED float strips[STRIP_COUNT * SIDE * 3], values[4 * CELL_COUNT];
+DEVICE void describe_point(Parts field, GLOBAL const Level *RESTRICT levels, int level_count, float2 xy, float size,
+                           float angle, GLOBAL const int *RESTRICT cells, GLOBAL const uint4 *RESTRICT comparisons,
+                           LOCAL float *strips, LOCAL float *values, GLOBAL u8 *descriptor) {
   const float size_limits[OCTAVES * LAYERS] = SIZE_LIMITS;
   const int spans[2 * STRIP_COUNT] = STRIPS;
-  Parts field = FROM_PARTS;
-  FeatureTable table = feature_table(features, rows);
-  int row = GROUP(0), index = 0;
-  if (row >= *table.count) return;
-  float size = table.size[row];
+  int index = 0;
   UNROLL for (int finer = 0; finer < OCTAVES * LAYERS; finer++) index += size > size_limits[finer];
   index = min(index, level_count - 1);
   Level level = levels[index];
   // OpenCV's rule, which is up to a pixel of the level away from the inverse of fit_peak's.
   float shrink = 1.0f / (float)(1 << index / LAYERS);
-  float x = held(table.xy[row].x, -MAX_COORDINATE, MAX_COORDINATE) * shrink;
-  float y = held(table.xy[row].y, -MAX_COORDINATE, MAX_COORDINATE) * shrink;
+  float x = held(xy.x, -MAX_COORDINATE, MAX_COORDINATE) * shrink;
+  float y = held(xy.y, -MAX_COORDINATE, MAX_COORDINATE) * shrink;
   float spacing = rint(held(0.5f * size * shrink, 2.0f, MAX_SPACING));
-  float2 direction = unit_vector(upright ? 0.0f : table.angle[row]);
+  float2 direction = unit_vector(angle);
 
   if (ITEM < SIDE) {
     float along = ITEM - REACH, dx = direction.x * spacing, dy = direction.y * spacing, column[SIDE][3];
@@ -130,6 +104,48 @@ KERNEL(PATCH_ITEMS) describe(PARTS, GLOBAL const Level *RESTRICT levels, int lev
       u32 pair = words[bit / 2] >> 16 * (bit % 2);
       bits |= (u32)(values[pair & 255] > values[pair >> 8 & 255]) << bit;
     }
-    table.descriptors[(i64)row * DESCRIPTOR_SIZE + byte] = bits;
+    descriptor[byte] = bits;
   }
+}
+
+// A work-group describes one given point.
+KERNEL(PATCH_ITEMS) describe(PARTS, GLOBAL const Level *RESTRICT levels, int level_count, int upright,
+                             GLOBAL const int *RESTRICT cells, GLOBAL const uint4 *RESTRICT comparisons,
+                             GLOBAL int *features, int rows) {
+  SHARED float strips[STRIP_COUNT * SIDE * 3], values[4 * CELL_COUNT];
+  Parts field = FROM_PARTS;
+  FeatureTable table = feature_table(features, rows);
+  int row = GROUP(0);
+  if (row >= *table.count) return;
+  describe_point(field, levels, level_count, table.xy[row], table.size[row], upright ? 0.0f : table.angle[row], cells,
+                 comparisons, strips, values, table.descriptors + (i64)row * DESCRIPTOR_SIZE);
+}
+
+// A work-group makes one chosen key a row of the table.
+KERNEL(PATCH_ITEMS) make_features(PARTS, GLOBAL const Level *RESTRICT levels, int level_count, int upright,
+                                  GLOBAL const int *RESTRICT cells, GLOBAL const uint4 *RESTRICT comparisons,
+                                  GLOBAL int *features, int rows, GLOBAL const u64 *RESTRICT keys,
+                                  GLOBAL const float *RESTRICT pattern) {
+  SHARED float strips[STRIP_COUNT * SIDE * 3], values[4 * CELL_COUNT];
+  SHARED int sums[2 * SLICES];
+  SHARED u64 scratch[PATCH_ITEMS];
+  Parts field = FROM_PARTS;
+  FeatureTable table = feature_table(features, rows);
+  int row = GROUP(0), count = min(*table.candidates, GROUPS(0));
+  if (row >= count) return;
+  int place = (u32)keys[row];
+  Peak peak = peak_at(levels, level_count, place);
+  float2 xy;
+  fit_peak(field_at(field, place), levels, peak, &xy);
+  float size = level_sizes[peak.level];
+  if (ITEM == 0) {
+    table.xy[row] = xy, table.size[row] = size;
+    table.response[row] = field_at(field, place)->w, table.level[row] = peak.level;
+    if (row == 0) *table.count = count;
+  }
+  float angle = angle_at(field, levels[peak.level], place, pattern, sums, scratch);
+  angle = upright ? 0.0f : angle;
+  if (ITEM == 0) table.angle[row] = angle;
+  describe_point(field, levels, level_count, xy, size, angle, cells, comparisons, strips, values,
+                 table.descriptors + (i64)row * DESCRIPTOR_SIZE);
 }

@@ -18,7 +18,6 @@ from tiepoint.primitives.blur.gpu import Blur, blur_chain
 # An octave of no more pixels takes less time to blur than to launch its blurs one by one.
 _SMALL_OCTAVE = 1 << 18
 _UPSAMPLE_ITEMS = 256
-_SPLIT_LARGE = False
 _EXTREMA_ITEMS = 128
 _EXTREMA_ROWS = 2
 _TILE_WIDTH, _TILE_HEIGHT = 4 * 32, _EXTREMA_ROWS * _EXTREMA_ITEMS // 32
@@ -100,10 +99,8 @@ class SiftPlan(ExtractionPlan):
         # A chain of blurs needs its images in one buffer.
         small = 0 if self._images.split else _SMALL_OCTAVE
         count = 1 + sum(plane.height * plane.width > small for plane in pyramid.octaves[1:])
-        self._large, self._small = (
-            ((range(1), range(1, count)) if _SPLIT_LARGE else (range(count),)),
-            range(count, len(pyramid.octaves)),
-        )
+        middle = range(max(count - 2, 0), count)
+        self._large, self._small = (range(middle.start), middle), range(count, len(pyramid.octaves))
         self._first_blurs = {
             octaves: [blur for octave in octaves for blur in blurs([octave], range(bool(octave), layers + 1))]
             for octaves in self._large

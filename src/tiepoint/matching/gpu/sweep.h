@@ -54,7 +54,7 @@ DEVICE void fetch(Stage &stage, const uint4 *rows, const Sum *norms, u32 first_s
     }
   }
   u32 s = threadIdx.x / STEP_ROWS, row = threadIdx.x % STEP_ROWS;
-  if (s < STAGE_STEPS) copy_async(&stage.norms[s][row], norms + (first_step + s) / SLABS * STEP_ROWS + row);
+  copy_async(&stage.norms[s][row], norms + (first_step + s) / SLABS * STEP_ROWS + row);
 }
 
 // The best two among those of each `lanes` neighbouring lanes.
