@@ -131,6 +131,8 @@ def test_polygons_and_holes_outline_the_specimen(run, film):
     ],
 )
 def test_bad_options_are_one_line_and_make_no_folder(run, film, options, message):
+    if "--movie" in options:
+        pytest.importorskip("av")
     result = run(*QUICK, *options.split())
     assert result.status == 2 and len(result.errors) == 1 and message in result.errors[0]
     assert not Path("out").exists()

@@ -23,7 +23,8 @@ _DIFFUSION_TILE = 64
 _FIELD_TILE = 32
 _PLACES_PER_GROUP = 64 * _ITEMS
 _PATCH_ITEMS = 32
-_FIRST_SMALL_LEVEL = 3
+# Keeping every level's planes takes so many bytes a pixel. A larger image fills the card without it.
+_KEEPING_BYTES, _MOST_KEPT = 48, 200 << 20
 
 
 @cache
@@ -67,7 +68,9 @@ class AkazePlan(ExtractionPlan):
 
     def __init__(self, queue: Queue, settings: Settings, shape: tuple[int, int], masked: bool) -> None:
         super().__init__(queue, shape, masked, settings.limit)
-        self._evolution = space = Evolution(shape, keeping=queue.gpu.graphs)
+        room = min(_MOST_KEPT, queue.gpu.largest_buffer)
+        self._keeping = queue.gpu.graphs and _KEEPING_BYTES * shape[0] * shape[1] <= room
+        self._evolution = space = Evolution(shape, self._keeping)
         self._field = parts.Parts(
             self, queue.gpu, [4 * level.start for level in space.levels], 4 * space.places
         )
@@ -136,19 +139,15 @@ class AkazePlan(ExtractionPlan):
                 )
 
     def _enqueue_evolution(self, queue: Queue) -> None:
-        stages = self._evolution.stages
-        if not queue.gpu.graphs:
-            for stage in stages:
-                self._enqueue_stage(queue, stage)
-            return
         # Diffusing the small octaves is a chain of short launches, and leaves the card free to differentiate.
+        forks = (2 * tables.LAYERS - 1, 3 * tables.LAYERS - 1, len(self._evolution.levels) - 2)
         branches, waiting = [], []
-        for stage in stages:
-            if stage.kind != evolution.DIFFERENTIATE:
+        for stage in self._evolution.stages:
+            if stage.kind != evolution.DIFFERENTIATE or not self._keeping or stage.level > forks[-1]:
                 self._enqueue_stage(queue, stage)
                 continue
             waiting.append(stage)
-            if stage.level >= _FIRST_SMALL_LEVEL or stage is stages[-1]:
+            if stage.level in forks:
                 branches.append(queue.fork(background=True))
                 while waiting:
                     self._enqueue_stage(branches[-1], waiting.pop())

@@ -14,7 +14,7 @@ from tiepoint.devices.sizes import size_class
 from tiepoint.errors import InputError
 from tiepoint.flow import constants
 from tiepoint.flow.frames import FRAME_NAMES, unusable_frame
-from tiepoint.flow.gpu.pyramid import Pyramid, halve
+from tiepoint.flow.gpu.pyramid import Pyramid, enqueue_levels
 from tiepoint.flow.settings import MAX_WINDOW, Layout, Settings, layout_of, window_weights
 from tiepoint.images.frame import Frame
 
@@ -82,42 +82,25 @@ class _FlowPlan(VariedPlan):
         self._count, self._guess_at = 0, _XY_AT + 16 * rows
         self._points = self.reserve(queue.gpu, self._guess_at + 8 * rows)
 
-    def _enqueue(self, halved: bool, wide: bool, guessed: bool, queue: Queue) -> Buffer:
-        a, b = self._pyramids
-        if not halved:
-            a.enqueue_intensity(queue)
-            b.enqueue_intensity(queue)
-        for level in range(halved, len(a.launches)):
-            halve(queue, self._pyramids, level)
-        self._follower.enqueue(queue, a, b, self._points, _XY_AT, wide, guessed * self._guess_at)
+    def _enqueue(self, wide: bool, guessed: bool, queue: Queue) -> Buffer:
+        enqueue_levels(queue, self._pyramids)
+        self._follower.enqueue(queue, *self._pyramids, self._points, _XY_AT, wide, guessed * self._guess_at)
         return self._follower.tracks
 
-    def _load(self, queue: Queue, frames: Sequence[Frame]) -> tuple[int, int]:
-        for name, pyramid, frame in zip(FRAME_NAMES, self._pyramids, frames, strict=True):
-            try:
-                pyramid.load(queue, frame)
-            except InputError as error:
-                raise unusable_frame(name, error) from error
-        return self._pyramids[0].channels, self._pyramids[1].channels
-
     def run(self, queue: Queue, frames: Sequence[Frame], xy: Array, guess: Array | None) -> Sequence[Array]:
-        channels = None
-        if frames[0].plain_channels == frames[1].plain_channels == 1 and self._pyramids[0].launches:
-            # Grey bytes are read where they lie, by one launch that runs while the host queues the rest.
-            grey = queue.borrow(frames[0].pixels), queue.borrow(frames[1].pixels)
-            halve(queue, self._pyramids, 0, grey)
-        else:
-            channels = self._load(queue, frames)
-        if len(xy) != self._count:
-            self._count, self._fields = len(xy), _track_fields(self._follower.rows, len(xy))
-            queue.write(self._points, np.array([len(xy)], np.int32))
         inputs = [(self._points, xy, _XY_AT)]
         if guess is not None:
             inputs.append((self._points, guess, self._guess_at))
-        options, nbytes = (
-            (channels is None, xy.itemsize == 8, guess is not None),
-            _ROW_BYTES * self._follower.rows,
-        )
+        for name, pyramid, frame in zip(FRAME_NAMES, self._pyramids, frames, strict=True):
+            try:
+                inputs += pyramid.inputs(queue, frame)
+            except InputError as error:
+                raise unusable_frame(name, error) from error
+        if len(xy) != self._count:
+            self._count, self._fields = len(xy), _track_fields(self._follower.rows, len(xy))
+            queue.write(self._points, np.array([len(xy)], np.int32))
+        options, nbytes = (xy.itemsize == 8, guess is not None), _ROW_BYTES * self._follower.rows
+        channels = self._pyramids[0].channels, self._pyramids[1].channels
         tracks = self.replay_for(queue, (channels, options), partial(self._enqueue, *options), inputs, nbytes)
         columns = queue.export(tracks, *self._fields)
         queue.wait()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from tiepoint.devices.gpu.interface import Buffer, Queue
+from tiepoint.devices.gpu.interface import Buffer, Input, Queue
 from tiepoint.devices.gpu.program import Program
 from tiepoint.devices.plans import Plan
 from tiepoint.devices.sizes import ceil_div
@@ -23,46 +23,45 @@ class Pyramid:
 
     Attributes:
         levels: The buffer with all of them.
-        channels: The `plain_channels` of the loaded frame. What `enqueue` does depends on them.
+        bytes: The buffer for a frame that has `plain_channels`, of `area` pixels.
+        channels: The `plain_channels` of the loaded frame. What `enqueue_levels` does depends on them.
         launches: The work-groups and the scalars of `halve`, for each level but the last.
     """
 
     def __init__(self, plan: Plan, queue: Queue, layout: Layout) -> None:
-        self._area, self.channels = layout.planes[0].end, 0
+        self.area, self.channels = layout.planes[0].end, 0
         self.launches = [
             (ceil_div(target.height * target.width, _ITEMS), (*source, *target[:2]))
             for source, target in pairwise(layout.planes)
         ]
         self.levels = plan.reserve(queue.gpu, 4 * layout.size)
-        self._bytes = plan.reserve(queue.gpu, 4 * self._area)
+        self.bytes = plan.reserve(queue.gpu, 4 * self.area)
+
+    def inputs(self, queue: Queue, frame: Frame, mask: Buffer | None = None) -> list[Input]:
+        """Take in a frame, whose mask is on the device already, but for the copies that are returned."""
+        self.channels = frame.plain_channels
+        if self.channels:
+            return [(self.bytes, frame.pixels, 0)]
+        intensity(queue, frame, mask, self.levels)
+        return []
 
     def load(self, queue: Queue, frame: Frame, mask: Buffer | None = None) -> None:
         """Take in a frame, whose mask is on the device already."""
-        self.channels = frame.plain_channels
-        if self.channels:
-            queue.write(self._bytes, frame.pixels)
-        else:
-            intensity(queue, frame, mask, self.levels)
-
-    def enqueue_intensity(self, queue: Queue) -> None:
-        """Make the first level from the loaded frame."""
-        if self.channels:
-            intensity_of_bytes(queue, self._bytes, self._area, self.channels, self.levels)
-
-    def enqueue(self, queue: Queue) -> None:
-        """Make every level from the loaded frame."""
-        from_bytes = self.channels == 1 and bool(self.launches)
-        if from_bytes:
-            halve(queue, [self], 0, [self._bytes])
-        else:
-            self.enqueue_intensity(queue)
-        for level in range(from_bytes, len(self.launches)):
-            halve(queue, [self], level)
+        for copy in self.inputs(queue, frame, mask):
+            queue.write(*copy)
 
 
-def halve(queue: Queue, pyramids: Sequence[Pyramid], level: int, grey: Sequence[Buffer] = ()) -> None:
-    """Make the next level of one or two pyramids. From the frames' `grey` bytes, it makes the first two."""
-    first, second = pyramids[0].levels, pyramids[-1].levels
-    program, sources = (_OF_BYTES, (grey[0], grey[-1])) if grey else (_OF_FLOATS, (first, second))
-    groups, scalars = pyramids[0].launches[level]
-    queue.launch(program, "halve", (groups, len(pyramids)), _ITEMS, *sources, first, second, *scalars)
+def enqueue_levels(queue: Queue, pyramids: Sequence[Pyramid]) -> None:
+    """Make every level of one or two pyramids of one layout from their loaded frames."""
+    first, second = pyramids[0], pyramids[-1]
+    # From grey bytes, the first launch makes the first level as well as the second.
+    from_bytes = first.channels == second.channels == 1 and bool(first.launches)
+    for pyramid in pyramids:
+        if pyramid.channels and not from_bytes:
+            intensity_of_bytes(queue, pyramid.bytes, pyramid.area, pyramid.channels, pyramid.levels)
+    for level, (groups, scalars) in enumerate(first.launches):
+        program, sources = _OF_FLOATS, (first.levels, second.levels)
+        if from_bytes and not level:
+            program, sources = _OF_BYTES, (first.bytes, second.bytes)
+        arguments = (*sources, first.levels, second.levels, *scalars)
+        queue.launch(program, "halve", (groups, len(pyramids)), _ITEMS, *arguments)

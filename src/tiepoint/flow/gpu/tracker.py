@@ -16,7 +16,7 @@ from tiepoint.features.corners.settings import Settings as CornerSettings
 from tiepoint.features.corners.settings import most_peaks
 from tiepoint.flow.constants import LEAD
 from tiepoint.flow.gpu.follow import CONSTANTS, HEADERS, Follower
-from tiepoint.flow.gpu.pyramid import Pyramid
+from tiepoint.flow.gpu.pyramid import Pyramid, enqueue_levels
 from tiepoint.flow.record import Memory, TrackedPoints, no_points
 from tiepoint.flow.settings import Settings, layout_of
 from tiepoint.images.frame import BYTE_RANGE, Frame
@@ -102,7 +102,7 @@ class GpuTracker(Plan):
             (old.table, self._follower.tracks, rows),
         )
         search.enqueue_start(queue)
-        new.pyramid.enqueue(queue)
+        enqueue_levels(queue, [new.pyramid])
         beside = queue.fork()
         search.enqueue_responses(beside, image)
         self._follower.enqueue(queue, old.pyramid, new.pyramid, old.table, old.xy_at, False, old.guess_at)
@@ -136,5 +136,5 @@ class GpuTracker(Plan):
     def resume(self, call: Call, memory: Memory) -> None:
         with call.queue() as queue:
             self._old.pyramid.load(queue, Frame(memory.intensity, None, BYTE_RANGE))
-            self._old.pyramid.enqueue(queue)
+            enqueue_levels(queue, [self._old.pyramid])
             self._old.put(queue, memory.points, self.next_id)
