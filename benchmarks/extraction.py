@@ -23,7 +23,9 @@ def _on_cpu(extractor: Extractor, view: str) -> tp.Features:
     return extractor.extract(frame(view), device="cpu")
 
 
-def extraction(extractor: Extractor, counts: Container[int], device: str, place: Place, view: str = "a") -> Case:
+def extraction(
+    extractor: Extractor, counts: Container[int], device: str, place: Place, view: str = "a"
+) -> Case:
     """Extraction from the photo, which must give one of `counts` features, equal to the CPU's."""
     image, expected = place(frame(view)), _on_cpu(extractor, view)
 

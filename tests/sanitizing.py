@@ -12,7 +12,7 @@ from tiepoint.devices.gpu.program import PACKAGE
 
 # Patterns for the names of tests, by file. These have small inputs of awkward sizes, and need no CPU kernels.
 CHOSEN = {
-    "devices/test_runtimes": "other_inputs",
+    "devices/test_runtimes": "other_inputs repeats_its_work",
     "primitives/test_blur": "3.0-shape[0145] chain.*sigmas0",
     "primitives/test_ordering": "4294967296-(0|1|513|20000)-",
     "images/test_intensity": "percentiles.*-(u2|f4)",

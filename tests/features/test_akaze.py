@@ -10,7 +10,7 @@ from benchmarks.extraction import by_opencv, differing_bits
 from definitions import turn_between
 from results import assert_same
 from support import data_path, texture
-from tiepoint.features.akaze.evolution import step_sizes
+from tiepoint.features.akaze import evolution
 
 AS_OPENCV = tp.AKAZE(threshold=0.001, max_features=None)
 DIFFUSIVITIES = {"g1": 0, "g2": 1, "weickert": 2, "charbonnier": 3}
@@ -124,7 +124,7 @@ def test_describe_mirrors_the_image_beyond_its_borders(device):
 
 @pytest.mark.parametrize("time", [0.53, 6.0, 68.0])
 def test_a_cycle_of_steps_lasts_its_time_and_is_stable_in_float32(time):
-    steps = np.array(step_sizes(time))
+    steps = np.array(evolution.step_sizes(time))
     growth = 1 - steps[:, None] * np.linspace(0, 8, 1000)  # over the eigenvalues of the Laplacian
     assert steps.sum() == pytest.approx(time)
     assert abs(growth.prod(axis=0)).max() <= 1
@@ -139,3 +139,14 @@ def test_a_cycle_of_steps_lasts_its_time_and_is_stable_in_float32(time):
 def test_options_are_checked_when_given(options):
     with pytest.raises(tp.InputError, match=next(iter(options))):
         tp.AKAZE(**options)
+
+
+def test_while_keeping_no_stage_overwrites_what_a_lagging_one_reads():
+    space, awaited = evolution.Evolution((500, 520), keeping=True), np.zeros(10**7, bool)
+    for stage in space.stages:
+        size = space.levels[stage.level].pitch * space.levels[stage.level].height
+        if stage.kind == evolution.DIFFERENTIATE:
+            awaited[stage.source :][:size] = awaited[stage.smooth :][:size] = True
+        elif stage.target:
+            assert not awaited[stage.target :][:size].any() and stage.target + size <= space.scratch_size
+    assert awaited.sum() > 1.5 * space.places

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 import tiepoint as tp
 from results import assert_same
 from support import refuse_large_buffers, skip_unless_large, texture
+from tiepoint.devices.call import Call
 from tiepoint.devices.plans import cached_bytes
 
 EXTRACTORS = {
@@ -266,6 +267,19 @@ def test_working_memory_is_as_the_manual_states(device, name, on_cpu, on_gpu):
     tp.release_memory()
     EXTRACTORS[name].extract(image, device=device)
     assert cached_bytes() / image.size == pytest.approx(bytes_a_pixel, rel=0.15)
+
+
+@pytest.mark.parametrize("name", ["orb", "akaze"])
+@pytest.mark.parametrize("shape", [(90, 70), (203, 261), (500, 520)])
+def test_the_order_of_work_for_graphs_gives_the_same_bits(gpu_device, monkeypatch, name, shape):
+    """OpenCL has no graphs, and so runs the branches in turn."""
+    monkeypatch.setattr(Call(gpu_device).gpu, "graphs", True)
+    extractor, image = EXTRACTORS[name], texture(*shape)
+    expected = extractor.extract(image, device="cpu")
+    tp.release_memory()
+    for _ in range(3):  # launched, recorded and replayed
+        assert_same(extractor.extract(image, device=gpu_device), expected)
+    tp.release_memory()
 
 
 def test_a_hundred_megapixels(extractor, device):

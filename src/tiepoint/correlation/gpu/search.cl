@@ -140,12 +140,11 @@ DEVICE bool are_apart(u64 key, u64 other) {
 // each value that it reads from shared memory then serves up to RUN multiplications. A peak on the rim that
 // scores `rim_score` is sought once more, from there. Each work-item also keeps its two highest peaks, among
 // which is the rival: the highest that lies apart from the best, and within `rival_margin` of its score.
-SHARING_KERNEL(ITEMS, SHARERS) search_subsets(GLOBAL const float *RESTRICT reference, GLOBAL const float *RESTRICT frame,
-                                        int reference_pitch, int pitch, int height, int width,
-                                        GLOBAL const u8 *RESTRICT stencils, GLOBAL const Place *RESTRICT places,
-                                        GLOBAL float *warps, GLOBAL float *peak_scores, GLOBAL const u8 *RESTRICT status,
-                                        GLOBAL float *RESTRICT rivals, GLOBAL u8 *RESTRICT settled, int radius,
-                                        float rim_score, float rival_margin) {
+SHARING_KERNEL(ITEMS, SHARERS) search_subsets(
+    GLOBAL const float *RESTRICT reference, GLOBAL const float *RESTRICT frame, int reference_pitch, int pitch,
+    int height, int width, GLOBAL const u8 *RESTRICT stencils, GLOBAL const Place *RESTRICT places,
+    GLOBAL float *warps, GLOBAL float *peak_scores, GLOBAL const u8 *RESTRICT status, GLOBAL float *RESTRICT rivals,
+    GLOBAL u8 *RESTRICT settled, int radius, float rim_score, float rival_margin) {
   SHARED float4 window[WINDOW_HEIGHT * PITCH / 4], block[BLOCK_HEIGHT * STRIDE / 4];
   SHARED u8 weights[BLOCK_HEIGHT * STRIDE];
   SHARED u64 scratch[ITEMS];

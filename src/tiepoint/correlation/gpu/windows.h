@@ -15,7 +15,8 @@ DEVICE Moments of_row(float plain, float squared, int columns) {
 // Those of `rows` rows and one more, whose own mean was taken about `origin`.
 DEVICE Moments joined(Moments above, int rows, Moments row, float origin, int columns) {
   float change = origin + row.mean - above.mean, share = 1.0f / (rows + 1);
-  Moments all = {fma(change, share, above.mean), above.spread + (row.spread + change * change * (columns * (rows * share)))};
+  float added = row.spread + change * change * (columns * (rows * share));
+  Moments all = {fma(change, share, above.mean), above.spread + added};
   return all;
 }
 

@@ -197,6 +197,11 @@ class CudaQueue(Queue):
     ) -> Any:
         if not (self.resident and (inputs or result_bytes)):
             return super().replay(recording, enqueue, inputs)
+        if not recording.used:  # and it may never be again, so it gets no relay yet
+            result = super().replay(recording, enqueue, inputs)
+            if result_bytes:
+                self.copy(own := self._from_pool(result_bytes), result, result_bytes)
+            return own if result_bytes else result
         own_relay = recording.relay = recording.relay or relay.Relay(self, len(inputs))
         copies: list[int] = []
         for buffer, array, offset in inputs:
@@ -260,7 +265,7 @@ class _Recorder(CudaQueue):
         self._stream = cupy.cuda.Stream(non_blocking=True, priority=priority)
 
     def capture(self, enqueue: Callable[[Queue], object]) -> Any:
-        for kernel in ("copy_fixed", "clear_bytes"):  # the run before this one has loaded all others
+        for kernel in relay.KERNELS:  # the run before this one has loaded all others
             if (relay.PROGRAM, kernel) not in self.gpu.kernels:
                 self.gpu.load(relay.PROGRAM, kernel)
         self._stream.begin_capture()

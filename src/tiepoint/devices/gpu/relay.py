@@ -16,6 +16,7 @@ from tiepoint.devices.sizes import ceil_div, round_up
 _ITEMS, _LOADS, _GROUPS_PER_UNIT = 256, 4, 2
 PROGRAM = Program(["devices/gpu/relay.cu"], {"ITEMS": _ITEMS, "LOADS": _LOADS})
 PROGRAMS = [PROGRAM]
+KERNELS = "copy_fixed", "copy_inputs", "copy_result", "clear_bytes"
 
 
 def _groups(queue: Queue, nbytes: int) -> int:

@@ -123,8 +123,9 @@ SHARING_KERNEL(PATCH_ITEMS, 32) make_features(GLOBAL const Pixel *RESTRICT pixel
   place -= plane.offset;
   float2 xy = make_float2(in_image(place % pitch, plane.width, planes->width),
                           in_image(place / pitch, plane.height, planes->height));
-  table.descriptors[(i64)row * DESCRIPTOR_SIZE + ITEM] = own_byte(sampled, planes, level, scales[level], pattern, xy, degrees);
+  table.descriptors[(i64)row * DESCRIPTOR_SIZE + ITEM] =
+      own_byte(sampled, planes, level, scales[level], pattern, xy, degrees);
   if (ITEM) return;
-  table.xy[row] = xy, table.size[row] = PATCH_SIZE * scales[level], table.level[row] = level, table.angle[row] = degrees;
-  table.response[row] = harris ? response : whole_threshold(response);
+  table.xy[row] = xy, table.size[row] = PATCH_SIZE * scales[level], table.level[row] = level;
+  table.angle[row] = degrees, table.response[row] = harris ? response : whole_threshold(response);
 }

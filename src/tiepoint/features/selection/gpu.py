@@ -8,7 +8,7 @@ from tiepoint.features.selection import Budget
 from tiepoint.primitives.ordering.gpu import KeySorter
 
 _ITEMS = 256
-_MOST_LEVELS, _MOST_SPANS, _MOST_COUNTED = _ITEMS // 8, 256, 1 << 21
+_MOST_LEVELS, _MOST_SPANS, _MOST_COUNTED = 32, 256, 1 << 21
 _PROGRAM = Program(
     ["primitives/plane.h", "features/selection/selection.cl", "features/selection/levels.cl"],
     {"ITEMS": _ITEMS, "MOST_LEVELS": _MOST_LEVELS},

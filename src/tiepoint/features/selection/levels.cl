@@ -67,7 +67,7 @@ KERNEL(ITEMS) keep_turns(GLOBAL const int *counter, int most, GLOBAL const u64 *
     bool listed = first + ITEM < stop;
     u64 key = by_strength[min(first + ITEM, stop - 1)];
     int level = plane_holding(levels, level_count, (u32)key), both;
-    members[ITEM] = 0;
+    members[ITEM] = 0;  // a bit for each level and work-item, and MOST_LEVELS is 32
     BARRIER();
     if (listed) atomic_or(&members[level * (ITEMS / 32) + ITEM / 32], 1u << ITEM % 32);
     int rank = before[level];

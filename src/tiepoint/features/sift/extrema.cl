@@ -125,8 +125,8 @@ DEVICE void list_pixels(u32 extreme, int first, LOCAL u16 *listed, LOCAL int *co
 }
 
 // A work-group searches every layer of one tile of one octave. First each work-item takes a block four
-// pixels wide, for 16-byte loads, and lists those that are beaten by nothing in its registers. Those are a few
-// in a thousand, so the group then shares them out for the full test and the fit, whose loads are scattered.
+// pixels wide, for 16-byte loads, and lists those that nothing in their own layer beats, nor the pixel below. Those
+// are few, so the group then shares them out for the full test and the fit, whose loads are scattered.
 SHARING_KERNEL(EXTREMA_ITEMS, 7) find_extrema(SCALE_SPACE, int first_octave, GLOBAL const u8 *mask, int mask_width,
                                               GLOBAL u64 *keys, int capacity, GLOBAL int *features) {
   SHARED u16 listed[LAYERS * TILE_HEIGHT * TILE_WIDTH];
@@ -158,7 +158,8 @@ SHARING_KERNEL(EXTREMA_ITEMS, 7) find_extrema(SCALE_SPACE, int first_octave, GLO
       UNROLL for (int i = 0; i < EXTREMA_ROWS; i++) {
         Extremes columns[6];
         UNROLL for (int j = 0; j < 6; j++)
-          columns[j] = of_three(both(as_int(coarser[i][j] - finer[i][j])), both(as_int(coarser[i + 1][j] - finer[i + 1][j])),
+          columns[j] = of_three(both(as_int(coarser[i][j] - finer[i][j])),
+                                both(as_int(coarser[i + 1][j] - finer[i + 1][j])),
                                 both(as_int(coarser[i + 2][j] - finer[i + 2][j])));
         UNROLL for (int j = 0; j < 4; j++) {
           int centre = as_int(coarser[i + 1][j + 1] - finer[i + 1][j + 1]);
