@@ -34,7 +34,7 @@ CHOSEN = {
     "geometry/test_on_device": "single_calls",
     "correlation/test_track": "each_refinement best_score just_fits masked_crack as_cupy",
     "correlation/test_validation": "unanchored rectangular.*affine highpass.*12 sparse",
-    "correlation/test_normxcorr": "modes_pad",
+    "correlation/test_normxcorr": "modes_pad every_radix",
     "features/test_corners": "greedy.*7.5",
     "flow/test_optical_flow": "same_bits tiny.*shape[34]",
     "flow/test_tracker": "same_bits",
