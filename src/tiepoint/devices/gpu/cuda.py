@@ -31,7 +31,7 @@ from tiepoint.devices.plans import take_memory
 from tiepoint.devices.sizes import ceil_div, size_class
 
 # An upload goes in pieces, so that the host's copy of one overlaps the transfer of the last.
-_SMALLEST_PIECE, _MOST_PIECES = 1 << 20, 8
+_SMALLEST_PIECE, _MOST_PIECES = 2 << 20, 8
 _PORTABLE = 1  # memory that is pinned for every GPU
 _FOREGROUND, _BACKGROUND = -1, 0  # as priorities of streams
 # In a graph, kernels copy and clear up to so many bytes.
