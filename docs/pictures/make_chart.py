@@ -50,7 +50,7 @@ def draw(ax, rows, series, figure_pattern, title):
 def main():
     figure = Figure((11, 9), layout="constrained")
     gpu, cpu = figure.subplots(2)
-    draw(gpu, table("G"), GPU_SERIES, r"^\**([\d.]+)", "H200: milliseconds on the quickest host")
+    draw(gpu, table("G"), GPU_SERIES, r"^\**([\d.]+)", "H200: milliseconds in the quickest process")
     draw(cpu, table("C"), CPU_SERIES, r"([\d.]+)×", "One CPU thread: times as fast as the peer")
     cpu.set_xticks([1, 2, 3, 5, 10])
     figure.savefig(Path(__file__).with_name("speed.png"), dpi=90)

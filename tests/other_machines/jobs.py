@@ -81,9 +81,9 @@ def image_jobs(a, b):
     yield "sift", partial(tp.SIFT(max_features=9).extract, a, mask)
     yield "sift upsampled", partial(tp.SIFT(max_features=3, upsample=True).extract, small[:21, :27])
     yield "akaze", partial(tp.AKAZE(max_features=5).extract, np.tile(a, (2, 2))[:121, :123])
-    points = tp.Features([[1.5, 2], [20, 17]], size=[5, 31], angle=[30, 200])
-    yield "orb describe", partial(tp.ORB(levels=1).describe, small, points)
-    yield "akaze describe", partial(tp.AKAZE().describe, small, points)
+    given = tp.Features([[1.5, 2], [20, 17]], size=[5, 31], angle=[30, 200])
+    yield "orb describe", partial(tp.ORB(levels=1).describe, small, given)
+    yield "akaze describe", partial(tp.AKAZE().describe, small, given)
     yield (
         "tilted",
         partial(tp.Tilted(tp.ORB(max_features=9, levels=1), tilts=(2,)).extract, np.tile(a, (2, 2))),
